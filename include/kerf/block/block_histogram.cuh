@@ -1,0 +1,196 @@
+// A block's histogram in shared memory, with a number of bins that is chosen at run time.
+#pragma once
+
+#include <kerf/block/collective.cuh>
+#include <kerf/block/reader.cuh>
+#include <kerf/core/operators.cuh>
+
+namespace kerf {
+namespace detail {
+
+template <class Count>
+inline constexpr bool is_counter = cuda::std::is_arithmetic_v<Count> && (sizeof(Count) == 4 || sizeof(Count) == 8);
+
+/// Adds atomically, and gives the value before. Integers wrap.
+template <class Count>
+KERF_DETAIL_DEVICE Count atomic_add(Count* counter, Count amount) {
+  if constexpr (cuda::std::is_integral_v<Count>) {
+    using word = cuda::std::conditional_t<sizeof(Count) == 4, unsigned, unsigned long long>;
+    return static_cast<Count>(atomicAdd(reinterpret_cast<word*>(counter), static_cast<word>(amount)));
+  } else {
+    return atomicAdd(counter, amount);
+  }
+}
+
+/// log2 of the copies of `bins` bins that `cells` cells hold: one for each lane at most.
+__host__ __device__ constexpr int copy_shift(size_t cells, size_t bins) {
+  int shift = 0;
+  while ((1 << shift) < warp_size && (cells >> (shift + 1)) >= bins) ++shift;
+  return shift;
+}
+
+}  // namespace detail
+
+/// How many cells are worth giving to a histogram of `bins` bins: copies of them, as far as 32 KB go.
+/// A negative `bins` gives more than a layout can hold.
+template <class Count, class Integer>
+__host__ __device__ constexpr detail::size_t histogram_cells(Integer bins) {
+  constexpr detail::size_t budget = 32 * 1024 / sizeof(Count);
+  const detail::size_t count = detail::saturated_count(bins);
+  return count << detail::copy_shift(budget, count);
+}
+
+/// Counts into cells of type `Count`: a 32- or 64-bit integer, float or double.
+template <class Count>
+class block_histogram {
+  static_assert(detail::is_counter<Count> && !cuda::std::is_const_v<Count>,
+                "kerf: a histogram's cells must be writable 32- or 64-bit integers, float or double");
+
+ public:
+  /// A cleared histogram with one bin for each cell. Collective. Option: synced.
+  template <class Cells, class... Options, cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
+  KERF_DETAIL_DEVICE explicit block_histogram(Cells&& cells, Options... options)
+      : block_histogram(cells, detail::as_span(cells).size(), options...) {}
+
+  /// A cleared histogram of `bins` bins. Spare cells become copies, which keep a warp's lanes out of each other's way.
+  template <class Cells, class Integer, class... Options, cuda::std::enable_if_t<detail::is_integer<Integer>, int> = 0>
+  KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Integer bins, Options... options)
+      : cells_(detail::common_span(cells).data()), bins_(detail::saturated_count(bins)) {
+    detail::takes<detail::synced_option>::check(options...);
+    const auto capacity = detail::smaller<detail::size_t>(detail::as_span(cells).size(), max_cells);
+    detail::require(bins_ <= capacity, "kerf: a histogram of %lld bins was given %lld cells\n", bins, capacity);
+    cleared_shift_ = detail::copy_shift(capacity, bins_);
+    detail::enter(options...);
+    zero();
+  }
+
+  block_histogram(const block_histogram&) = delete;
+  block_histogram& operator=(const block_histogram&) = delete;
+  ~block_histogram() = default;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::size_t bins() const { return bins_; }
+
+  /// Adds `weight` to a bin. Any thread may call it, in any branch. A bin outside [0, bins()) is dropped.
+  template <class Bin>
+  KERF_DETAIL_DEVICE void add(Bin bin, Count weight = 1) {
+    if (holds(bin)) add_held(static_cast<unsigned>(bin), weight);
+  }
+
+  /// Adds 1 to a bin and gives its count before, or `Count(-1)` if the bin is dropped. It uses the first copy alone.
+  template <class Bin>
+  [[nodiscard]] KERF_DETAIL_DEVICE Count claim(Bin bin) {
+    static_assert(cuda::std::is_integral_v<Count>, "kerf: claim needs integer counters");
+    return holds(bin) ? detail::atomic_add<Count>(cells_ + (static_cast<unsigned>(bin) << shift_), 1)
+                      : static_cast<Count>(-1);
+  }
+
+  /// Adds 1 to bin `binner(sample)` for each sample of a range. Collective; a barrier on entry and on return.
+  /// Option: synced.
+  template <class Samples, class Binner, class... Options, cuda::std::enable_if_t<!detail::is_option<Binner>, int> = 0>
+  KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) {
+    detail::takes<detail::synced_option>::check(options...);
+    const auto range = detail::common_span(samples);
+    using bin = decltype(binner(range[0]));
+    detail::enter(options...);
+    if (cuda::std::is_same_v<bin, unsigned char> && bins_ > 0xff) {
+      detail::read_unordered(range, [&](const auto& sample) { add_held(static_cast<unsigned>(binner(sample)), 1); });
+    } else {
+      detail::read_unordered(range, [&](const auto& sample) { add(binner(sample)); });
+    }
+    __syncthreads();
+  }
+
+  /// The same, where each sample is its bin.
+  template <class Samples, class... Options, cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
+  KERF_DETAIL_DEVICE void add_range(Samples&& samples, Options... options) {
+    add_range(samples, detail::unchanged{}, options...);
+  }
+
+  /// Folds the copies into one and gives it, to read or write. Until clear(), every call acts on these values.
+  /// Collective; a barrier on entry and on return.
+  KERF_DETAIL_DEVICE cuda::std::span<Count> counts() {
+    __syncthreads();
+    if (shift_ == 0) return {cells_, bins_};
+    for (unsigned first = 0; first < bins_; first += threads()) {
+      const unsigned bin = first + rank();
+      const Count total = bin < bins_ ? total_of<Count>(bin) : Count{};
+      // These cells are copies of bins of this round or an earlier one, which must be read first.
+      __syncthreads();
+      if (bin < bins_) cells_[bin] = total;
+    }
+    shift_ = 0;
+    __syncthreads();
+    return {cells_, bins_};
+  }
+
+  /// Adds this block's totals to `counts`, atomically, so any number of blocks may share them. It clears nothing.
+  /// Collective. `counts` holds at least bins() counters, which may be wider than the cells. Option: synced.
+  template <class Counts, class... Options>
+  KERF_DETAIL_DEVICE void flush_to(Counts&& counts, Options... options) {
+    detail::takes<detail::synced_option>::check(options...);
+    const auto out = detail::output_span(counts);
+    using counter = detail::element_of<Counts>;
+    static_assert(detail::is_counter<counter> && sizeof(counter) >= sizeof(Count),
+                  "kerf: flush_to needs 32- or 64-bit counters that are at least as wide as the cells");
+    detail::require(out.size() >= bins_, "kerf: a histogram of %lld bins was flushed to %lld counters\n", bins_,
+                    out.size());
+    detail::enter(options...);
+    for (unsigned bin = rank(); bin < bins_; bin += threads()) {
+      const auto total = total_of<counter>(bin);
+      if (total != 0) detail::atomic_add(&out[bin], total);
+    }
+    __syncthreads();
+  }
+
+  /// Sets every bin to zero. Collective; a barrier on entry and on return.
+  KERF_DETAIL_DEVICE void clear() {
+    __syncthreads();
+    zero();
+  }
+
+ private:
+  static constexpr unsigned max_cells = 0x7fffffff;
+
+  KERF_DETAIL_DEVICE static unsigned rank() { return static_cast<unsigned>(thread_rank()); }
+  KERF_DETAIL_DEVICE static unsigned threads() { return static_cast<unsigned>(block_size()); }
+
+  template <class Bin>
+  [[nodiscard]] KERF_DETAIL_DEVICE bool holds(Bin bin) const {
+    static_assert(detail::is_integer<Bin>,
+                  "kerf: a bin must be an integer; for other samples, give a binner such as kerf::even_bins");
+    return detail::as_index(bin) < bins_;
+  }
+
+  // A bin's copies are neighbours, so lanes that use different copies use different banks.
+  KERF_DETAIL_DEVICE void add_held(unsigned bin, Count weight) {
+    Count* own_copy = cells_ + (rank() & ((1U << shift_) - 1));
+    detail::atomic_add(own_copy + (bin << shift_), weight);
+  }
+
+  template <class Total>
+  [[nodiscard]] KERF_DETAIL_DEVICE Total total_of(unsigned bin) const {
+    const unsigned copies = 1U << shift_;
+    Total total = 0;
+    // Neighbouring threads start at different copies, and so in different banks.
+    for (unsigned copy = 0; copy < copies; ++copy) {
+      total = detail::sum{}(total, static_cast<Total>(cells_[(bin << shift_) + ((bin + copy) & (copies - 1))]));
+    }
+    return total;
+  }
+
+  KERF_DETAIL_DEVICE void zero() {
+    shift_ = cleared_shift_;
+    for (unsigned cell = rank(); cell < bins_ << shift_; cell += threads()) cells_[cell] = 0;
+    __syncthreads();
+  }
+
+  Count* cells_;
+  unsigned bins_;
+  int cleared_shift_ = 0;  // log2 of the copies that a cleared histogram has
+  int shift_ = 0;          // log2 of the copies that it has now
+};
+
+template <class Cells, class... Rest>
+block_histogram(Cells&&, Rest...) -> block_histogram<detail::element_of<Cells>>;
+
+}  // namespace kerf

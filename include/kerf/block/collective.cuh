@@ -1,0 +1,57 @@
+// How a collective call begins: its entry barrier, and the checks on its ranges.
+#pragma once
+
+#include <kerf/core/options.cuh>
+#include <kerf/core/thread.cuh>
+#include <kerf/core/views.cuh>
+
+namespace kerf::detail {
+
+/// The entry barrier, unless the caller has said `synced`.
+template <class... Options>
+KERF_DETAIL_DEVICE void enter(const Options&... /*options*/) {
+  if constexpr (!has_option<synced_option, Options...>) __syncthreads();
+}
+
+/// With KERF_CHECKS, traps unless all threads name the same `size` elements of shared or global memory. Collective.
+KERF_DETAIL_DEVICE void check_common([[maybe_unused]] const void* data, [[maybe_unused]] size_t size) {
+  if constexpr (checks_enabled) {
+    require(size == 0 || __isLocal(data) == 0,
+            "kerf: a collective call was given a thread's own array; it needs shared or global memory\n");
+    // Barriers that count can compare a hash bit by bit, and need no storage. One difference in 65,536 goes unseen.
+    constexpr int hash_bits = 16;
+    constexpr unsigned long long golden_ratio = 0x9e3779b97f4a7c15ULL;
+    const unsigned long long hash =
+        ((reinterpret_cast<cuda::std::uintptr_t>(data) * golden_ratio) + size) * golden_ratio;
+    for (int bit = 64 - hash_bits; bit < 64; ++bit) {
+      const int ones = __syncthreads_count(static_cast<int>((hash >> bit) & 1));
+      require(ones == 0 || ones == block_size(),
+              "kerf: a collective call was given different ranges in different threads of a block\n");
+    }
+  }
+}
+
+/// A collective call's range as a span.
+template <class Range>
+KERF_DETAIL_DEVICE auto common_span(Range&& range) {
+  const auto items = detail::as_span(range);
+  check_common(items.data(), items.size());
+  return items;
+}
+
+/// The same for a range that is written.
+template <class Range>
+KERF_DETAIL_DEVICE auto output_span(Range&& range) {
+  static_assert(!cuda::std::is_const_v<element_of<Range>>, "kerf: this call writes to a range that is const");
+  return detail::common_span(range);
+}
+
+/// Whether two spans have a byte in common.
+template <class T, class U>
+KERF_DETAIL_DEVICE bool share_bytes(span<T> a, span<U> b) {
+  const auto start_of_a = reinterpret_cast<cuda::std::uintptr_t>(a.data());
+  const auto start_of_b = reinterpret_cast<cuda::std::uintptr_t>(b.data());
+  return larger(start_of_a, start_of_b) < smaller(start_of_a + a.size_bytes(), start_of_b + b.size_bytes());
+}
+
+}  // namespace kerf::detail

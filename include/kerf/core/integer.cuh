@@ -1,0 +1,55 @@
+// Integer helpers that mean the same in host and device code.
+#pragma once
+
+#include <cuda/std/type_traits>
+#include <kerf/core/arch.cuh>
+
+namespace kerf::detail {
+
+template <class T>
+__host__ __device__ constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+__host__ __device__ constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+
+/// `a / b` rounded up, for `a` >= 0 and `b` > 0 whose sum does not overflow.
+template <class T>
+__host__ __device__ constexpr T divide_up(T a, T b) {
+  return (a + b - 1) / b;
+}
+
+/// The first multiple of the power of two `step` that is not below `x`.
+template <class T>
+__host__ __device__ constexpr T round_up(T x, T step) {
+  return (x + step - 1) & ~(step - 1);
+}
+
+__host__ __device__ constexpr bool is_power_of_two(size_t x) { return x != 0 && (x & (x - 1)) == 0; }
+
+/// An integer of any type as an unsigned one of at least 32 bits, in which a negative value is 2^31 or more.
+/// One comparison then tests both ends of a range.
+template <class Integer>
+__host__ __device__ constexpr auto as_index(Integer x) {
+  if constexpr (cuda::std::is_enum_v<Integer>) {
+    return as_index(static_cast<cuda::std::underlying_type_t<Integer>>(x));
+  } else {
+    return static_cast<cuda::std::make_unsigned_t<decltype(+x)>>(+x);
+  }
+}
+
+template <class T>
+inline constexpr bool is_integer = cuda::std::is_integral_v<T> || cuda::std::is_enum_v<T>;
+
+/// A count of any integer type in 32 bits. One that is negative or does not fit becomes 2^31 or more.
+template <class Integer>
+__host__ __device__ constexpr unsigned saturated_count(Integer count) {
+  static_assert(is_integer<Integer>, "kerf: a count must be an integer");
+  const auto index = as_index(count);
+  return static_cast<unsigned>(smaller<decltype(index)>(index, 0xffffffffU));
+}
+
+}  // namespace kerf::detail

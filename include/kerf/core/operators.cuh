@@ -1,0 +1,75 @@
+// The default operator and transform, and how to apply an operator that has no identity.
+#pragma once
+
+#include <cuda/std/type_traits>
+#include <kerf/core/integer.cuh>
+
+namespace kerf::detail {
+
+/// Whether `T` is a 16-bit float, found without including the headers that define them.
+template <class T>
+inline constexpr bool is_short_float = sizeof(T) == 2 && cuda::std::is_class_v<T> &&
+                                       cuda::std::is_convertible_v<T, float> && cuda::std::is_convertible_v<float, T>;
+
+template <class T>
+inline constexpr bool is_number = cuda::std::is_arithmetic_v<T> || is_short_float<T>;
+
+template <class T, class = void>
+inline constexpr bool has_plus = false;
+template <class T>
+inline constexpr bool
+    has_plus<T, cuda::std::void_t<decltype(cuda::std::declval<const T&>() + cuda::std::declval<const T&>())>> = true;
+
+/// The default operator. Integers wrap, signed ones too.
+struct sum {
+  template <class T>
+  __host__ __device__ T operator()(const T& a, const T& b) const {
+    if constexpr (cuda::std::is_integral_v<T>) {
+      return static_cast<T>(as_index(a) + as_index(b));
+    } else if constexpr (has_plus<T>) {
+      return static_cast<T>(a + b);
+    } else {
+      static_assert(has_plus<T>, "kerf: this type has no operator+, so the call needs kerf::op(f)");
+      return a;
+    }
+  }
+
+  /// The number that changes no sum. For floats it is -0, because -0 + 0 is not -0.
+  template <class T>
+  __host__ __device__ static T identity() {
+    return static_cast<T>(-0.0F);
+  }
+};
+
+/// The default transform.
+struct unchanged {
+  template <class T>
+  __host__ __device__ constexpr T operator()(const T& x) const {
+    return x;
+  }
+};
+
+/// A value that may stand for nothing, which gives every operator an identity. An absent value never reaches an
+/// operator. Where `present` is known at compile time, it costs nothing.
+template <class T>
+struct maybe {
+  T value;
+  bool present;
+};
+
+/// `earlier` followed by `later`.
+template <class T, class Op>
+KERF_DETAIL_DEVICE T combine(const maybe<T>& earlier, const T& later, Op& op) {
+  T result = later;
+  if (earlier.present) result = static_cast<T>(op(earlier.value, later));
+  return result;
+}
+
+template <class T, class Op>
+KERF_DETAIL_DEVICE maybe<T> combine(const maybe<T>& earlier, const maybe<T>& later, Op& op) {
+  maybe<T> result = {earlier.value, earlier.present || later.present};
+  if (later.present) result.value = detail::combine(earlier, later.value, op);
+  return result;
+}
+
+}  // namespace kerf::detail

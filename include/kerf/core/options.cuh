@@ -1,0 +1,107 @@
+// Options: named values that follow a call's arguments, in any order. This header has those of the block layer.
+#pragma once
+
+#include <cuda/std/type_traits>
+#include <kerf/core/arch.cuh>
+
+namespace kerf {
+namespace detail {
+
+/// An option is a value labelled with its kind. A tag is an option whose value says nothing.
+template <class Kind, class Value = bool>
+struct option {
+  using kind = Kind;
+  Value value;
+};
+
+template <class T>
+inline constexpr bool is_option = false;
+template <class Kind, class Value>
+inline constexpr bool is_option<option<Kind, Value>> = true;
+
+template <class Kind, class T>
+inline constexpr bool is_kind = false;
+template <class Kind, class Value>
+inline constexpr bool is_kind<Kind, option<Kind, Value>> = true;
+
+template <class Kind, class... Options>
+inline constexpr int times_given = (0 + ... + static_cast<int>(is_kind<Kind, Options>));
+
+template <class Kind, class... Options>
+inline constexpr bool has_option = times_given<Kind, Options...> > 0;
+
+/// The kinds that a call knows. Every call that takes options starts with `takes<...>::check(options...)`.
+template <class... Kinds>
+struct takes {
+  template <class... Options>
+  __host__ __device__ static constexpr void check(const Options&... /*options*/) {
+    static_assert((0 + ... + times_given<Kinds, Options...>) == sizeof...(Options),
+                  "kerf: this call was given an option that it does not take, or an argument too many");
+    static_assert(((times_given<Kinds, Options...> <= 1) && ...), "kerf: this call was given the same option twice");
+  }
+};
+
+/// The value of the option of this kind, or `fallback` when there is none.
+template <class Kind, class Fallback>
+__host__ __device__ constexpr Fallback option_or(Fallback fallback) {
+  return fallback;
+}
+
+template <class Kind, class Fallback, class First, class... Rest>
+__host__ __device__ constexpr auto option_or([[maybe_unused]] Fallback fallback, [[maybe_unused]] const First& first,
+                                             [[maybe_unused]] const Rest&... rest) {
+  if constexpr (is_kind<Kind, First>) {
+    return first.value;
+  } else {
+    return option_or<Kind>(fallback, rest...);
+  }
+}
+
+/// The value of an option that `has_option` has found.
+template <class Kind, class... Options>
+__host__ __device__ constexpr auto option_value(const Options&... options) {
+  return option_or<Kind>(nullptr, options...);
+}
+
+struct op_option;
+struct init_option;
+struct length_option;
+struct reverse_option;
+struct transform_option;
+struct synced_option;
+
+}  // namespace detail
+
+/// Combine with `f(earlier, later)` instead of the sum. `f` is associative, and need not be commutative.
+template <class Operator>
+__host__ __device__ constexpr detail::option<detail::op_option, Operator> op(Operator f) {
+  return {f};
+}
+
+/// Visit `x` before the first item. The total includes it.
+template <class T>
+__host__ __device__ constexpr detail::option<detail::init_option, T> init(T x) {
+  return {x};
+}
+
+/// Only the first `n` items take part. `n` is read as signed, so a difference that wrapped below 0 means none.
+template <class Integer>
+__host__ __device__ constexpr auto length(Integer n) {
+  static_assert(cuda::std::is_integral_v<Integer>, "kerf: length takes an integer");
+  using signed_type = cuda::std::make_signed_t<decltype(+n)>;
+  return detail::option<detail::length_option, signed_type>{static_cast<signed_type>(n)};
+}
+
+/// Use `f(in[i])` in place of `in[i]`. `f` is pure, and may be called twice for an item.
+template <class Function>
+__host__ __device__ constexpr detail::option<detail::transform_option, Function> transform(Function f) {
+  return {f};
+}
+
+/// Visit the items from the last to the first. Results stay at their items' places.
+KERF_DETAIL_CONSTANT detail::option<detail::reverse_option> reverse{};
+
+/// Skip the entry barrier: nothing has touched this memory since the last barrier, or since the kernel began.
+KERF_DETAIL_CONSTANT detail::option<detail::synced_option> synced{};
+
+}  // namespace kerf

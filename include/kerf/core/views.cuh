@@ -1,0 +1,147 @@
+// Ranges and images: what kerf accepts as memory, and the views that it turns them into.
+#pragma once
+
+#include <cuda/std/array>
+#include <cuda/std/mdspan>
+#include <cuda/std/span>
+#include <cuda/std/type_traits>
+#include <cuda/std/utility>
+#include <kerf/core/checks.cuh>
+#include <kerf/core/integer.cuh>
+
+namespace kerf {
+namespace detail {
+
+using cuda::std::byte;
+using cuda::std::span;
+
+template <class T>
+using plain = cuda::std::remove_cv_t<cuda::std::remove_reference_t<T>>;
+
+/// The element type behind what `data()` returns: a pointer, or a wrapper whose `get()` gives one.
+template <class Data, class = void>
+struct pointee {};
+template <class T>
+struct pointee<T*> {
+  using type = T;
+};
+template <class Data>
+struct pointee<Data, cuda::std::void_t<decltype(cuda::std::declval<Data>().get())>>
+    : pointee<decltype(cuda::std::declval<Data>().get())> {};
+
+template <class Range, class = void>
+struct range_element {};
+template <class T, size_t Size>
+struct range_element<T[Size]> {
+  using type = T;
+};
+template <class Range>
+struct range_element<Range, cuda::std::void_t<decltype(cuda::std::declval<Range&>().size()),
+                                              decltype(cuda::std::declval<Range&>().data())>>
+    : pointee<decltype(cuda::std::declval<Range&>().data())> {};
+
+/// The elements of a range, with their const.
+template <class Range>
+using element_of = typename range_element<cuda::std::remove_reference_t<Range>>::type;
+
+template <class Range, class = void>
+inline constexpr bool is_range = false;
+template <class Range>
+inline constexpr bool is_range<Range, cuda::std::void_t<element_of<Range>>> = true;
+
+KERF_DETAIL_EITHER_SIDE
+template <class Range>
+__host__ __device__ constexpr auto as_span(Range&& range) {
+  static_assert(is_range<Range>,
+                "kerf: expected a range: a C array, or something with data() and size(). "
+                "Wrap a pointer as cuda::std::span(pointer, count)");
+  using result = span<element_of<Range>>;
+  if constexpr (cuda::std::is_array_v<plain<Range>>) {
+    return result(range);
+  } else if constexpr (cuda::std::is_pointer_v<decltype(range.data())>) {
+    return result(range.data(), static_cast<size_t>(range.size()));
+  } else {
+    return result(range.data().get(), static_cast<size_t>(range.size()));
+  }
+}
+
+template <class T>
+using image_view = cuda::std::mdspan<T, cuda::std::dextents<size_t, 2>, cuda::std::layout_stride>;
+
+template <class T>
+inline constexpr bool is_image = false;
+template <class T, class Extents, class Layout>
+inline constexpr bool is_image<cuda::std::mdspan<T, Extents, Layout>> = Extents::rank() == 2;
+
+/// An image, or a range as one row, in plain numbers.
+template <class T>
+struct plane {
+  T* data;
+  size_t rows;
+  size_t cols;
+  size_t row_stride;
+  size_t col_stride;
+
+  [[nodiscard]] __host__ __device__ constexpr size_t size() const { return rows * cols; }
+
+  /// Whether the elements lie row after row with no gap.
+  [[nodiscard]] __host__ __device__ constexpr bool contiguous() const {
+    return (cols <= 1 || col_stride == 1) && (rows <= 1 || row_stride == cols);
+  }
+
+  __host__ __device__ constexpr T& operator()(size_t y, size_t x) const {
+    return data[(y * row_stride) + (x * col_stride)];
+  }
+};
+
+KERF_DETAIL_EITHER_SIDE
+template <class RangeOrImage>
+__host__ __device__ constexpr auto as_plane(RangeOrImage&& memory) {
+  if constexpr (is_image<plain<RangeOrImage>>) {
+    return plane<typename plain<RangeOrImage>::element_type>{
+        memory.data_handle(), static_cast<size_t>(memory.extent(0)), static_cast<size_t>(memory.extent(1)),
+        static_cast<size_t>(memory.stride(0)), static_cast<size_t>(memory.stride(1))};
+  } else {
+    const auto items = as_span(memory);
+    return plane<element_of<RangeOrImage>>{items.data(), 1, items.size(), items.size(), 1};
+  }
+}
+
+template <class T>
+__host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
+  using view = image_view<T>;
+  // An mdspan's strides are positive, even when it has no columns.
+  const cuda::std::array<size_t, 2> strides = {larger<size_t>(pixels.row_stride, 1), pixels.col_stride};
+  return view(pixels.data, typename view::mapping_type(typename view::extents_type(pixels.rows, pixels.cols), strides));
+}
+
+}  // namespace detail
+
+/// A view of `rows` rows of `cols` elements, indexed as `image(y, x)`. A row starts `pitch` elements after the last.
+template <class T, class Rows, class Cols, class Pitch>
+__host__ __device__ constexpr detail::image_view<T> image(T* pointer, Rows rows, Cols cols, Pitch pitch) {
+  static_assert(detail::is_integer<Rows> && detail::is_integer<Cols> && detail::is_integer<Pitch>,
+                "kerf: an image's sizes must be integers");
+  using detail::size_t;
+  return detail::as_image<T>(
+      {pointer, static_cast<size_t>(rows), static_cast<size_t>(cols), static_cast<size_t>(pitch), 1});
+}
+
+template <class T, class Rows, class Cols>
+__host__ __device__ constexpr detail::image_view<T> image(T* pointer, Rows rows, Cols cols) {
+  return kerf::image(pointer, rows, cols, cols);
+}
+
+/// Row `y` of an image, as a span. Traps if there is no such row, or if its elements are not neighbours.
+template <class Image, class Index>
+__host__ __device__ constexpr auto row(const Image& pixels, Index y) {
+  static_assert(detail::is_image<Image>, "kerf: row takes a rank-2 mdspan, such as kerf::image gives");
+  const auto all = detail::as_plane(pixels);
+  const auto index = static_cast<detail::size_t>(y);
+  detail::require(index < all.rows, "kerf: row %lld is outside an image of %lld rows\n", y, all.rows);
+  detail::require(all.col_stride == 1 || all.cols <= 1,
+                  "kerf: a row is a span only where the column stride is 1, and this one is %lld\n", all.col_stride);
+  return cuda::std::span<typename Image::element_type>(all.data + (index * all.row_stride), all.cols);
+}
+
+}  // namespace kerf

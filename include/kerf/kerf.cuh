@@ -1,0 +1,17 @@
+// All of kerf. A host compiler gets the layouts and binners; NVRTC gets everything but the device layer.
+#pragma once
+
+#include <kerf/core/arch.cuh>
+#include <kerf/memory/layout.cuh>
+#include <kerf/memory/view_as.cuh>
+
+#ifdef KERF_DETAIL_KERNELS
+#include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_scan.cuh>
+#include <kerf/warp/warp_scan.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <kerf/device/histogram.cuh>
+#include <kerf/device/launch.cuh>
+#endif
+#endif

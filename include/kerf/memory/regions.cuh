@@ -1,0 +1,81 @@
+// The parts of a layout that hold data: array, matrix and object.
+#pragma once
+
+#include <kerf/memory/part.cuh>
+
+namespace kerf {
+namespace detail {
+
+template <class T, size_t Alignment>
+class array_part : public part<array_part<T, Alignment>, Alignment> {
+ public:
+  __host__ __device__ constexpr explicit array_part(unsigned count) : count_(count) {}
+
+  [[nodiscard]] __host__ __device__ constexpr size_t extent() const { return size_t{count_} * sizeof(T); }
+  __host__ __device__ span<T> view(byte* start) const { return {reinterpret_cast<T*>(start), count_}; }
+
+ private:
+  unsigned count_;
+};
+
+template <class T>
+class matrix_part : public part<matrix_part<T>, alignof(T)> {
+ public:
+  __host__ __device__ constexpr matrix_part(unsigned rows, unsigned cols, unsigned pitch)
+      : rows_(rows), cols_(cols), pitch_(pitch) {}
+
+  [[nodiscard]] __host__ __device__ constexpr size_t extent() const {
+    // A bad count must not hide in a product with 0.
+    if ((rows_ | pitch_) >= layout_limit || cols_ > pitch_) return layout_limit;
+    return size_t{saturated_count(size_t{rows_} * pitch_)} * sizeof(T);
+  }
+
+  __host__ __device__ image_view<T> view(byte* start) const {
+    return kerf::image(reinterpret_cast<T*>(start), rows_, cols_, pitch_);
+  }
+
+ private:
+  unsigned rows_;
+  unsigned cols_;
+  unsigned pitch_;
+};
+
+template <class T>
+class object_part : public part<object_part<T>, alignof(T)> {
+ public:
+  // Not defaulted: `object_part{}` would then be free to initialise the base, whose constructor is private.
+  __host__ __device__ constexpr object_part() {}  // NOLINT(modernize-use-equals-default)
+
+  [[nodiscard]] __host__ __device__ constexpr size_t extent() const { return sizeof(T); }
+  __host__ __device__ T& view(byte* start) const { return *reinterpret_cast<T*>(start); }
+};
+
+}  // namespace detail
+
+/// `count` uninitialised elements, starting at a multiple of `Alignment`. Carves to a `cuda::std::span<T>`.
+template <class T, detail::size_t Alignment = alignof(T), class Count>
+__host__ __device__ constexpr auto array(Count count) {
+  static_assert(detail::is_power_of_two(Alignment), "kerf: an array's alignment must be a power of two");
+  static_assert(Alignment >= alignof(T), "kerf: an array's alignment cannot be less than its element's");
+  return detail::array_part<T, Alignment>(detail::saturated_count(count));
+}
+
+/// `rows` rows of `pitch` uninitialised elements, of which `cols` are in view. Carves to what `kerf::image` gives.
+template <class T, class Rows, class Cols, class Pitch>
+__host__ __device__ constexpr auto matrix(Rows rows, Cols cols, Pitch pitch) {
+  using detail::saturated_count;
+  return detail::matrix_part<T>(saturated_count(rows), saturated_count(cols), saturated_count(pitch));
+}
+
+template <class T, class Rows, class Cols>
+__host__ __device__ constexpr auto matrix(Rows rows, Cols cols) {
+  return kerf::matrix<T>(rows, cols, cols);
+}
+
+/// One uninitialised `T`. Carves to a `T&`.
+template <class T>
+__host__ __device__ constexpr auto object() {
+  return detail::object_part<T>();
+}
+
+}  // namespace kerf

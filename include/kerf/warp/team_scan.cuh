@@ -1,0 +1,156 @@
+// The calls that warp_scan and block_scan share: scans of one item or several a thread, with every option.
+#pragma once
+
+#include <cuda/std/array>
+#include <kerf/core/options.cuh>
+#include <kerf/warp/lane_scan.cuh>
+#include <kerf/warp/thread_scan.cuh>
+
+namespace kerf::detail {
+
+template <class T>
+struct scan_result {
+  T value;
+  T total;
+};
+
+/// Whether a scan of `T` with these options has a result for no items.
+template <class T, class... Options>
+inline constexpr bool has_start = has_option<init_option, Options...> ||
+                                  (!has_option<op_option, Options...> && cuda::std::is_default_constructible_v<T>);
+
+/// What precedes the first item: `init`, or nothing. For the default sum, nothing has the value zero.
+template <class T, class... Options>
+KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options) {
+  if constexpr (has_option<init_option, Options...>) {
+    return {static_cast<T>(option_value<init_option>(options...)), true};
+  } else if constexpr (has_start<T, Options...>) {
+    return {T{}, false};
+  } else {
+    return {detail::blank<T, 1>()[0], false};
+  }
+}
+
+/// Checks that a scan of `count` items has a value wherever it must give one.
+template <scan_kind Kind, class T, class... Options, class Count>
+KERF_DETAIL_DEVICE void check_start([[maybe_unused]] Count count) {
+  static_assert(
+      Kind != scan_kind::exclusive || has_start<T, Options...>,
+      "kerf: an exclusive scan with kerf::op, or of a type with no zero, needs kerf::init(x) for its first result");
+  if constexpr (!has_start<T, Options...>) {
+    require(count > 0, "kerf: a scan of no items has no total unless it is given kerf::init(x)\n");
+  }
+}
+
+/// `size`, or the `length` option clamped to it.
+template <class Size, class... Options>
+KERF_DETAIL_DEVICE Size length_within(Size size, [[maybe_unused]] const Options&... options) {
+  if constexpr (has_option<length_option, Options...>) {
+    const auto length = option_value<length_option>(options...);
+    using wide = cuda::std::common_type_t<decltype(as_index(length)), decltype(as_index(size))>;
+    return length <= 0 ? 0 : static_cast<Size>(smaller<wide>(as_index(length), as_index(size)));
+  } else {
+    return size;
+  }
+}
+
+/// Scans by a `Team` of threads, which has rank(), size(), and scan() of one value in each of its first threads.
+template <class T, class Team>
+class team_scan {
+  static_assert(cuda::std::is_trivially_copyable_v<T>, "kerf: a scan's type must be trivially copyable");
+
+ public:
+  /// Gives `{value, total}`: this thread's item combined with all that are visited before it, and all items combined.
+  /// Collective. Options: op, init, length, reverse.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE scan_result<T> inclusive(T x, Options... options) {
+    const T total = scan<scan_kind::inclusive, 1>(&x, options...);
+    return {x, total};
+  }
+
+  /// As `inclusive`, but `value` leaves this thread's own item out.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE scan_result<T> exclusive(T x, Options... options) {
+    const T total = scan<scan_kind::exclusive, 1>(&x, options...);
+    return {x, total};
+  }
+
+  /// The total alone.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(T x, Options... options) {
+    return scan<scan_kind::reduce, 1>(&x, options...);
+  }
+
+  /// The same for a `T[K]` or `cuda::std::array<T, K>` in each thread, in place. Thread t owns items t * K onwards.
+  /// Each gives the total.
+  template <class Item, size_t Count, class... Options>
+  KERF_DETAIL_DEVICE T inclusive(Item (&values)[Count], Options... options) {
+    return scan<scan_kind::inclusive, Count>(values, options...);
+  }
+
+  template <class Item, size_t Count, class... Options>
+  KERF_DETAIL_DEVICE T exclusive(Item (&values)[Count], Options... options) {
+    return scan<scan_kind::exclusive, Count>(values, options...);
+  }
+
+  template <class Item, size_t Count, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&values)[Count], Options... options) {
+    return scan<scan_kind::reduce, Count>(values, options...);
+  }
+
+  template <size_t Count, class... Options>
+  KERF_DETAIL_DEVICE T inclusive(cuda::std::array<T, Count>& values, Options... options) {
+    return scan<scan_kind::inclusive, Count>(values.data(), options...);
+  }
+
+  template <size_t Count, class... Options>
+  KERF_DETAIL_DEVICE T exclusive(cuda::std::array<T, Count>& values, Options... options) {
+    return scan<scan_kind::exclusive, Count>(values.data(), options...);
+  }
+
+  template <size_t Count, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const cuda::std::array<T, Count>& values, Options... options) {
+    return scan<scan_kind::reduce, Count>(values.data(), options...);
+  }
+
+ protected:
+  KERF_DETAIL_DEVICE explicit team_scan(const Team& team) : team_(team) {}
+
+  KERF_DETAIL_DEVICE Team& team() { return team_; }
+
+ private:
+  template <scan_kind Kind, size_t Size, class Item, class... Options>
+  KERF_DETAIL_DEVICE T scan(Item* values, const Options&... options) {
+    takes<op_option, init_option, length_option, reverse_option>::check(options...);
+    static_assert(cuda::std::is_same_v<const Item, const T>,
+                  "kerf: the items must have the type of the scan's storage");
+    static_assert(Kind == scan_kind::reduce || !cuda::std::is_const_v<Item>,
+                  "kerf: items are scanned in place, so they cannot be const");
+    static_assert(Size > 0, "kerf: each thread needs at least one item");
+    constexpr int count = Size;
+    constexpr bool reversed = has_option<reverse_option, Options...>;
+    constexpr bool whole = !has_option<length_option, Options...>;
+    auto op = option_or<op_option>(sum{}, options...);
+    const maybe<T> start = detail::start_of<T>(options...);
+
+    const int length = detail::length_within(team_.size() * count, options...);
+    detail::check_start<Kind, T, Options...>(whole ? 1 : length);
+    const int threads = whole ? team_.size() : divide_up(length, count);
+    const int present = whole ? count : length - (team_.rank() * count);
+
+    const thread_scan<T, count, reversed> own(values, present, op);
+    const scanned<T> across = team_.template scan<reversed, whole>(own.total().value, threads, op);
+    if constexpr (Kind == scan_kind::inclusive && count == 1) {
+      if (present > 0) *values = detail::combine(start, across.through, op);
+    } else if constexpr (Kind == scan_kind::inclusive && !has_option<init_option, Options...>) {
+      own.template finish<Kind>(values, {across.before.value, across.before.present && present > 0}, op);
+    } else if constexpr (Kind != scan_kind::reduce) {
+      own.template finish<Kind>(values, detail::combine(start, across.before, op), op);
+    }
+    return detail::combine(start, maybe<T>{across.total, whole || threads > 0}, op).value;
+  }
+
+  Team team_;
+};
+
+}  // namespace kerf::detail

@@ -1,0 +1,57 @@
+// The scan of one thread's items, in two halves: their total goes to the other threads, and what precedes them comes
+// back.
+#pragma once
+
+#include <kerf/core/items.cuh>
+#include <kerf/core/operators.cuh>
+
+namespace kerf::detail {
+
+enum class scan_kind : unsigned char { inclusive, exclusive, reduce };
+
+/// Scans the first `present` of `Count` items with 2 * Count - 1 operator calls at most.
+template <class T, int Count, bool Reverse>
+class thread_scan {
+ public:
+  template <class Op>
+  KERF_DETAIL_DEVICE thread_scan(const T* values, int present, Op& op) : present_(present) {
+    KERF_DETAIL_UNROLL
+    for (int step = 0; step < Count; ++step) visited_[step] = {values[place(step)], place(step) < present};
+    KERF_DETAIL_UNROLL
+    for (int first = 0; first < Count; first += chain) {
+      const int last = smaller(first + chain, Count) - 1;
+      maybe<T> total = visited_[first];
+      KERF_DETAIL_UNROLL
+      for (int step = first + 1; step <= last; ++step) total = detail::combine(total, visited_[step], op);
+      visited_[last] = first == 0 ? total : detail::combine(visited_[first - 1], total, op);
+    }
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE const maybe<T>& total() const { return visited_[Count - 1]; }
+
+  /// Writes the results over the present items. An exclusive result that nothing precedes is `before.value`.
+  template <scan_kind Kind, class Op>
+  KERF_DETAIL_DEVICE void finish(T* values, const maybe<T>& before, Op& op) const {
+    maybe<T> running = before;
+    KERF_DETAIL_UNROLL
+    for (int step = 0; step < Count; ++step) {
+      const bool present = place(step) < present_;
+      if (Kind == scan_kind::exclusive && present) values[place(step)] = running.value;
+      const bool ends_chain = step % chain == chain - 1 || step == Count - 1;
+      running = detail::combine(ends_chain ? before : running, visited_[step], op);
+      if (Kind == scan_kind::inclusive && present) values[place(step)] = running.value;
+    }
+  }
+
+ private:
+  // Items are taken in independent chains, and the last of each holds the total so far. For 16 items, that leaves 10
+  // dependent operator calls of 31.
+  static constexpr int chain = 4;
+
+  KERF_DETAIL_DEVICE static constexpr int place(int step) { return Reverse ? Count - 1 - step : step; }
+
+  items<maybe<T>, Count> visited_;
+  int present_;
+};
+
+}  // namespace kerf::detail
