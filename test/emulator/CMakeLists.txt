@@ -1,0 +1,30 @@
+add_library(kerf_emulator STATIC block.cpp builtins.cpp device.cpp fiber.cpp grid.cpp launch.cpp memory.cpp)
+# Not a system folder, so that it comes before the toolkit's.
+target_include_directories(kerf_emulator PUBLIC include)
+target_link_libraries(kerf_emulator PUBLIC kerf_toolkit_headers)
+target_compile_options(kerf_emulator PRIVATE -O2 -g1)
+# As one unit it builds faster, and the scheduler's calls are inlined.
+set_target_properties(kerf_emulator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# Defines kerf_<flavour>, with what a program needs to run on the emulator. Further arguments are its flags.
+function(kerf_add_flavour flavour)
+  add_library(kerf_${flavour} INTERFACE)
+  target_link_libraries(kerf_${flavour} INTERFACE kerf_emulator)
+  # Device code uses #pragma unroll, and reads memory through vector types.
+  target_compile_options(kerf_${flavour} INTERFACE ${ARGN} -Wno-unknown-pragmas -fno-strict-aliasing)
+  target_link_options(kerf_${flavour} INTERFACE ${ARGN})
+endfunction()
+
+kerf_add_flavour(plain -O2)
+kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+kerf_add_flavour(threads -O0 -g1 -fsanitize=thread)
+
+# kerf's own headers are left out: they change often, and some programs define KERF_CHECKS.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+foreach(flavour IN ITEMS emulated threads)
+  add_library(kerf_${flavour}_headers OBJECT EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+  target_link_libraries(kerf_${flavour}_headers PRIVATE kerf_${flavour})
+  target_precompile_headers(kerf_${flavour}_headers PRIVATE
+    <cuda_runtime.h> <algorithm> <array> <numeric> <ostream> <random> <string> <vector>
+    <cuda/std/array> <cuda/std/limits> <cuda/std/mdspan> <cuda/std/span> <cuda/std/tuple>)
+endforeach()

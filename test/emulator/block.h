@@ -1,0 +1,107 @@
+// One resident block: its threads, its dynamic shared memory, and the barriers and warp operations between them.
+//
+// A thread that cannot go on writes a request and suspends. All matching of requests is done on the host's stack.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "fiber.h"
+
+namespace kerf_emulator {
+
+class block;
+
+struct request {
+  operation what = operation::pause;
+  call_site site = call_site();
+  unsigned mask = 0;
+  std::int64_t value = 0;
+  unsigned source_lane = 0;
+};
+
+struct thread {
+  std::unique_ptr<fiber> stack;
+  block* owner = nullptr;
+  uint3 index{};
+  unsigned rank = 0;
+  request asked;
+  std::int64_t answer = 0;
+
+  [[nodiscard]] unsigned lane() const { return rank % warpSize; }
+};
+
+/// What the blocks of one launch share.
+struct grid {
+  cudaLaunchConfig_t config;
+  kernel_call call;
+  schedule plan;
+  std::minstd_rand random;
+  /// Turns taken since a thread last returned or an atomic last changed memory.
+  long idle_turns = 0;
+};
+
+class block {
+ public:
+  enum class state { paused, finished, trapped };
+
+  block(grid& parent, uint3 index);
+  block(const block&) = delete;
+  block& operator=(const block&) = delete;
+  ~block();
+
+  /// Runs until every thread has returned, has paused, or waits for one that has paused.
+  state take_turn();
+
+  [[nodiscard]] grid& parent() const { return *parent_; }
+  [[nodiscard]] unsigned char* shared() const { return shared_; }
+  /// A thread that gave up the last turn.
+  [[nodiscard]] const thread& first_paused() const { return *paused_.front(); }
+
+ private:
+  /// Sets of lanes.
+  struct warp {
+    unsigned alive = 0;
+    unsigned waiting = 0;
+  };
+
+  void handle(thread& caller);
+  void complete_barrier();
+  void try_warp_operation(thread& caller);
+  void complete_active_masks();
+  [[noreturn]] void report_stall() const;
+  void wake(std::vector<thread*>& group);
+  thread* first_lane(const thread& member) { return &threads_[member.rank - member.lane()]; }
+
+  grid* parent_;
+  uint3 index_;
+  unsigned char* shared_;
+  std::vector<thread> threads_;
+  std::vector<warp> warps_;
+  std::size_t exited_ = 0;
+  /// Last in, first out, so that a warp gets as far ahead of the others as the barriers allow.
+  std::vector<thread*> runnable_;
+  std::vector<thread*> paused_;
+  std::vector<thread*> at_barrier_;
+  std::vector<thread*> at_active_mask_;
+  /// Scratch for the lanes of one warp operation.
+  std::vector<thread*> group_;
+};
+
+/// The thread whose kernel code is running on this host thread, or null.
+thread* running_thread();
+
+/// The position of the `rank`-th item of `extent`, x fastest.
+uint3 position(std::uint64_t rank, dim3 extent);
+
+/// Reports behaviour that is undefined on a GPU, and aborts, so that no test can overlook it.
+[[noreturn, gnu::format(printf, 2, 3)]] void fault(const thread& culprit, const char* format, ...);
+
+/// Runs every block under the current schedule. False if a thread trapped.
+bool run_grid(const cudaLaunchConfig_t& config, kernel_call call);
+
+}  // namespace kerf_emulator

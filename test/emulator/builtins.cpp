@@ -1,0 +1,112 @@
+// The device functions that need the scheduler. They run on the calling thread's fiber.
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+
+#include "block.h"
+#include "sanitizers.h"
+
+// The linker's marks around the program's static variables.
+extern "C" char __data_start;
+extern "C" char _end;
+
+namespace kerf_emulator {
+namespace {
+
+thread& self() {
+  thread* caller = running_thread();
+  if (caller == nullptr) {
+    std::fputs("emulator fault: a device function was called outside a kernel\n", stderr);
+    std::abort();
+  }
+  return *caller;
+}
+
+std::int64_t ask(const request& asked) {
+  thread& caller = self();
+  caller.asked = asked;
+  caller.stack->suspend();
+  return caller.answer;
+}
+
+void let_others_run() { ask({operation::pause, call_site("kernel", 0)}); }
+
+/// ThreadSanitizer has no model of fences, so each is ordered after every earlier one in its scope.
+void fence(void* scope) {
+  release(scope);
+  acquire(scope);
+  let_others_run();
+}
+
+/// A source beyond the caller's group of `width` lanes means the caller itself.
+unsigned source_lane(shuffle_mode mode, unsigned lane, unsigned operand, unsigned width) {
+  const unsigned first = lane & ~(width - 1);
+  const unsigned end = first + width;
+  operand %= warpSize;
+  switch (mode) {
+    case shuffle_mode::up:
+      return lane >= first + operand ? lane - operand : lane;
+    case shuffle_mode::down:
+      return lane + operand < end ? lane + operand : lane;
+    case shuffle_mode::butterfly:
+      return (lane ^ operand) < end ? lane ^ operand : lane;
+    default:
+      return first + operand % width;
+  }
+}
+
+bool within(const void* address, const void* begin, const void* end) {
+  const std::less_equal<const void*> not_after;
+  return not_after(begin, address) && not_after(address, end);
+}
+
+}  // namespace
+
+bool in_kernel() { return running_thread() != nullptr; }
+unsigned char* dynamic_shared() { return self().owner->shared(); }
+unsigned dynamic_shared_size() { return static_cast<unsigned>(self().owner->parent().config.dynamicSmemBytes); }
+
+int barrier(bool predicate, call_site site) {
+  return static_cast<int>(ask({operation::barrier, site, 0, predicate ? 1 : 0}));
+}
+
+std::int64_t warp_operation(operation what, unsigned mask, std::int64_t value, call_site site) {
+  return ask({what, site, mask, value});
+}
+
+std::int64_t shuffle_bits(shuffle_mode mode, unsigned mask, std::int64_t bits, unsigned operand, int width,
+                          call_site site) {
+  thread& caller = self();
+  if (width < 1 || width > warpSize || (width & (width - 1)) != 0) {
+    caller.asked.site = site;
+    fault(caller, "shuffle width %d is not a power of two up to 32", width);
+  }
+  return ask(
+      {operation::shuffle, site, mask, bits, source_lane(mode, caller.lane(), operand, static_cast<unsigned>(width))});
+}
+
+void after_atomic(bool changed) {
+  grid& launch = self().owner->parent();
+  if (changed) launch.idle_turns = 0;
+  if (!changed || launch.plan.resident_blocks > 1) let_others_run();
+}
+
+}  // namespace kerf_emulator
+
+void __threadfence() { kerf_emulator::fence(&kerf_emulator::self().owner->parent()); }
+void __threadfence_block() { kerf_emulator::fence(kerf_emulator::self().owner); }
+void __nanosleep(unsigned /*nanoseconds*/) { kerf_emulator::let_others_run(); }
+
+void __trap() {
+  kerf_emulator::ask({kerf_emulator::operation::trap});
+  std::abort();  // A trapped thread is never resumed.
+}
+
+unsigned __isShared(const void* address) {
+  const unsigned char* shared = kerf_emulator::dynamic_shared();
+  return kerf_emulator::within(address, shared, shared + kerf_emulator::dynamic_shared_size()) ||
+         kerf_emulator::within(address, &__data_start, &_end);
+}
+
+unsigned __isLocal(const void* address) { return kerf_emulator::self().stack->holds(address); }

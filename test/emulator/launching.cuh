@@ -1,0 +1,26 @@
+// Launches without kerf, for the tests of the emulator and of the test support.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+
+namespace test {
+
+struct launch_status {
+  cudaError_t code;
+
+  [[nodiscard]] bool ok() const { return code == cudaSuccess; }
+  [[nodiscard]] const char* message() const { return cudaGetErrorString(code); }
+};
+
+template <class Kernel, class... Arguments>
+launch_status launch(Kernel* kernel, dim3 grid, dim3 block, std::size_t shared_bytes, Arguments... arguments) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = grid;
+  config.blockDim = block;
+  config.dynamicSmemBytes = shared_bytes;
+  return launch_status{cudaLaunchKernelEx(&config, kernel, arguments...)};
+}
+
+}  // namespace test
