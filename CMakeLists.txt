@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(kerf DESCRIPTION "Carve, count and scan shared memory inside CUDA kernels" LANGUAGES NONE)
+
+add_library(kerf INTERFACE)
+add_library(kerf::kerf ALIAS kerf)
+target_include_directories(kerf INTERFACE "${PROJECT_SOURCE_DIR}/include")
+target_compile_features(kerf INTERFACE cxx_std_17 cuda_std_17)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+set(KERF_BUILD tests CACHE STRING "What to build: tests, equalize or bench")
+set_property(CACHE KERF_BUILD PROPERTY STRINGS tests equalize bench)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/programs.cmake)
+
+if(KERF_BUILD STREQUAL "tests")
+  enable_testing()
+  add_subdirectory(test/emulator)
+  add_subdirectory(test/support)
+  # A source has one language in a CMake directory, so these are entered once for each compiler.
+  foreach(KERF_PLATFORM IN ITEMS emulator gpu)
+    add_subdirectory(test test-${KERF_PLATFORM})
+    add_subdirectory(examples examples-${KERF_PLATFORM})
+  endforeach()
+elseif(KERF_BUILD STREQUAL "equalize")
+  add_subdirectory(test/emulator EXCLUDE_FROM_ALL)
+  add_subdirectory(examples)
+elseif(KERF_BUILD STREQUAL "bench")
+  add_subdirectory(bench)
+else()
+  message(FATAL_ERROR "KERF_BUILD is \"${KERF_BUILD}\"; it must be tests, equalize or bench")
+endif()

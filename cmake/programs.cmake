@@ -1,0 +1,45 @@
+# Builds one .cu file into a program, and registers programs with ctest.
+
+option(KERF_REQUIRE_GPU "Fail, rather than skip, GPU tests when there is no device" OFF)
+
+# `flavour` is gpu, emulated (AddressSanitizer and UBSan), threads (ThreadSanitizer) or plain (emulated, no sanitizer).
+function(kerf_add_program target source flavour)
+  add_executable(${target} "${source}")
+  target_link_libraries(${target} PRIVATE kerf::kerf)
+  if(flavour STREQUAL "gpu")
+    return()
+  endif()
+  set_source_files_properties("${source}" PROPERTIES LANGUAGE CXX)
+  target_link_libraries(${target} PRIVATE kerf_${flavour})
+  # A file that configures libcu++ must do so before libcu++ is read.
+  file(STRINGS "${source}" configures_cccl REGEX "^#define CCCL_")
+  # nvcc includes cuda_runtime.h unasked. The precompiled headers begin with it too.
+  if(flavour STREQUAL "plain" OR configures_cccl)
+    target_compile_options(${target} PRIVATE "SHELL:-include cuda_runtime.h")
+  else()
+    target_precompile_headers(${target} REUSE_FROM kerf_${flavour}_headers)
+  endif()
+endfunction()
+
+# Older sanitizer runtimes crash at start-up under the address randomisation of newer kernels.
+execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_failed OUTPUT_QUIET ERROR_QUIET)
+if(NOT setarch_failed)
+  set(KERF_SANITIZER_LAUNCHER setarch -R)
+endif()
+
+# Runs `target`, with any further arguments, once in each thread order of `orders`.
+function(kerf_add_emulated_tests target orders)
+  foreach(order IN LISTS orders)
+    add_test(NAME ${target}.${order} COMMAND ${KERF_SANITIZER_LAUNCHER} $<TARGET_FILE:${target}> ${ARGN})
+    set_tests_properties(${target}.${order} PROPERTIES LABELS emulator ENVIRONMENT KERF_EMULATOR_ORDER=${order})
+  endforeach()
+endfunction()
+
+# Any further arguments are a launcher.
+function(kerf_add_gpu_test target)
+  add_test(NAME ${target} COMMAND ${ARGN} $<TARGET_FILE:${target}>)
+  set_tests_properties(${target} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+  if(KERF_REQUIRE_GPU)
+    set_tests_properties(${target} PROPERTIES ENVIRONMENT KERF_REQUIRE_GPU=1)
+  endif()
+endfunction()

@@ -1,0 +1,37 @@
+kerf_require_header(stb stb_image.h libstb-dev)
+
+function(kerf_add_example name flavour)
+  kerf_add_program(${name}.${flavour} "${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu" ${flavour})
+  target_link_libraries(${name}.${flavour} PRIVATE kerf_stb)
+endfunction()
+
+if(KERF_BUILD STREQUAL "equalize")
+  if(KERF_HAS_GPU)
+    set(flavour gpu)
+    set(notice "Running equalize on the GPU.")
+  else()
+    set(flavour plain)
+    set(notice "No GPU was found, so equalize runs on the CPU emulator.")
+  endif()
+  kerf_add_example(equalize ${flavour})
+  set_target_properties(equalize.${flavour} PROPERTIES OUTPUT_NAME equalize)
+  add_custom_target(run_equalize ALL
+    COMMAND "${CMAKE_COMMAND}" -E echo "${notice}"
+    COMMAND equalize.${flavour}
+    WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" USES_TERMINAL VERBATIM)
+  return()
+endif()
+
+# Each example checks its own result, so running it is a test.
+file(GLOB sources CONFIGURE_DEPENDS *.cu)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  if(KERF_PLATFORM STREQUAL "gpu")
+    kerf_add_example(${name} gpu)
+    add_dependencies(${name}.gpu with_gpu)
+    kerf_add_gpu_test(${name}.gpu with_gpu)
+  else()
+    kerf_add_example(${name} emulated)
+    kerf_add_emulated_tests(${name}.emulated random)
+  endif()
+endforeach()
