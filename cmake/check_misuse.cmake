@@ -1,41 +1,61 @@
-# cmake -DSOURCE=<file> -DCOMPILE=<nvcc and its flags> -P check_misuse.cmake
+# cmake -DSOURCE=<file> -DCOMPILE=<nvcc and its flags> -DWORK=<scratch folder> -P check_misuse.cmake
 #
-# Compiles SOURCE once. Every line that ends in "// error: some text" must be named by the diagnostics, and they must
-# hold that text.
+# Every line of SOURCE that ends in "// error: some text" must be named by the diagnostics, and they must hold that
+# text. One compilation is often enough. But a template fails only once, and some errors stop nvcc before it
+# instantiates functions, so the lines that were refused are blanked and the rest compiled again while that helps.
 cmake_minimum_required(VERSION 3.25)
 
-execute_process(COMMAND ${COMPILE} "${SOURCE}" RESULT_VARIABLE failed OUTPUT_VARIABLE output ERROR_VARIABLE output)
 cmake_path(GET SOURCE FILENAME name)
+cmake_path(GET SOURCE PARENT_PATH folder)
+file(READ "${SOURCE}" code)
+set(warnings --Werror=all-warnings)
+set(refused 0)
+set(passes 0)
 
-# The text is walked by hand because CMake's lists give a meaning to semicolons and brackets.
-file(READ "${SOURCE}" rest)
-set(number 0)
-set(cases 0)
-set(problems "")
-while(rest MATCHES "^([^\n]*)\n(.*)$")
-  set(line "${CMAKE_MATCH_1}")
-  set(rest "${CMAKE_MATCH_2}")
-  math(EXPR number "${number} + 1")
-  if(NOT line MATCHES "// error: (.+)$")
-    continue()
-  endif()
-  set(text "${CMAKE_MATCH_1}")
-  math(EXPR cases "${cases} + 1")
-  string(FIND "${output}" "${text}" text_position)
-  if(NOT output MATCHES "${name}\\(${number}\\)|at line ${number} of [^\n]*${name}")
-    string(APPEND problems "${SOURCE}:${number}: no diagnostic names this line\n")
-  elseif(text_position EQUAL -1)
-    string(APPEND problems "${SOURCE}:${number}: no diagnostic says \"${text}\"\n")
+while(TRUE)
+  file(WRITE "${WORK}/${name}" "${code}")
+  execute_process(COMMAND ${COMPILE} ${warnings} "-I${folder}" ${name} WORKING_DIRECTORY "${WORK}"
+                  RESULT_VARIABLE failed OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  math(EXPR passes "${passes} + 1")
+  # Blanked lines leave unused variables behind.
+  set(warnings --disable-warnings)
+
+  # The text is walked by hand because CMake's lists give a meaning to semicolons and brackets.
+  set(rest "${code}\n")
+  set(code "")
+  set(number 0)
+  set(problems "")
+  set(refused_before ${refused})
+  while(rest MATCHES "^([^\n]*)\n(.*)$")
+    set(line "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+    math(EXPR number "${number} + 1")
+    if(line MATCHES "// error: (.+)$")
+      set(text "${CMAKE_MATCH_1}")
+      # nvcc echoes source lines, and the comment in an echo must not count as the message.
+      string(REGEX REPLACE "// error: [^\n]*" "" messages "${output}")
+      string(FIND "${messages}" "${text}" text_position)
+      if(NOT failed OR NOT output MATCHES "${name}\\(${number}\\)|at line ${number} of [^\n]*${name}")
+        string(APPEND problems "${SOURCE}:${number}: no error names this line\n")
+      elseif(text_position EQUAL -1)
+        string(APPEND problems "${SOURCE}:${number}: no error says \"${text}\"\n")
+      else()
+        math(EXPR refused "${refused} + 1")
+        set(line "")
+      endif()
+    endif()
+    string(APPEND code "${line}\n")
+  endwhile()
+
+  if(problems STREQUAL "" OR refused EQUAL refused_before)
+    break()
   endif()
 endwhile()
 
-if(cases EQUAL 0)
-  string(APPEND problems "${SOURCE}: no line is marked with \"// error:\"\n")
-elseif(NOT failed)
-  string(APPEND problems "${SOURCE}: compiled without an error\n")
-endif()
-if(problems)
+if(NOT problems STREQUAL "")
   message("${output}\n${problems}")
   message(FATAL_ERROR "${name} was not refused as it expects")
+elseif(refused EQUAL 0)
+  message(FATAL_ERROR "${name} has no line marked with \"// error:\"")
 endif()
-message("${cases} misuses were refused")
+message("misuses refused: ${refused}; compilations: ${passes}")

@@ -19,6 +19,7 @@ if(NOT architectures_given)
   else()
     set(CMAKE_CUDA_ARCHITECTURES 90-real)
     # Nothing here can run the device code, so it is not worth optimising.
+    set(KERF_DEVICE_CODE_UNUSED TRUE)
     if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
       add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Ofast-compile=max>)
     endif()

@@ -2,6 +2,11 @@
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cu */*_traps.cu */*_misuse.cu)
 
+# The examples are enough to show that the library's inline PTX assembles.
+if(KERF_DEVICE_CODE_UNUSED)
+  set(CMAKE_CUDA_ARCHITECTURES 90-virtual)
+endif()
+
 # The file's stem, after its folder's name if another folder has a file of that name.
 function(kerf_test_name source result)
   cmake_path(GET source STEM name)
@@ -57,12 +62,13 @@ endfunction()
 
 function(kerf_add_misuse_test name source)
   # Without the two limits, nvcc stops early and leaves out the middle of long instantiation traces.
-  set(compile "${CMAKE_CUDA_COMPILER}" -std=c++17 -arch=sm_90 --Werror=all-warnings "-I${PROJECT_SOURCE_DIR}/include"
-              -Xcudafe=--error_limit=1000 --ftemplate-backtrace-limit=0 -c -o ${name}.o)
+  set(compile "${CMAKE_CUDA_COMPILER}" -std=c++17 -arch=sm_90 "-I${PROJECT_SOURCE_DIR}/include"
+              "-I${CMAKE_CURRENT_SOURCE_DIR}" -Xcudafe=--error_limit=1000 --ftemplate-backtrace-limit=0 -c)
   if(CMAKE_CUDA_HOST_COMPILER)
     list(APPEND compile "-ccbin=${CMAKE_CUDA_HOST_COMPILER}")
   endif()
   add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${source}" "-DCOMPILE=${compile}"
+                                "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}"
                                 -P "${PROJECT_SOURCE_DIR}/cmake/check_misuse.cmake")
   set_tests_properties(${name} PROPERTIES LABELS misuse)
 endfunction()
