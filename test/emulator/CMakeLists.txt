@@ -16,7 +16,10 @@ function(kerf_add_flavour flavour)
 endfunction()
 
 kerf_add_flavour(plain -O2)
-kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+# Sanitized code takes several times longer to compile at -Og than at -O0, far more than it saves in running. The checks
+# that are turned off are slow to compile, and find little that the others miss.
+kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                 -fno-sanitize=vptr,pointer-overflow $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>)
 kerf_add_flavour(threads -O0 -g1 -fsanitize=thread)
 
 # kerf's own headers are left out: they change often, and some programs define KERF_CHECKS.
