@@ -18,7 +18,7 @@ class block;
 
 struct request {
   operation what = operation::pause;
-  call_site site = call_site();
+  call_site site{};
   unsigned mask = 0;
   std::int64_t value = 0;
   unsigned source_lane = 0;

@@ -57,7 +57,7 @@ unsigned source_lane(shuffle_mode mode, unsigned lane, unsigned operand, unsigne
 }
 
 bool within(const void* address, const void* begin, const void* end) {
-  const std::less_equal<const void*> not_after;
+  const std::less_equal<> not_after;
   return not_after(begin, address) && not_after(address, end);
 }
 

@@ -2,7 +2,7 @@
 // on the CPU. The runtime's C functions keep the toolkit's declarations: one that is not emulated fails to link.
 #pragma once
 
-#define KERF_EMULATOR 1
+#define KERF_EMULATOR
 
 // The toolkit leaves this alone once it is defined. Blocks that use static shared memory run one at a time.
 #define __shared__ static
