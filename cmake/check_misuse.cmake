@@ -1,9 +1,28 @@
 # cmake -DSOURCE=<file> -DCOMPILE=<nvcc and its flags> -DWORK=<scratch folder> -P check_misuse.cmake
 #
-# Every line of SOURCE that ends in "// error: some text" must be named by the diagnostics, and they must hold that
+# Every line of SOURCE that ends in "// error: some text" must be named by a diagnostic that holds that
 # text. One compilation is often enough. But a template fails only once, and some errors stop nvcc before it
 # instantiates functions, so the lines that were refused are blanked and the rest compiled again while that helps.
 cmake_minimum_required(VERSION 3.25)
+
+# Whether one diagnostic both matches `place` and holds `text`. nvcc puts a blank line after each.
+function(find_diagnostic output place text result)
+  set(${result} FALSE PARENT_SCOPE)
+  # nvcc echoes source lines, and the comment in an echo must not count as the message.
+  string(REGEX REPLACE "// error: [^\n]*" "" rest "${output}\n\n")
+  string(FIND "${rest}" "\n\n" end)
+  while(NOT end EQUAL -1)
+    string(SUBSTRING "${rest}" 0 ${end} diagnostic)
+    string(FIND "${diagnostic}" "${text}" position)
+    if(NOT position EQUAL -1 AND diagnostic MATCHES "${place}")
+      set(${result} TRUE PARENT_SCOPE)
+      return()
+    endif()
+    math(EXPR end "${end} + 2")
+    string(SUBSTRING "${rest}" ${end} -1 rest)
+    string(FIND "${rest}" "\n\n" end)
+  endwhile()
+endfunction()
 
 cmake_path(GET SOURCE FILENAME name)
 cmake_path(GET SOURCE PARENT_PATH folder)
@@ -32,16 +51,12 @@ while(TRUE)
     math(EXPR number "${number} + 1")
     if(line MATCHES "// error: (.+)$")
       set(text "${CMAKE_MATCH_1}")
-      # nvcc echoes source lines, and the comment in an echo must not count as the message.
-      string(REGEX REPLACE "// error: [^\n]*" "" messages "${output}")
-      string(FIND "${messages}" "${text}" text_position)
-      if(NOT failed OR NOT output MATCHES "${name}\\(${number}\\)|at line ${number} of [^\n]*${name}")
-        string(APPEND problems "${SOURCE}:${number}: no error names this line\n")
-      elseif(text_position EQUAL -1)
-        string(APPEND problems "${SOURCE}:${number}: no error says \"${text}\"\n")
-      else()
+      find_diagnostic("${output}" "${name}\\(${number}\\)|at line ${number} of [^\n]*${name}" "${text}" found)
+      if(failed AND found)
         math(EXPR refused "${refused} + 1")
         set(line "")
+      else()
+        string(APPEND problems "${SOURCE}:${number}: no error at this line says \"${text}\"\n")
       endif()
     endif()
     string(APPEND code "${line}\n")
