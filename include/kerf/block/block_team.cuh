@@ -14,7 +14,8 @@ struct count_result {
 template <class T, int Threads>
 class block_team {
  public:
-  KERF_DETAIL_DEVICE explicit block_team(scan_storage<T, Threads>& storage) : storage_(&storage), rank_(thread_rank()) {
+  KERF_DETAIL_DEVICE explicit block_team(scan_storage<T, Threads>& storage)
+      : storage_(&storage), rank_(thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)) {
     require(block_size() == size(), "kerf: this scan_storage is for %lld threads, and the block has %lld\n", size(),
             block_size());
   }
@@ -25,18 +26,24 @@ class block_team {
   /// Scans `x` over the first `threads` threads. `Whole` says that those are all.
   template <bool Reverse, bool Whole, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) {
-    constexpr int known = Whole ? Threads : 0;
-    using storage = scan_storage<T, Threads>;
-    if constexpr (storage::may_fold) {
-      if (size() <= storage::tuning::most_threads_to_fold) {
-        return storage::tuning::few::template scan<Reverse, known, Whole>(storage_->slots_, next_turn(), rank_, threads,
-                                                                          x, op);
+    const scan_call call = {next_buffer(), rank_, warp_start_, threads};
+    if constexpr (Threads != any_block_size) {
+      using method = fastest_method<T, Op, Threads>;
+      constexpr bool full = Whole && Threads % warp_size == 0;
+      if constexpr (full || method::takes_any_threads) {
+        return method::template scan<Reverse, full>(call, x, op);
+      } else if constexpr (!Whole) {
+        if (threads % warp_size == 0) return method::template scan<Reverse, false>(call, x, op);
+      }
+    } else if (threads % warp_size == 0) {
+      // Each class of sizes is another copy of the scan in the kernel, so there are fewer than for a fixed size.
+      if (size() <= 128) return fastest_method<T, Op, 128>::template scan<Reverse, Whole>(call, x, op);
+      if constexpr (is_word<T>) {
+        if (size() <= 256) return fastest_method<T, Op, 256>::template scan<Reverse, Whole>(call, x, op);
+        return fastest_method<T, Op, max_block_size>::template scan<Reverse, Whole>(call, x, op);
       }
     }
-    if constexpr (storage::may_rake) {
-      return storage::tuning::many::template scan<Reverse, known, Whole>(storage_->slots_, 0, rank_, threads, x, op);
-    }
-    __builtin_unreachable();
+    return general_method<T>::template scan<Reverse, false>(call, x, op);
   }
 
   /// Counts the flags that are set in threads visited before this one, and in all.
@@ -45,8 +52,7 @@ class block_team {
     const int lane = rank_ & (warp_size - 1);
     const int warp = rank_ / warp_size;
     const unsigned flags = __ballot_sync(all_lanes, flag);
-    // Calls alternate between two buffers, so this write cannot overtake a slow reader of the last call.
-    unsigned char* flags_set = storage_->flags_set_[next_turn()];
+    auto* flags_set = reinterpret_cast<unsigned char*>(next_buffer());
     if (lane == 0) flags_set[warp] = static_cast<unsigned char>(__popc(flags));
     __syncthreads();
 
@@ -64,19 +70,26 @@ class block_team {
     return {static_cast<int>(both & 0xffffU) + __popc(flags & earlier_lanes), static_cast<int>(both >> 16)};
   }
 
-  /// Gives every thread the item of the one thread that `has_it`. A barrier must come before this, and one after.
+  /// Gives every thread the item of the one thread that `has_it`.
   KERF_DETAIL_DEVICE found_item<T> broadcast(const found_item<T>& item, bool has_it) {
-    if (has_it) detail::store_words(storage_->slots_, item);
+    byte* buffer = next_buffer();
+    if (has_it) detail::store_words(buffer, item);
     __syncthreads();
-    return detail::load_words<found_item<T>, 1>(storage_->slots_)[0];
+    return detail::load_words<found_item<T>, 1>(buffer)[0];
   }
 
  private:
-  KERF_DETAIL_DEVICE unsigned next_turn() { return turn_ ^= 1; }
+  /// Calls alternate between two buffers, and each has a barrier. So a call's first write cannot overtake a slow
+  /// reader of the last call, and the readers of the call before that are done.
+  KERF_DETAIL_DEVICE byte* next_buffer() {
+    offset_ = unsigned{sizeof *storage_ / 2} - offset_;
+    return reinterpret_cast<byte*>(storage_) + offset_;
+  }
 
   scan_storage<T, Threads>* storage_;
   int rank_;
-  unsigned turn_ = 0;
+  int warp_start_;
+  unsigned offset_ = 0;
 };
 
 }  // namespace kerf::detail

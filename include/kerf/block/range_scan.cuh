@@ -55,7 +55,7 @@ class range_scan {
 
  private:
   /// Whether items past the end can be stood in for by a number that changes nothing.
-  static constexpr bool pads = cuda::std::is_same_v<Op, sum> && is_number<T>;
+  static constexpr bool pads = sums_numbers<T, Op>;
 
   /// Tiles of one piece for each thread, in visiting order.
   struct tiling {

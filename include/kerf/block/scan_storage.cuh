@@ -1,4 +1,4 @@
-// The shared memory behind a block_scan, and the choice of method that sets its size.
+// The shared memory behind a block_scan, and the choice of methods that sets its size.
 #pragma once
 
 #include <kerf/block/scan_methods.cuh>
@@ -9,15 +9,38 @@ namespace detail {
 /// The block size of a scan that reads it at run time.
 inline constexpr int any_block_size = 0;
 
-/// Which method scans `T` in a block of at most `MaxThreads`.
-template <class T, int MaxThreads>
-struct scan_tuning {
-  static constexpr bool is_word = is_power_of_two(sizeof(T)) && sizeof(T) <= 8;
-  static constexpr int most_threads_to_fold = 128;
-  using few = folding<T, smaller(MaxThreads, most_threads_to_fold), warp_size>;
-  using many =
-      cuda::std::conditional_t<is_word, raking<T, MaxThreads, 1, 8, 6>, raking<T, MaxThreads, warp_size, 1, 2, 0>>;
-};
+template <class T>
+inline constexpr bool is_word = is_power_of_two(sizeof(T)) && sizeof(T) <= 8;
+
+/// Takes any type and any number of threads.
+template <class T>
+using general_method = raking<T, warp_size, 1>;
+
+/// The narrowest groups of lanes that cut `threads` into `slots` at most.
+__host__ __device__ constexpr int width_for(int threads, int slots) {
+  int width = 1;
+  while (width * slots < threads) width *= 2;
+  return width;
+}
+
+/// The method for up to `Threads` threads. The bounds are where one overtook another in bench/block_scan.cu on an H100.
+template <class T, class Op, int Threads>
+__host__ __device__ constexpr auto choose_method() {
+  if constexpr (sums_integers<T, Op> && Threads > (sizeof(T) <= 4 ? 64 : 128)) {
+    return summing<T, width_for(Threads, warp_size)>{};
+  } else if constexpr (Threads <= 128) {
+    constexpr int width = is_word<T> && Threads <= 64 ? 16 : warp_size;
+    return folding<T, width, divide_up(Threads, width)>{};
+  } else if constexpr (is_word<T>) {
+    constexpr int segment = sizeof(T) <= 4 || Threads <= 256 ? 8 : 4;
+    return raking<T, width_for(Threads, warp_size * segment), segment>{};
+  } else {
+    return general_method<T>{};
+  }
+}
+
+template <class T, class Op, int Threads>
+using fastest_method = decltype(choose_method<T, Op, Threads>());
 
 /// What `find` passes from the thread that holds the item to all the others.
 template <class T>
@@ -26,8 +49,20 @@ struct found_item {
   int index;
 };
 
+/// The bytes that any one call needs, in a block of `Threads`.
 template <class T, int Threads>
-class block_team;
+__host__ __device__ constexpr size_t scan_buffer_bytes() {
+  if constexpr (Threads == any_block_size) {
+    return larger(scan_buffer_bytes<T, 256>(), scan_buffer_bytes<T, max_block_size>());
+  } else {
+    using for_sums = fastest_method<T, sum, Threads>;
+    using for_others = fastest_method<T, void, Threads>;
+    const size_t fastest = larger(for_sums::bytes, for_others::bytes);
+    const size_t general = for_sums::takes_any_threads && for_others::takes_any_threads ? 0 : general_method<T>::bytes;
+    const size_t count_or_find = larger<size_t>(divide_up(Threads, warp_size), sizeof(found_item<T>));
+    return round_up<size_t>(larger(larger(fastest, general), count_or_find), vector_bytes);
+  }
+}
 
 }  // namespace detail
 
@@ -36,18 +71,7 @@ template <class T, int Threads = detail::any_block_size>
 class scan_storage {
   static_assert(Threads >= 0 && Threads <= detail::max_block_size, "kerf: a block has 1 to 1024 threads");
 
-  static constexpr int max_threads = Threads == detail::any_block_size ? detail::max_block_size : Threads;
-  using tuning = detail::scan_tuning<T, max_threads>;
-  static constexpr bool may_fold = Threads <= tuning::most_threads_to_fold;
-  static constexpr bool may_rake = max_threads > tuning::most_threads_to_fold;
-
-  template <class, int>
-  friend class detail::block_team;
-
-  alignas(detail::vector_bytes) cuda::std::byte
-      slots_[detail::larger(sizeof(detail::found_item<T>),
-                            detail::larger(may_fold ? tuning::few::bytes : 0, may_rake ? tuning::many::bytes : 0))];
-  unsigned char flags_set_[2][detail::divide_up(max_threads, detail::warp_size)];
+  alignas(detail::vector_bytes) cuda::std::byte buffers_[2][detail::scan_buffer_bytes<T, Threads>()];
 };
 
 }  // namespace kerf

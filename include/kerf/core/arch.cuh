@@ -7,6 +7,7 @@
 #ifndef __CUDACC_RTC__
 #include <vector_types.h>  // gives a host compiler __host__, __device__ and uint4
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -46,6 +47,13 @@
 #define KERF_DETAIL_DEVICE __device__ __forceinline__
 #endif
 
+// A long and rare path, which must not be copied into every unrolled use.
+#ifdef __CUDA_ARCH__
+#define KERF_DETAIL_RARE __host__ __device__ __noinline__
+#else
+#define KERF_DETAIL_RARE __host__ __device__
+#endif
+
 namespace kerf::detail {
 
 using cuda::std::size_t;
@@ -81,6 +89,38 @@ inline constexpr unsigned all_lanes = 0xffffffffU;
   trap();
 }
 
+/// Whether floating-point operations stay in the order written, and NaN compares as it should. nvcc's --use_fast_math
+/// keeps both; the -ffast-math of g++ and clang does not.
+#if (defined(__FAST_MATH__) || defined(_M_FP_FAST)) && !(defined(__NVCC__) && defined(__CUDA_ARCH__))
+inline constexpr bool floats_keep_order = false;
+#else
+inline constexpr bool floats_keep_order = true;
+#endif
+
+/// `x` as a double. Under --use_fast_math a plain conversion would take a subnormal float as zero.
+__host__ __device__ inline double widen(float x) {
+#ifdef __CUDA_ARCH__
+  double wide = 0;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x));
+  return wide;
+#else
+  return static_cast<double>(x);
+#endif
+}
+
+/// `a * b + c`, rounded once. It too keeps subnormals under --use_fast_math.
+__host__ __device__ inline float fused(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  float result = 0;
+  asm("fma.rn.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
+  return result;
+#else
+  return fmaf(a, b, c);
+#endif
+}
+
+__host__ __device__ inline double fused(double a, double b, double c) { return fma(a, b, c); }
+
 #ifndef KERF_DETAIL_KERNELS
 
 cuda::std::byte* dynamic_shared();
@@ -106,6 +146,44 @@ KERF_DETAIL_DEVICE unsigned dynamic_shared_size() {
   unsigned bytes = 0;
   asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
   return bytes;
+#endif
+}
+
+/// `__shfl_up_sync`, which also says whether there is a lane `distance` below this one among its `Width`.
+/// The instruction gives that for nothing, where a comparison would hold a predicate register for each distance.
+template <int Width>
+KERF_DETAIL_DEVICE unsigned shuffle_up(unsigned mask, unsigned word, int distance, [[maybe_unused]] int lane,
+                                       bool& in_range) {
+#ifdef __CUDA_ARCH__
+  int valid = 0;
+  asm volatile("{.reg .pred p; shfl.sync.up.b32 %0|p, %2, %3, %4, %5; selp.s32 %1, 1, 0, p;}"
+               : "=r"(word), "=r"(valid)
+               : "r"(word), "r"(distance), "n"((warp_size - Width) << 8), "r"(mask));
+  in_range = valid != 0;
+  return word;
+#else
+  in_range = lane >= distance;
+  return __shfl_up_sync(mask, word, static_cast<unsigned>(distance), Width);
+#endif
+}
+
+/// `a + b` if `condition` holds, and otherwise `b`, for unsigned words of 32 or 64 bits. Left to itself the compiler
+/// selects and then adds, which is two dependent instructions where one predicated add will do.
+template <class Word>
+KERF_DETAIL_DEVICE Word add_if(bool condition, Word a, Word b) {
+#ifdef __CUDA_ARCH__
+  const int flag = condition ? 1 : 0;
+  if constexpr (sizeof(Word) == 4) {
+    asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p add.u32 %0, %1, %0;}" : "+r"(b) : "r"(a), "r"(flag));
+  } else {
+    asm("{.reg .pred p; .reg .u32 a0, a1, b0, b1; setp.ne.s32 p, %2, 0; mov.b64 {a0, a1}, %1; mov.b64 {b0, b1}, %0;"
+        "@p add.cc.u32 b0, a0, b0; @p addc.u32 b1, a1, b1; mov.b64 %0, {b0, b1};}"
+        : "+l"(b)
+        : "l"(a), "r"(flag));
+  }
+  return b;
+#else
+  return condition ? a + b : b;
 #endif
 }
 

@@ -41,6 +41,15 @@ struct sum {
   }
 };
 
+/// Whether `Op` is the sum of numbers, which has an identity and takes any bits without harm.
+template <class T, class Op>
+inline constexpr bool sums_numbers = cuda::std::is_same_v<Op, sum> && is_number<T>;
+
+/// Whether it is the sum of integers, which is also exact in any order.
+template <class T, class Op>
+inline constexpr bool sums_integers =
+    cuda::std::is_same_v<Op, sum> && cuda::std::is_integral_v<T> && !cuda::std::is_same_v<T, bool> && sizeof(T) <= 8;
+
 /// The default transform.
 struct unchanged {
   template <class T>
@@ -67,8 +76,9 @@ KERF_DETAIL_DEVICE T combine(const maybe<T>& earlier, const T& later, Op& op) {
 
 template <class T, class Op>
 KERF_DETAIL_DEVICE maybe<T> combine(const maybe<T>& earlier, const maybe<T>& later, Op& op) {
-  maybe<T> result = {earlier.value, earlier.present || later.present};
-  if (later.present) result.value = detail::combine(earlier, later.value, op);
+  // Nested conditions would compile to a branch.
+  maybe<T> result = {later.present ? later.value : earlier.value, earlier.present || later.present};
+  if (earlier.present && later.present) result.value = static_cast<T>(op(earlier.value, later.value));
   return result;
 }
 

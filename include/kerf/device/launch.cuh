@@ -79,7 +79,7 @@ struct span_argument : span<T> {
   span_argument() = default;
 
   template <class Range, class = cuda::std::enable_if_t<cuda::std::is_convertible_v<element_of<Range> (*)[], T (*)[]>>>
-  span_argument(Range&& range) : span<T>(as_span(range)) {}  // NOLINT(google-explicit-constructor)
+  span_argument(Range&& range) : span<T>(as_span(range)) {}  // NOLINT(bugprone-forwarding-reference-overload)
 };
 
 template <class Parameter>

@@ -18,6 +18,12 @@ KERF_DETAIL_DEVICE T shuffle_words(T value, Shuffle shuffle) {
   return value;
 }
 
+/// An integer sum with `x` taken out again. Integers wrap, so this is exactly the sum of the other terms.
+template <class T>
+KERF_DETAIL_DEVICE T without(T total, T x) {
+  return static_cast<T>(as_index(total) - as_index(x));
+}
+
 /// What a scan across threads tells each of them.
 template <class T>
 struct scanned {
@@ -26,37 +32,55 @@ struct scanned {
   T total;          // all values
 };
 
-/// `Width` neighbouring lanes, of which the first `present` hold a value.
+/// `Width` neighbouring lanes, of which the first `present` hold a value. `Full` says that all do.
 ///
 /// A mask may name lanes that a partial warp lacks: a shuffle waits only for threads that exist. None is ever read.
-template <int Width, bool Reverse>
+template <int Width, bool Reverse, bool Full = false>
 class lane_group {
  public:
   KERF_DETAIL_DEVICE lane_group(int lane, int present, unsigned mask = all_lanes)
-      : present_(present), position_(Reverse ? present - 1 - lane : (lane < present ? lane : -1)), mask_(mask) {}
+      : lane_(lane), present_(Full ? Width : present), mask_(mask) {}
+
+  [[nodiscard]] KERF_DETAIL_DEVICE bool takes_part() const { return Full || lane_ < present_; }
 
   /// Whether this lane is visited last, so that its inclusive result is the group's total.
-  [[nodiscard]] KERF_DETAIL_DEVICE bool is_last() const { return present_ > 0 && position_ == present_ - 1; }
+  [[nodiscard]] KERF_DETAIL_DEVICE bool is_last() const {
+    return Reverse ? lane_ == 0 && takes_part() : lane_ == present_ - 1;
+  }
 
   /// Gives `before` and `through`. Each round takes `Radix - 1` values at once, so a higher radix has fewer rounds to
   /// wait for and more shuffles to issue.
-  template <int Radix, int Mode, class T, class Op>
+  template <int Radix = 2, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, Op& op) const {
-    scanned<T> result = {{x, position_ > 0}, x, x};
+    // `before` costs an operator call a round, or one more shuffle to wait for. The latter wins only at five rounds.
+    constexpr bool shuffles_before = Radix == 2 && Width == warp_size;
+    scanned<T> result = {{x, Width > 1 && (Reverse ? lane_ + 1 < present_ : lane_ > 0 && takes_part())}, x, x};
     KERF_DETAIL_UNROLL
     for (int stride = 1; stride < Width; stride *= Radix) {
-      const T offered = result.through;
+      maybe<T> earlier = from_earlier<Op>(result.through, stride);
       KERF_DETAIL_UNROLL
-      for (int distance = stride; distance < smaller(stride * Radix, Width); distance += stride) {
-        const maybe<T> earlier = {from_earlier(offered, distance), position_ >= distance};
-        result.through = detail::combine(earlier, result.through, op);
-        if (Mode == 1)
-          result.before.value = distance == 1 ? earlier.value : detail::combine(earlier, result.before.value, op);
+      for (int distance = 2 * stride; distance < smaller(stride * Radix, Width); distance += stride) {
+        earlier.value = prepended(from_earlier<Op>(result.through, distance), earlier.value, op);
+      }
+      result.through = prepended(earlier, result.through, op);
+      if constexpr (!shuffles_before && !sums_integers<T, Op>) {
+        result.before.value = stride == 1 ? earlier.value : prepended(earlier, result.before.value, op);
       }
     }
-    if constexpr (Mode == 0 && Width > 1) result.before.value = from_earlier(result.through, 1);
-    if constexpr (Mode == 2) result.before.value = result.through - x;
+    if constexpr (sums_integers<T, Op>) {
+      result.before = {without(result.through, x), true};
+    } else if constexpr (shuffles_before) {
+      result.before.value = from_earlier<Op>(result.through, 1).value;
+    }
     return result;
+  }
+
+  /// Some rounds of an inclusive scan: turns the total of the last `From` lanes into that of the last `To`.
+  template <int From, int To, class T, class Op>
+  KERF_DETAIL_DEVICE T widen(T total, Op& op) const {
+    KERF_DETAIL_UNROLL
+    for (int stride = From; stride < To; stride *= 2) total = prepended(from_earlier<Op>(total, stride), total, op);
+    return total;
   }
 
   /// The value of the lane that is visited last.
@@ -67,19 +91,36 @@ class lane_group {
   }
 
  private:
-  template <class T>
-  KERF_DETAIL_DEVICE T from_earlier(const T& x, int distance) const {
-    return detail::shuffle_words(x, [&](unsigned word) {
-      if constexpr (Reverse) {
-        return __shfl_down_sync(mask_, word, position_ >= distance ? static_cast<unsigned>(distance) : 0U, Width);
-      } else {
-        return __shfl_up_sync(mask_, word, static_cast<unsigned>(distance), Width);
-      }
-    });
+  template <class T, class Op>
+  KERF_DETAIL_DEVICE static T prepended(const maybe<T>& earlier, const T& x, Op& op) {
+    if constexpr (sums_integers<T, Op>) {
+      return static_cast<T>(add_if(earlier.present, as_index(earlier.value), as_index(x)));
+    } else {
+      return detail::combine(earlier, x, op);
+    }
   }
 
+  /// The value of the lane that is visited `distance` before this one, if both take part.
+  template <class Op, class T>
+  KERF_DETAIL_DEVICE maybe<T> from_earlier(const T& x, int distance) const {
+    bool exists = lane_ + distance < present_;
+    if constexpr (Reverse) {
+      const auto delta = static_cast<unsigned>(Full || exists ? distance : 0);
+      return {detail::shuffle_words(x, [&](unsigned word) { return __shfl_down_sync(mask_, word, delta, Width); }),
+              exists};
+    } else {
+      // The first word's shuffle answers soonest.
+      bool* answer = &exists;
+      bool repeated = false;
+      const T value = detail::shuffle_words(x, [&](unsigned word) {
+        return shuffle_up<Width>(mask_, word, distance, lane_, *cuda::std::exchange(answer, &repeated));
+      });
+      return {value, exists && (sums_numbers<T, Op> || takes_part())};
+    }
+  }
+
+  int lane_;
   int present_;
-  int position_;  // in visiting order; negative without a value
   unsigned mask_;
 };
 

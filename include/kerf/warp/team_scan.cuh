@@ -129,25 +129,44 @@ class team_scan {
     static_assert(Size > 0, "kerf: each thread needs at least one item");
     constexpr int count = Size;
     constexpr bool reversed = has_option<reverse_option, Options...>;
-    constexpr bool whole = !has_option<length_option, Options...>;
     auto op = option_or<op_option>(sum{}, options...);
     const maybe<T> start = detail::start_of<T>(options...);
-
     const int length = detail::length_within(team_.size() * count, options...);
-    detail::check_start<Kind, T, Options...>(whole ? 1 : length);
-    const int threads = whole ? team_.size() : divide_up(length, count);
-    const int present = whole ? count : length - (team_.rank() * count);
+    const int present = has_option<length_option, Options...> ? length - (team_.rank() * count) : count;
 
-    const thread_scan<T, count, reversed> own(values, present, op);
-    const scanned<T> across = team_.template scan<reversed, whole>(own.total().value, threads, op);
-    if constexpr (Kind == scan_kind::inclusive && count == 1) {
-      if (present > 0) *values = detail::combine(start, across.through, op);
-    } else if constexpr (Kind == scan_kind::inclusive && !has_option<init_option, Options...>) {
-      own.template finish<Kind>(values, {across.before.value, across.before.present && present > 0}, op);
-    } else if constexpr (Kind != scan_kind::reduce) {
-      own.template finish<Kind>(values, detail::combine(start, across.before, op), op);
+    if constexpr (!has_option<length_option, Options...>) {
+      detail::check_start<Kind, T, Options...>(1);
+      return scan_first<Kind, count, reversed, true>(values, count, team_.size(), start, op);
+    } else if constexpr (sums_numbers<T, decltype(op)>) {
+      // Standing in for the missing items is cheaper than steering round them.
+      items<T, count> padded;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < count; ++i) padded[i] = i < present ? values[i] : sum::identity<T>();
+      const T total = scan_first<Kind, count, reversed, true>(padded.at, count, team_.size(), {start.value, true}, op);
+      if constexpr (Kind != scan_kind::reduce) {
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < count; ++i) values[i] = i < present ? padded[i] : values[i];
+      }
+      return total;
+    } else {
+      detail::check_start<Kind, T, Options...>(length);
+      return scan_first<Kind, count, reversed, false>(values, present, divide_up(length, count), start, op);
     }
-    return detail::combine(start, maybe<T>{across.total, whole || threads > 0}, op).value;
+  }
+
+  /// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.
+  template <scan_kind Kind, int Count, bool Reverse, bool Whole, class Item, class Op>
+  KERF_DETAIL_DEVICE T scan_first(Item* values, int present, int threads, const maybe<T>& start, Op& op) {
+    const thread_scan<T, Count, Reverse> own(values, present, op);
+    const scanned<T> across = team_.template scan<Reverse, Whole>(own.total().value, threads, op);
+    if constexpr (Kind == scan_kind::inclusive && Count == 1) {
+      if (present > 0) *values = detail::combine(start, across.through, op);
+    } else if constexpr (Kind != scan_kind::reduce) {
+      // Only an exclusive scan shows the value of an absent start, and choosing it takes an instruction.
+      const bool needs_start = Kind == scan_kind::exclusive || start.present;
+      own.template finish<Kind>(values, needs_start ? detail::combine(start, across.before, op) : across.before, op);
+    }
+    return detail::combine(start, maybe<T>{across.total, Whole || threads > 0}, op).value;
   }
 
   Team team_;

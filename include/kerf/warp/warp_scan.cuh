@@ -23,7 +23,7 @@ class warp_team {
   template <bool Reverse, bool Whole, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
     const lane_group<Width, Reverse> lanes(rank_, threads, mask_);
-    scanned<T> result = lanes.template scan<2, 0>(x, op);
+    scanned<T> result = lanes.scan(x, op);
     result.total = lanes.from_last(result.through);
     return result;
   }

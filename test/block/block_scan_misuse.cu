@@ -1,0 +1,39 @@
+#include <kerf/block/block_scan.cuh>
+#include <kerf/warp/warp_scan.cuh>
+
+struct greater_of {
+  __device__ int operator()(int a, int b) const { return a < b ? b : a; }
+};
+
+struct point {
+  int x;
+};
+
+struct owner {
+  __device__ owner(const owner& other);
+};
+
+__global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::span<const int> fixed) {
+  __shared__ kerf::scan_storage<int> storage;
+  __shared__ kerf::scan_storage<int, 2048> too_large;  // error: a block has 1 to 1024 threads
+  __shared__ kerf::scan_storage<point> for_points;
+  kerf::block_scan scan(storage);
+  kerf::block_scan points(for_points);
+  auto copy = scan;  // error: deleted function
+  float floats[2] = {};
+  const int constants[2] = {};
+
+  (void)scan.exclusive(1, kerf::op(greater_of{}));        // error: needs kerf::init(x) for its first result
+  (void)scan.inclusive(1, kerf::synced);                  // error: an option that it does not take
+  (void)scan.inclusive(1, greater_of{});                  // error: an option that it does not take
+  (void)scan.count(true, kerf::op(greater_of{}));         // error: an option that it does not take
+  (void)scan.inclusive(1, kerf::init(1), kerf::init(2));  // error: the same option twice
+  (void)scan.inclusive(1, kerf::length(1.5));             // error: length takes an integer
+  (void)points.inclusive(point{1});                       // error: has no operator+
+  scan.inclusive(floats);                                 // error: the items must have the type of the scan's storage
+  scan.inclusive(constants);                              // error: they cannot be const
+  scan.inclusive_range(pointer, values);                  // error: expected a range
+  scan.inclusive_range(values, fixed);                    // error: writes to a range that is const
+  kerf::warp_scan<int, 12> odd_width;                     // error: width must be 1, 2, 4, 8, 16 or 32
+  kerf::warp_scan<owner> not_trivial;                     // error: must be trivially copyable
+}

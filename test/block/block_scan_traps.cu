@@ -1,0 +1,69 @@
+#include <kerf/block/block_scan.cuh>
+#include <kerf/device/launch.cuh>
+#include <kerf/warp/warp_scan.cuh>
+
+#include "support/support.cuh"
+
+namespace {
+
+using cuda::std::span;
+
+struct greater_of {
+  __device__ int operator()(int a, int b) const { return a < b ? b : a; }
+};
+
+enum class fault : unsigned char {
+  none,
+  no_items,
+  no_lanes,
+  short_output,
+  shifted_output,
+  own_array,
+  different_ranges
+};
+
+__global__ void misuse(fault which, span<int> values) {
+  __shared__ kerf::scan_storage<int, 64> storage;
+  kerf::block_scan scan(storage);
+  int own[4] = {};
+  span<int> in = values.first(4);
+  span<int> out = in;
+  if (which == fault::no_items) values[0] = scan.reduce(1, kerf::op(greater_of{}), kerf::length(0));
+  if (which == fault::no_lanes) values[0] = kerf::warp_scan<int>{}.reduce(1, kerf::op(greater_of{}), kerf::length(-1));
+  if (which == fault::short_output) out = values.first(3);
+  if (which == fault::shifted_output) out = values.subspan(1, 4);
+  if (which == fault::own_array) in = own;
+  if (which == fault::different_ranges) in = out = values.subspan(threadIdx.x / 32, 4);
+  scan.inclusive_range(in, out);
+}
+
+void expect_trap(fault which, const char* message, unsigned threads = 64) {
+  test::device_vector<int> values(8);
+  test::expect_trap([&] { return kerf::launch(misuse, 1, threads, kerf::layout(), nullptr, which, values); }, message);
+}
+
+}  // namespace
+
+TEST_CASE("a block of another size than the storage's traps") {
+  expect_trap(fault::none, "is for 64 threads, and the block has 96", 96);
+}
+
+TEST_CASE("an output shorter than the input traps") {
+  expect_trap(fault::short_output, "a scan of 4 items was given an output of 3");
+}
+
+TEST_CASE("an operator with no init and no items traps in a block") { expect_trap(fault::no_items, "no total unless"); }
+
+TEST_CASE("an operator with no init and no items traps in a warp") { expect_trap(fault::no_lanes, "no total unless"); }
+
+#ifdef KERF_CHECKS
+TEST_CASE("an output that partly overlaps the input traps") {
+  expect_trap(fault::shifted_output, "or lie apart from it");
+}
+
+TEST_CASE("a thread's own array traps") { expect_trap(fault::own_array, "a thread's own array"); }
+
+TEST_CASE("ranges that differ between warps trap") {
+  expect_trap(fault::different_ranges, "different ranges in different threads");
+}
+#endif

@@ -1,0 +1,66 @@
+#include <kerf/device/launch.cuh>
+#include <kerf/memory/layout.cuh>
+
+#include "support/support.cuh"
+
+namespace {
+
+__host__ __device__ auto plan(int n) { return kerf::layout(kerf::array<float2>(n), kerf::array<float4>(n)); }
+
+__global__ void carve_for(int n) { static_cast<void>(plan(n).carve()); }
+
+enum class fault : unsigned char {
+  small_buffer,
+  misaligned_buffer,
+  misaligned_view,
+  ragged_view,
+  no_part,
+  no_row,
+  strided_row
+};
+
+__global__ void misuse(fault which, cuda::std::span<cuda::std::byte> bytes) {
+  const auto pixels = kerf::image(bytes.data(), 2, 4);
+  const cuda::std::mdspan<cuda::std::byte, cuda::std::extents<int, 2, 4>, cuda::std::layout_left> by_columns(
+      bytes.data());
+  if (which == fault::small_buffer) static_cast<void>(plan(1).carve(bytes.first(31)));
+  if (which == fault::misaligned_buffer) static_cast<void>(plan(1).carve(bytes.subspan(8)));
+  if (which == fault::misaligned_view) static_cast<void>(kerf::view_as<float4>(bytes.subspan(8, 16)));
+  if (which == fault::ragged_view) static_cast<void>(kerf::view_as<int>(bytes.first(10)));
+  if (which == fault::no_part) static_cast<void>(plan(1).offset(2));
+  if (which == fault::no_row) static_cast<void>(kerf::row(pixels, -1));
+  if (which == fault::strided_row) static_cast<void>(kerf::row(by_columns, 0));
+}
+
+void expect_trap(fault which, const char* message) {
+  test::device_vector<cuda::std::byte> bytes(64);
+  test::expect_trap([&] { return kerf::launch(misuse, 1, 64, kerf::layout(), nullptr, which, bytes); }, message);
+}
+
+}  // namespace
+
+TEST_CASE("a plan for 21 traps in a kernel launched with the bytes for 20") {
+  test::expect_trap([] { return kerf::launch(carve_for, 4, 128, plan(20), nullptr, 21); },
+                    "carve needs 512 bytes of dynamic shared memory, and the kernel was launched with 480");
+}
+
+TEST_CASE("a launch that is one byte short traps") {
+  test::expect_trap([] { return kerf::launch(carve_for, 1, 1, kerf::array<char>(511), nullptr, 21); },
+                    "launched with 511");
+}
+
+TEST_CASE("a negative count traps") {
+  test::expect_trap([] { return kerf::launch(carve_for, 1, 32, plan(20), nullptr, -1); }, "a negative count");
+}
+
+TEST_CASE("too small a buffer traps") { expect_trap(fault::small_buffer, "needs 32 bytes, and the buffer holds 31"); }
+TEST_CASE("a misaligned buffer traps") { expect_trap(fault::misaligned_buffer, "aligned to 16 bytes"); }
+TEST_CASE("a misaligned view traps") { expect_trap(fault::misaligned_view, "a type that is aligned to 16"); }
+TEST_CASE("a view of part of an element traps") {
+  expect_trap(fault::ragged_view, "10 bytes, which is no whole number of 4-byte");
+}
+TEST_CASE("the offset of a part past the last traps") {
+  expect_trap(fault::no_part, "offset(2) was asked of a layout of 2 parts");
+}
+TEST_CASE("a row outside the image traps") { expect_trap(fault::no_row, "row -1 is outside an image of 2 rows"); }
+TEST_CASE("a row whose elements are apart traps") { expect_trap(fault::strided_row, "this one is 2"); }
