@@ -8,10 +8,12 @@
 #ifdef KERF_DETAIL_KERNELS
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_scan.cuh>
+#include <kerf/block/block_window.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 #ifndef __CUDACC_RTC__
 #include <kerf/device/histogram.cuh>
 #include <kerf/device/launch.cuh>
+#include <kerf/device/window.cuh>
 #endif
 #endif

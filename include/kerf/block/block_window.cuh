@@ -1,0 +1,121 @@
+// Sums, or any other reduction, over the sliding windows of a range in shared or global memory.
+#pragma once
+
+#include <kerf/block/collective.cuh>
+#include <kerf/block/window_tile.cuh>
+
+namespace kerf {
+namespace detail {
+
+/// How a block of any size uses its cells.
+template <class A>
+struct block_window_tuning {
+  /// As many items a thread as fit the 64 registers that `__launch_bounds__(1024)` leaves, with hardly a spill.
+  static constexpr int piece = sizeof(A) <= 4 ? 10 : (sizeof(A) <= 8 ? 6 : 2);
+
+  /// The warps that window_cells makes room for.
+  static constexpr int warps = 8;
+
+  /// What each further warp takes.
+  static constexpr size_t warp_bytes = (warp_size * piece * sizeof(A)) + (2 * sizeof(maybe<A>));
+
+  /// Enough for any operator at any address, from many warps' items to a single thread's many carries.
+  __host__ __device__ static constexpr size_t least_bytes(int radius) {
+    const auto wide = window_layout<A, maybe<A>>({radius, warp_size * piece, warps}, 1, true);
+    const auto narrow = window_layout<A, maybe<A>>({radius, piece, 1}, 1, false);
+    return larger(wide.bytes(), narrow.bytes()) + base_alignment - 1;
+  }
+};
+
+}  // namespace detail
+
+/// How many cells a `block_window<A>` of this radius needs, in a block of any size.
+/// A radius that is negative or above 65,536 gives more than a layout can hold.
+template <class A, class Integer>
+__host__ __device__ constexpr detail::size_t window_cells(Integer radius) {
+  const unsigned count = detail::saturated_count(radius);
+  if (count > detail::max_window_radius) return detail::layout_limit;
+  return detail::divide_up(detail::block_window_tuning<A>::least_bytes(static_cast<int>(count)), sizeof(A));
+}
+
+/// Reduces windows of `2 * radius + 1` items, accumulating in `A`. A kernel that is launched with more than 512 threads
+/// needs `__launch_bounds__`, or the compiler may take more registers than such a block can have.
+template <class A>
+class block_window {
+ public:
+  /// Takes `cells` over from whatever used them before. Traps unless the radius is from 0 to 65,536 and there are
+  /// `window_cells<A>(radius)` cells. Those put 256 threads to work, and more put more. Collective. Option: synced.
+  template <class Cells, class Integer, class... Options>
+  KERF_DETAIL_DEVICE block_window(Cells&& cells, Integer radius, Options... options)
+      : cells_(detail::output_span(cells)), radius_(static_cast<int>(detail::saturated_count(radius))) {
+    using namespace detail;
+    takes<synced_option>::check(options...);
+    require(saturated_count(radius) <= max_window_radius,
+            "kerf: a window's radius is %lld, and must be from 0 to %lld\n", radius, max_window_radius);
+    require(cells_.size() >= window_cells<A>(radius_), "kerf: this window needs %lld cells, and was given %lld\n",
+            window_cells<A>(radius_), cells_.size());
+    enter(options...);
+  }
+
+  block_window(const block_window&) = delete;
+  block_window& operator=(const block_window&) = delete;
+  ~block_window() = default;
+
+  /// Sets each `out[i]` to the reduction of `in[i - radius]` through `in[i + radius]`, in that order. Traps unless
+  /// `out` is at least as long as `in`, and apart from it and from the cells. Collective; a barrier on entry and on
+  /// return. Options: op, transform, border, synced.
+  template <class In, class Out, class... Options>
+  KERF_DETAIL_DEVICE void reduce_range(In&& in, Out&& out, Options... options) {
+    using namespace detail;
+    takes<op_option, transform_option, border_option, synced_option>::check(options...);
+    const auto source = detail::common_span(in);
+    const auto target = detail::output_span(out);
+    require(target.size() >= source.size(), "kerf: the windows of %lld items were given an output of %lld\n",
+            source.size(), target.size());
+    const auto written = target.first(source.size());
+    require(!detail::share_bytes(source, written), "kerf: a window's output overlaps its input\n");
+    require(!detail::share_bytes(source, cells_) && !detail::share_bytes(written, cells_),
+            "kerf: a window's input or output overlaps its cells\n");
+    enter(options...);
+    const span<const plain<element_of<In>>> items = source;
+    // Each whole warp takes a stretch. In a block that has none, each thread does.
+    if (block_size() >= warp_size) {
+      reduce_tiles<warp_size>(items, written, make_window_recipe<A>(options...));
+    } else {
+      reduce_tiles<1>(items, written, make_window_recipe<A>(options...));
+    }
+    // Each tile ends with a barrier.
+    if (source.empty()) __syncthreads();
+  }
+
+ private:
+  using tuning = detail::block_window_tuning<A>;
+
+  template <int Lanes, class In, class Out, class Recipe>
+  KERF_DETAIL_DEVICE void reduce_tiles(cuda::std::span<const In> in, cuda::std::span<Out> out, const Recipe& recipe) {
+    using namespace detail;
+    const size_t spare_warps = (cells_.size_bytes() - tuning::least_bytes(radius_)) / tuning::warp_bytes;
+    const size_t room = (tuning::warps + spare_warps) * (warp_size / Lanes);
+    const auto stretches = static_cast<int>(smaller(static_cast<size_t>(block_size() / Lanes), room));
+    const window_plan plan(useful_radius(radius_, in.size(), recipe.border), Lanes * tuning::piece, stretches);
+    const team_place team = {thread_rank() / Lanes, thread_rank() % Lanes};
+
+    const auto bytes = cuda::std::as_writable_bytes(cells_);
+    const auto layout = window_layout<A, typename Recipe::total>(plan, 1, Lanes != 1);
+    const window_storage storage(layout.carve(bytes.subspan(padding_to(bytes.data(), base_alignment))), plan, 0, 1);
+    KERF_DETAIL_NO_UNROLL
+    for (size_t first = 0; first < in.size(); first += static_cast<size_t>(plan.tile)) {
+      window_tile<Recipe, tuning::piece, Lanes, In, Out>(recipe, plan, team, storage, {in.data(), 1, in.size()},
+                                                         {out.data(), 1, out.size()}, first)
+          .reduce();
+    }
+  }
+
+  cuda::std::span<A> cells_;
+  int radius_;
+};
+
+template <class Cells, class Integer, class... Options>
+block_window(Cells&&, Integer, Options...) -> block_window<detail::plain<detail::element_of<Cells>>>;
+
+}  // namespace kerf

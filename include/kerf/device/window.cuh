@@ -1,0 +1,128 @@
+// Sums, or any other reduction, over the sliding windows of an image: along its rows, or in boxes.
+#pragma once
+
+#include <kerf/device/scratch.cuh>
+#include <kerf/device/window_kernels.cuh>
+
+namespace kerf {
+namespace detail {
+
+/// A block keeps carries for 32 columns at once, so they reach less far than a row's.
+inline constexpr int max_column_radius = 4096;
+
+using window_options = takes<op_option, transform_option, border_option, accumulator_option, stream_option,
+                             workspace_option, workspace_size_option>;
+
+template <class Integer>
+status check_radius(Integer radius, const char* name, int most) {
+  if (saturated_count(radius) <= static_cast<unsigned>(most)) return {};
+  return refuse(cudaErrorInvalidValue, "kerf: %s is %lld, and must be from 0 to %d", name,
+                static_cast<long long>(radius), most);
+}
+
+/// The input and output of a window call, as planes.
+template <class In, class Out>
+struct window_images {
+  plane<const In> in;
+  plane<Out> out;
+
+  template <class... Options>
+  [[nodiscard]] status check(const Options&... options) const {
+    if (in.rows != out.rows || in.cols != out.cols) {
+      return refuse(cudaErrorInvalidValue, "kerf: the shapes differ: the input is %td x %td and the output %td x %td",
+                    static_cast<ptrdiff_t>(in.rows), static_cast<ptrdiff_t>(in.cols), static_cast<ptrdiff_t>(out.rows),
+                    static_cast<ptrdiff_t>(out.cols));
+    }
+    KERF_DETAIL_TRY(check_memory(in, "the input"));
+    KERF_DETAIL_TRY(check_memory(out, "the output"));
+    if (overlap(in, out)) {
+      return refuse(cudaErrorInvalidValue,
+                    "kerf: the output at %p overlaps the input at %p; windows cannot be in place",
+                    static_cast<const void*>(out.data), static_cast<const void*>(in.data));
+    }
+    KERF_DETAIL_TRY(check_clear_of_workspace(in, "the input", options...));
+    return check_clear_of_workspace(out, "the output", options...);
+  }
+};
+
+template <class In, class Out>
+auto as_window_images(In&& in, Out&& out) {
+  const auto source = as_plane(in);
+  auto target = as_plane(out);
+  using out_type = cuda::std::remove_reference_t<decltype(*target.data)>;
+  static_assert(!cuda::std::is_const_v<out_type>, "kerf: this call writes to an image or range that is const");
+  // A range, unlike an image, may be longer than the input.
+  if (!is_image<plain<Out>> && source.rows == 1) target.cols = smaller(target.cols, source.cols);
+  return window_images<plain<decltype(*source.data)>, out_type>{
+      {source.data, source.rows, source.cols, source.row_stride, source.col_stride}, target};
+}
+
+/// Reduces along the rows into an image of accumulators, and then down its columns.
+template <class A, class In, class Out, class... Options>
+status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, const Options&... options) {
+  const plane<const In> in = images.in;
+  const auto along = make_window_recipe<A>(options...);
+  const auto down = make_window_recipe<A>(kerf::op(option_or<op_option>(sum{}, options...)),
+                                          option<border_option, border_rule>{along.border});
+  cudaStream_t on_stream = stream_of(options...);
+  // A pass of radius 0 only converts. It is left out where there is nothing to convert.
+  constexpr bool starts_ready = cuda::std::is_same_v<In, A> && !has_option<transform_option, Options...>;
+  constexpr bool ends_ready = cuda::std::is_same_v<A, Out>;
+  const bool only_rows = ends_ready && radius_y == 0;
+  const bool only_columns = starts_ready && radius_x == 0;
+  if (in.size() > PTRDIFF_MAX / sizeof(A)) {
+    return refuse(cudaErrorInvalidValue, "kerf: %zu x %zu accumulators are too many for scratch", in.rows, in.cols);
+  }
+  const auto passes = [&](byte* scratch) -> status {
+    if (in.size() == 0) return {};
+    if constexpr (ends_ready) {
+      if (only_rows) return reduce_rows(in, images.out, along, radius_x, on_stream);
+    }
+    if constexpr (starts_ready) {
+      if (only_columns) return reduce_columns(in, images.out, down, radius_y, on_stream);
+    }
+    A* between = reinterpret_cast<A*>(scratch);
+    KERF_DETAIL_TRY(reduce_rows(in, plane<A>{between, in.rows, in.cols, in.cols, 1}, along, radius_x, on_stream));
+    return reduce_columns(plane<const A>{between, in.rows, in.cols, in.cols, 1}, images.out, down, radius_y, on_stream);
+  };
+  return with_scratch(only_rows || only_columns ? 0 : in.size() * sizeof(A), passes, options...);
+}
+
+}  // namespace detail
+
+namespace device {
+
+/// Sets each `out(y, x)` to the reduction of `in(y, x - radius)` through `in(y, x + radius)`, in that order.
+/// `in` and `out` are images of one shape that lie apart, or ranges. The radius is from 0 to 65,536. Needs no scratch.
+/// Options: op, transform, border, accumulator, stream, workspace, workspace_size_to.
+template <class In, class Out, class Integer, class... Options>
+status window_rows(In&& in, Out&& out, Integer radius, Options... options) {
+  using namespace detail;
+  window_options::check(options...);
+  const auto images = as_window_images(in, out);
+  KERF_DETAIL_TRY(check_radius(radius, "the radius", max_window_radius));
+  KERF_DETAIL_TRY(images.check(options...));
+  const auto recipe = make_window_recipe<accumulator_of<plain<decltype(*images.out.data)>, Options...>>(options...);
+  const auto pass = [&](byte* /*scratch*/) -> status {
+    if (images.in.size() == 0) return {};
+    return reduce_rows(images.in, images.out, recipe, static_cast<int>(radius), stream_of(options...));
+  };
+  return with_scratch(0, pass, options...);
+}
+
+/// Sets each `out(y, x)` to the reduction of the box that reaches `radius_y` rows and `radius_x` columns from it, row
+/// after row. `radius_y` is at most 4,096, and scratch at most one image of accumulators. The rest is as window_rows.
+template <class In, class Out, class IntegerY, class IntegerX, class... Options>
+status window_box(In&& in, Out&& out, IntegerY radius_y, IntegerX radius_x, Options... options) {
+  using namespace detail;
+  window_options::check(options...);
+  const auto images = as_window_images(in, out);
+  KERF_DETAIL_TRY(check_radius(radius_y, "radius_y", max_column_radius));
+  KERF_DETAIL_TRY(check_radius(radius_x, "radius_x", max_window_radius));
+  KERF_DETAIL_TRY(images.check(options...));
+  return reduce_boxes<accumulator_of<plain<decltype(*images.out.data)>, Options...>>(
+      images, static_cast<int>(radius_y), static_cast<int>(radius_x), options...);
+}
+
+}  // namespace device
+}  // namespace kerf
