@@ -24,8 +24,8 @@ class report {
   };
 
   /// `more_flags` names the flags that this benchmark takes besides those two.
-  report(int argc, char** argv, const std::vector<std::string>& more_flags = {})
-      : flags_{{"--json", ""}, {"--only", ""}} {
+  report(int argc, char** argv, const std::vector<std::string>& more_flags = {}) {
+    for (const char* name : {"--json", "--only"}) flags_[name] = "";
     for (const std::string& name : more_flags) flags_[name] = "";
     for (int i = 1; i < argc; i += 2) {
       check(flags_.count(argv[i]) == 1 && i + 1 < argc, std::string("unknown flag, or one with no value: ") + argv[i]);
