@@ -1,6 +1,9 @@
 // All of kerf. A host compiler gets the layouts and binners; NVRTC gets everything but the device layer.
 #pragma once
 
+#include <kerf/bins/edge_bins.cuh>
+#include <kerf/bins/even_bins.cuh>
+#include <kerf/bins/fixed_point.cuh>
 #include <kerf/core/arch.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/memory/view_as.cuh>

@@ -22,6 +22,33 @@ KERF_DETAIL_DEVICE Count atomic_add(Count* counter, Count amount) {
   }
 }
 
+/// Adds atomically in shared memory. There a 64-bit atomic is a compare-and-swap loop, which takes a turn for each
+/// thread that wants the cell, so 64-bit integers are added as two halves and a carry.
+template <class Count>
+KERF_DETAIL_DEVICE void add_to_cell(Count* cell, Count amount) {
+  if constexpr (cuda::std::is_integral_v<Count> && sizeof(Count) == 8) {
+    auto* halves = reinterpret_cast<unsigned*>(cell);
+    const auto low = static_cast<unsigned>(amount);
+    const unsigned carry = atomicAdd(halves, low) + low < low ? 1 : 0;
+    const unsigned high = static_cast<unsigned>(as_index(amount) >> 32) + carry;
+    if (high != 0) atomicAdd(halves + 1, high);
+  } else {
+    detail::atomic_add(cell, amount);
+  }
+}
+
+/// A bin of any integer type as an unsigned one, in which a negative bin lies past the last.
+template <class Bin>
+__host__ __device__ constexpr auto bin_index(Bin bin) {
+  static_assert(is_integer<Bin>,
+                "kerf: a bin must be an integer; for other samples, give a binner such as kerf::even_bins");
+  if constexpr (is_integer<Bin>) {
+    return as_index(bin);
+  } else {
+    return 0U;
+  }
+}
+
 /// log2 of the copies of `bins` bins that `cells` cells hold: one for each lane at most.
 __host__ __device__ constexpr int copy_shift(size_t cells, size_t bins) {
   int shift = 0;
@@ -71,9 +98,11 @@ class block_histogram {
   [[nodiscard]] KERF_DETAIL_DEVICE detail::size_t bins() const { return bins_; }
 
   /// Adds `weight` to a bin. Any thread may call it, in any branch. A bin outside [0, bins()) is dropped.
-  template <class Bin>
-  KERF_DETAIL_DEVICE void add(Bin bin, Count weight = 1) {
-    if (holds(bin)) add_held(static_cast<unsigned>(bin), weight);
+  template <class Bin, class Weight = Count>
+  KERF_DETAIL_DEVICE void add(Bin bin, Weight weight = 1) {
+    static_assert(detail::is_integer<Weight> || !cuda::std::is_integral_v<Count>,
+                  "kerf: integer cells would truncate these weights; use float cells, or kerf::fixed_point");
+    if (holds(bin)) add_held(static_cast<unsigned>(bin), static_cast<Count>(weight));
   }
 
   /// Adds 1 to a bin and gives its count before, or `Count(-1)` if the bin is dropped. It uses the first copy alone.
@@ -84,19 +113,24 @@ class block_histogram {
                       : static_cast<Count>(-1);
   }
 
-  /// Adds 1 to bin `binner(sample)` for each sample of a range. Collective; a barrier on entry and on return.
-  /// Option: synced.
+  /// Adds 1 to bin `binner(sample)` for each sample of a range or an image. Collective; a barrier on entry and on
+  /// return. Option: synced.
   template <class Samples, class Binner, class... Options, cuda::std::enable_if_t<!detail::is_option<Binner>, int> = 0>
   KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) {
     detail::takes<detail::synced_option>::check(options...);
-    const auto range = detail::common_span(samples);
-    using bin = decltype(binner(range[0]));
+    auto all = detail::as_plane(samples);
+    detail::check_common(all.data, all.size());
+    if (all.contiguous()) all = detail::as_one_row(all);
     detail::enter(options...);
-    if (cuda::std::is_same_v<bin, unsigned char> && bins_ > 0xff) {
-      detail::read_unordered(range, [&](const auto& sample) { add_held(static_cast<unsigned>(binner(sample)), 1); });
-    } else {
-      detail::read_unordered(range, [&](const auto& sample) { add(binner(sample)); });
+    // Bytes come too fast to leave time for a test of each.
+    if constexpr (cuda::std::is_same_v<decltype(binner(*all.data)), unsigned char>) {
+      if (bins_ > 0xff) {
+        detail::read_unordered(all, detail::ones{}, [&](const auto& x, unsigned) { add_held(binner(x), 1); });
+        __syncthreads();
+        return;
+      }
     }
+    detail::read_unordered(all, detail::ones{}, [&](const auto& x, unsigned) { add(binner(x)); });
     __syncthreads();
   }
 
@@ -118,7 +152,7 @@ class block_histogram {
       __syncthreads();
       if (bin < bins_) cells_[bin] = total;
     }
-    shift_ = 0;
+    use_copies(0);
     __syncthreads();
     return {cells_, bins_};
   }
@@ -132,6 +166,8 @@ class block_histogram {
     using counter = detail::element_of<Counts>;
     static_assert(detail::is_counter<counter> && sizeof(counter) >= sizeof(Count),
                   "kerf: flush_to needs 32- or 64-bit counters that are at least as wide as the cells");
+    static_assert(cuda::std::is_integral_v<Count> || !cuda::std::is_integral_v<counter>,
+                  "kerf: integer counters would truncate floating cells");
     detail::require(out.size() >= bins_, "kerf: a histogram of %lld bins was flushed to %lld counters\n", bins_,
                     out.size());
     detail::enter(options...);
@@ -149,22 +185,19 @@ class block_histogram {
   }
 
  private:
-  static constexpr unsigned max_cells = 0x7fffffff;
+  static constexpr unsigned max_cells = 0xffffffffU / sizeof(Count);
 
   KERF_DETAIL_DEVICE static unsigned rank() { return static_cast<unsigned>(thread_rank()); }
   KERF_DETAIL_DEVICE static unsigned threads() { return static_cast<unsigned>(block_size()); }
 
   template <class Bin>
   [[nodiscard]] KERF_DETAIL_DEVICE bool holds(Bin bin) const {
-    static_assert(detail::is_integer<Bin>,
-                  "kerf: a bin must be an integer; for other samples, give a binner such as kerf::even_bins");
-    return detail::as_index(bin) < bins_;
+    return detail::bin_index(bin) < bins_;
   }
 
   // A bin's copies are neighbours, so lanes that use different copies use different banks.
   KERF_DETAIL_DEVICE void add_held(unsigned bin, Count weight) {
-    Count* own_copy = cells_ + (rank() & ((1U << shift_) - 1));
-    detail::atomic_add(own_copy + (bin << shift_), weight);
+    detail::add_to_cell(reinterpret_cast<Count*>(own_copy_ + (bin * bin_bytes_)), weight);
   }
 
   template <class Total>
@@ -178,8 +211,14 @@ class block_histogram {
     return total;
   }
 
+  KERF_DETAIL_DEVICE void use_copies(int shift) {
+    shift_ = shift;
+    own_copy_ = reinterpret_cast<detail::byte*>(cells_ + (rank() & ((1U << shift) - 1)));
+    bin_bytes_ = static_cast<unsigned>(sizeof(Count)) << shift;
+  }
+
   KERF_DETAIL_DEVICE void zero() {
-    shift_ = cleared_shift_;
+    use_copies(cleared_shift_);
     for (unsigned cell = rank(); cell < bins_ << shift_; cell += threads()) cells_[cell] = 0;
     __syncthreads();
   }
@@ -188,6 +227,9 @@ class block_histogram {
   unsigned bins_;
   int cleared_shift_ = 0;  // log2 of the copies that a cleared histogram has
   int shift_ = 0;          // log2 of the copies that it has now
+  // With these two, a cell's address is one multiply-add.
+  detail::byte* own_copy_ = nullptr;
+  unsigned bin_bytes_ = 0;
 };
 
 template <class Cells, class... Rest>

@@ -1,66 +1,153 @@
-// The histogram of a range in device memory.
+// Histograms of ranges and images in device memory, with any number of bins.
 #pragma once
 
-#include <kerf/block/block_histogram.cuh>
-#include <kerf/device/launch.cuh>
-#include <kerf/device/options.cuh>
-#include <limits>
+#include <kerf/bins/fixed_point.cuh>
+#include <kerf/device/histogram/in_global.cuh>
+#include <kerf/device/histogram/in_shared.cuh>
+#include <kerf/device/histogram/partitioned.cuh>
+#include <kerf/device/histogram/refusals.cuh>
+#include <kerf/device/scratch.cuh>
 
 namespace kerf {
 namespace detail {
 
-inline constexpr int histogram_threads = 1024;
+struct weights_option;
+struct keep_counts_option;
 
-/// Each block counts `share` samples in shared memory, and adds its totals to `counts`.
-template <class Sample, class Binner, class Count>
-__global__ __launch_bounds__(histogram_threads, 1) void histogram_kernel(span<const Sample> samples, size_t share,
-                                                                         Binner binner, unsigned cells,
-                                                                         span<Count> counts) {
-  block_histogram histogram(kerf::array<unsigned>(cells).carve(), counts.size(), synced);
-  const size_t first = blockIdx.x * share;
-  histogram.add_range(samples.subspan(first, smaller(share, samples.size() - first)), binner, synced);
-  histogram.flush_to(counts, synced);
+struct fixed_point_encoder : fixed_point {
+  template <class Weight>
+  __host__ __device__ long long operator()(Weight weight) const {
+    return encode(weight);
+  }
+};
+
+struct plain_encoder {
+  template <class Weight>
+  __host__ __device__ auto operator()(Weight weight) const {
+    return unpacked(weight);
+  }
+};
+
+template <class Weights, class Encode>
+struct weighting {
+  Weights weights;
+  Encode encode;
+};
+
+template <class Memory>
+auto read_only_plane(Memory&& memory) {
+  const auto all = as_plane(memory);
+  return plane<const plain<decltype(*all.data)>>{all.data, all.rows, all.cols, all.row_stride, all.col_stride};
 }
 
-template <class Sample, class Binner, class Count>
-status histogram(span<const Sample> samples, Binner binner, span<Count> counts, cudaStream_t on_stream) {
-  static_assert(cuda::std::is_integral_v<Count> && is_counter<Count>, "kerf: counts must be 32- or 64-bit integers");
-  KERF_DETAIL_TRY(check_memory(as_plane(samples), "samples"));
-  KERF_DETAIL_TRY(check_memory(as_plane(counts), "counts"));
-  if (counts.empty()) return refuse(cudaErrorInvalidValue, "kerf: a histogram needs at least one bin");
-  if (overlap(as_plane(samples), as_plane(counts)))
-    return refuse(cudaErrorInvalidValue, "kerf: the counts overlap the samples");
-  if (samples.size() > static_cast<size_t>(std::numeric_limits<Count>::max())) {
-    return refuse(cudaErrorInvalidValue, "kerf: %zu samples could overflow %zu-bit counts", samples.size(),
-                  sizeof(Count) * 8);
+template <class Weights, class Encode>
+auto make_weights_option(Weights&& weights, Encode encode) {
+  static_assert(can_be_kept<Weights>, "kerf: weights keeps its range, so it cannot take a temporary owner");
+  const auto values = read_only_plane(weights);
+  using weight = plain<decltype(*values.data)>;
+  static_assert(is_binnable<weight>, "kerf: weights must be integers or floats of up to 64 bits");
+  return option<weights_option, weighting<weight_plane<weight>, Encode>>{{{values}, encode}};
+}
+
+/// Where the order of the samples does not matter, views them in the way that is quickest to read.
+template <class Job>
+void straighten(Job& job) {
+  const auto change_both = [&](auto change) {
+    job.samples = change(job.samples);
+    if constexpr (Job::weighted) job.weights.values = change(job.weights.values);
+  };
+  if (job.samples.rows > 1 && (job.samples.cols == 1 || job.samples.row_stride < job.samples.col_stride)) {
+    change_both([](auto all) { return decltype(all){all.data, all.cols, all.rows, all.col_stride, all.row_stride}; });
   }
-  const auto kernel = histogram_kernel<Sample, Binner, Count>;
-  const auto cells = kerf::array<unsigned>(histogram_cells<unsigned>(counts.size()));
-  KERF_DETAIL_TRY(reserve_shared(kernel, cells));
-  int multiprocessors = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-  constexpr size_t step = 512;
-  const size_t share =
-      smaller(round_up(divide_up(samples.size() + 1, static_cast<size_t>(multiprocessors)), step), size_t{1} << 31);
-  KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(counts.data(), 0, counts.size_bytes(), on_stream), "clear the counts"));
-  if (samples.empty()) return {};
-  return enqueue({static_cast<unsigned>(divide_up(samples.size(), share)), histogram_threads, cells.bytes(), on_stream,
-                  nullptr, 0},
-                 kernel, samples, share, binner, static_cast<unsigned>(cells.bytes() / sizeof(unsigned)), counts);
+  bool contiguous = job.samples.contiguous();
+  if constexpr (Job::weighted) contiguous = contiguous && job.weights.values.contiguous();
+  if (contiguous) change_both([](auto all) { return as_one_row(all); });
+}
+
+template <bool ByRows, class Job, class... Options>
+status run_histogram(Job job, const Options&... options) {
+  const histogram_queue queue = {stream_of(options...), has_option<keep_counts_option, Options...>};
+  const auto without_scratch = [&](auto work) { return with_scratch(0, [&](byte*) { return work(); }, options...); };
+  if (job.samples.size() == 0) return without_scratch([&] { return queue.clear(job.counts); });
+  if constexpr (!ByRows) straighten(job);
+
+  const auto overrides = option_or<overrides_option>(histogram_overrides{}, options...);
+  device_limits device{};
+  KERF_DETAIL_TRY(read_limits(device));
+  device.shared_bytes = smaller(device.shared_bytes, overrides.shared_bytes);
+  if constexpr (ByRows && !Job::weighted) {
+    if (suits_channels(job, device)) return without_scratch([&] { return run_channels(job, device, queue); });
+  }
+  const histogram_shape shape = {
+      job.samples.rows, job.samples.cols,           sizeof(typename Job::sample) + decltype(job.weights)::loaded_bytes,
+      job.block_bins(), sizeof(typename Job::cell), ByRows,
+      Job::weighted};
+  if constexpr (!Job::counts_bytes) {
+    const histogram_strategy strategy = choose_strategy(shape, device, overrides.strategy);
+    if (strategy == histogram_strategy::global) {
+      return without_scratch([&] { return run_in_global(job, shape, device, queue); });
+    }
+    if constexpr (!ByRows && !Job::weighted) {
+      if (strategy == histogram_strategy::partitioned) {
+        const partition_plan plan = plan_partition(shape, device, overrides.round_tiles);
+        const auto work = [&](byte* scratch) { return run_partitioned(job, plan, device, scratch, queue); };
+        return with_scratch(partition_scratch(plan).bytes(), work, options...);
+      }
+    }
+  }
+  return without_scratch([&] { return run_in_shared(job, plan_shared(shape, device), queue); });
+}
+
+template <bool ByRows, class Sample, class Binner, class Count, class... Options>
+status histogram(plane<const Sample> samples, Binner binner, plane<Count> counts, const Options&... options) {
+  takes<stream_option, weights_option, keep_counts_option, workspace_option, workspace_size_option,
+        overrides_option>::check(options...);
+  static_assert(is_counter<Count> && !cuda::std::is_const_v<Count>,
+                "kerf: a histogram's counts must be writable 32- or 64-bit integers, float or double");
+  const auto given = option_or<weights_option>(weighting<ones, plain_encoder>{}, options...);
+  using encoder = decltype(given.encode);
+  static_assert(!cuda::std::is_same_v<encoder, fixed_point_encoder> ||
+                    (cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8),
+                "kerf: fixed-point weights need long long counts");
+  static_assert(
+      !cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<decltype(given.encode(given.weights(0, 0)))>,
+      "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
+  using job_type = histogram_job<Sample, Binner, decltype(given.weights), encoder, Count>;
+  const job_type job = {samples, binner, given.weights, given.encode, counts};
+  KERF_DETAIL_TRY(check_histogram(job, ByRows));
+  KERF_DETAIL_TRY(check_clear_of_workspace(samples, "the samples", options...));
+  KERF_DETAIL_TRY(check_clear_of_workspace(counts, "the counts", options...));
+  KERF_DETAIL_TRY(check_clear_of_workspace(bins_access::memory(binner), "the edges", options...));
+  return run_histogram<ByRows>(job, options...);
 }
 
 }  // namespace detail
 
+/// Each sample adds its weight instead of 1. `values` is a range or an image of the samples' shape.
+template <class Weights>
+auto weights(Weights&& values) {
+  return detail::make_weights_option(static_cast<Weights&&>(values), detail::plain_encoder{});
+}
+
+/// The same, summed in fixed point, so that every run gives the same bits. Decode the `long long` counts with `format`.
+template <class Weights>
+auto weights(Weights&& values, fixed_point format) {
+  return detail::make_weights_option(static_cast<Weights&&>(values), detail::fixed_point_encoder{format});
+}
+
+/// Add to the counts that are already there.
+inline constexpr detail::option<detail::keep_counts_option> keep_counts{};
+
 namespace device {
 
-/// Overwrites `counts` with how many samples fall in each bin. A sample in no bin is dropped. Option: stream.
+/// Overwrites the range `counts` with how many samples fall in each bin. `samples` is a range or an image, and `binner`
+/// is a pure function from a sample to its bin. A sample in no bin is dropped.
+/// Options: stream, weights, keep_counts, workspace, workspace_size_to.
 template <class Samples, class Binner, class Counts, class... Options,
-          cuda::std::enable_if_t<detail::is_range<Counts>, int> = 0>
+          cuda::std::enable_if_t<!detail::is_option<detail::plain<Counts>>, int> = 0>
 status histogram(const Samples& samples, Binner binner, Counts&& counts, Options... options) {
-  detail::takes<detail::stream_option>::check(options...);
-  using sample = detail::plain<detail::element_of<const Samples>>;
-  return detail::histogram<sample>(detail::as_span(samples), binner, detail::as_span(counts),
-                                   detail::stream_of(options...));
+  return detail::histogram<false>(detail::read_only_plane(samples), binner, detail::as_plane(detail::as_span(counts)),
+                                  options...);
 }
 
 /// The same, where each sample is its bin.
@@ -68,6 +155,23 @@ template <class Samples, class Counts, class... Options,
           cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
 status histogram(const Samples& samples, Counts&& counts, Options... options) {
   return device::histogram(samples, detail::unchanged{}, counts, options...);
+}
+
+/// One histogram for each row of the image `samples`, to that row of the image `counts`. Strides can make the rows
+/// channels or columns. Options: those of `histogram`.
+template <class Samples, class Binner, class Counts, class... Options,
+          cuda::std::enable_if_t<!detail::is_option<detail::plain<Counts>>, int> = 0>
+status histogram_rows(const Samples& samples, Binner binner, Counts&& counts, Options... options) {
+  static_assert(detail::is_image<Samples> && detail::is_image<detail::plain<Counts>>,
+                "kerf: histogram_rows takes samples and counts as rank-2 mdspans, such as kerf::image gives");
+  return detail::histogram<true>(detail::read_only_plane(samples), binner, detail::as_plane(counts), options...);
+}
+
+/// The same, where each sample is its bin.
+template <class Samples, class Counts, class... Options,
+          cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
+status histogram_rows(const Samples& samples, Counts&& counts, Options... options) {
+  return device::histogram_rows(samples, detail::unchanged{}, counts, options...);
 }
 
 }  // namespace device

@@ -1,0 +1,61 @@
+// Histograms of any number of bins, counted by atomics in global memory.
+#pragma once
+
+#include <kerf/device/histogram/job.cuh>
+
+namespace kerf::detail {
+
+/// Atomics on one global address take turns, so each block keeps the first bins that it meets in shared memory. A bin
+/// that is frequent enough to matter is almost surely among them.
+struct bin_cache {
+  static constexpr int slot_bits = 11;
+  static constexpr unsigned slots = 1U << slot_bits;
+  static constexpr unsigned vacant = ~0U;
+  static constexpr unsigned threads = 256;
+  /// Samples that one filling serves. Few enough that the cache follows data which change along the way.
+  static constexpr size_t piece_size = 32 << 10;
+
+  template <class Cell>
+  __host__ __device__ static auto plan() {
+    return kerf::layout(kerf::array<Cell>(slots), kerf::array<unsigned>(slots));
+  }
+
+  /// Multiplying by the golden ratio spreads bins that lie at even steps.
+  KERF_DETAIL_DEVICE static unsigned slot_of(unsigned bin) { return (bin * 0x9e3779b9U) >> (32 - slot_bits); }
+};
+
+template <class Job>
+__global__ __launch_bounds__(bin_cache::threads) void count_in_global(Job job, tiling pieces) {
+  const piece part = pieces[blockIdx.x];
+  const auto carved = bin_cache::plan<typename Job::cell>().carve();
+  const auto owners = cuda::std::get<1>(carved);
+  for (unsigned slot = threadIdx.x; slot < bin_cache::slots; slot += blockDim.x) owners[slot] = bin_cache::vacant;
+  block_histogram cached(cuda::std::get<0>(carved), synced);  // its barrier covers the owners too
+  job.read(part, [&](auto index, auto weight) {
+    if (index >= job.block_bins()) return;
+    const auto bin = static_cast<unsigned>(index);
+    const unsigned slot = bin_cache::slot_of(bin);
+    const unsigned owner = atomicCAS(&owners[slot], bin_cache::vacant, bin);
+    if (owner == bin || owner == bin_cache::vacant) {
+      cached.add(slot, weight);
+    } else {
+      job.flush(part.y, bin, weight);
+    }
+  });
+  const auto totals = cached.counts();
+  for (unsigned slot = threadIdx.x; slot < bin_cache::slots; slot += blockDim.x) {
+    job.flush(part.y, owners[slot], totals[slot]);
+  }
+}
+
+template <class Job>
+status run_in_global(const Job& job, const histogram_shape& shape, const device_limits& device, histogram_queue queue) {
+  const size_t to_fill_device =
+      smaller(device.multiprocessors, divide_up<size_t>(shape.samples_each(), bin_cache::slots));
+  const size_t parts = divide_up(shape.samples_each(), bin_cache::piece_size);
+  const tiling pieces = tile_into(shape, shape.by_rows ? parts : larger(parts, to_fill_device));
+  return queue.run(count_in_global<Job>, pieces.count, bin_cache::threads, bin_cache::plan<typename Job::cell>(), job,
+                   pieces);
+}
+
+}  // namespace kerf::detail

@@ -1,0 +1,132 @@
+// Histograms of many bins, counted in shared memory all the same. One kernel sorts each tile of samples into buckets of
+// neighbouring bins, as 16-bit keys; a second counts each bucket. Rounds of a fixed size keep the scratch bounded.
+#pragma once
+
+#include <kerf/block/block_scan.cuh>
+#include <kerf/device/histogram/job.cuh>
+
+namespace kerf::detail {
+
+using bucket_key = unsigned short;
+inline constexpr int keys_in_vector = vector_bytes / sizeof(bucket_key);
+
+/// One round's tiles, and the scratch that passes them from the first kernel to the second.
+struct sorted_tiles {
+  unsigned first;
+  unsigned count;
+  bucket_key* keys;        // tile_size for each tile
+  unsigned short* starts;  // for each tile, where each bucket starts among its keys, and where the last one ends
+  unsigned* totals;        // for each bucket, its keys in all tiles
+};
+
+inline auto partition_scratch(const partition_plan& plan) {
+  return kerf::layout(kerf::array<bucket_key, vector_bytes>(plan.round_tiles * partition_plan::tile_size),
+                      kerf::array<unsigned short>(plan.round_tiles * (plan.buckets + 1)),
+                      kerf::array<unsigned>(plan.buckets));
+}
+
+__host__ __device__ inline auto sort_layout(const partition_plan& plan) {
+  return kerf::layout(kerf::array<bucket_key, vector_bytes>(partition_plan::tile_size),
+                      kerf::array<unsigned>(plan.buckets << plan.copy_shift),
+                      kerf::object<scan_storage<unsigned, partition_plan::sort_threads>>());
+}
+
+/// A counting sort of one tile. Lanes sort into copies of a bucket that follow each other, so that they do not wait
+/// for one cell when the samples are alike.
+template <class Job>
+__global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Job job, partition_plan plan,
+                                                                              sorted_tiles out) {
+  const auto carved = sort_layout(plan).carve();
+  const auto keys = cuda::std::get<0>(carved);
+  const auto cells = cuda::std::get<1>(carved);
+  block_scan scan(cuda::std::get<2>(carved), synced);
+  block_histogram places(cells, synced);
+  const piece part = plan.tiles[out.first + blockIdx.x];
+  const unsigned copy = threadIdx.x & ((1U << plan.copy_shift) - 1);
+  const auto cell_of = [&](auto bin) {
+    return bin < job.block_bins() ? ((static_cast<unsigned>(bin) >> plan.key_bits) << plan.copy_shift) + copy : ~0U;
+  };
+
+  job.read(part, [&](auto bin, unsigned) { places.add(cell_of(bin)); });
+  const unsigned total = scan.exclusive_range(places.counts(), cells, synced);
+  for (unsigned bucket = threadIdx.x; bucket <= plan.buckets; bucket += blockDim.x) {
+    const auto start_of = [&](unsigned i) { return i < plan.buckets ? cells[i << plan.copy_shift] : total; };
+    const unsigned size = start_of(bucket + 1) - start_of(bucket);
+    out.starts[(blockIdx.x * (plan.buckets + 1)) + bucket] = static_cast<unsigned short>(start_of(bucket));
+    if (size != 0) atomicAdd(&out.totals[bucket], size);
+  }
+  __syncthreads();  // claims change the starts
+
+  job.read(part, [&](auto bin, unsigned) {
+    const unsigned place = places.claim(cell_of(bin));
+    if (place < total) keys[place] = static_cast<bucket_key>(bin & ((1U << plan.key_bits) - 1));
+  });
+  __syncthreads();
+  bucket_key* tile_keys = out.keys + (size_t{blockIdx.x} * partition_plan::tile_size);
+  for (unsigned i = threadIdx.x * keys_in_vector; i < total; i += blockDim.x * keys_in_vector) {
+    detail::store_words(tile_keys + i, detail::load_words<bucket_key, keys_in_vector>(&keys[i]));
+  }
+}
+
+__host__ __device__ inline auto bucket_layout(const partition_plan& plan) {
+  return kerf::layout(kerf::array<unsigned>(1U << plan.key_bits),
+                      kerf::object<scan_storage<unsigned, max_block_size>>());
+}
+
+/// A bucket gets a block for each `quota` keys, and those take its tiles in turn. Blocks that are left over end at
+/// once.
+template <class Count>
+__global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> counts, partition_plan plan,
+                                                                   sorted_tiles in, unsigned quota) {
+  const auto carved = bucket_layout(plan).carve();
+  block_scan scan(cuda::std::get<1>(carved), synced);
+  const auto blocks_for = [=](unsigned keys) { return divide_up(keys, quota); };
+  const auto found =
+      scan.find(span<const unsigned>(in.totals, plan.buckets), blockIdx.x, kerf::transform(blocks_for), synced);
+  if (found.index == plan.buckets) return;
+  const unsigned blocks = blocks_for(in.totals[found.index]);
+  const unsigned first_tile = blockIdx.x - found.before;
+
+  block_histogram histogram(cuda::std::get<0>(carved), synced);
+  const auto add = [&](bucket_key key, unsigned) { histogram.add(key); };
+  const size_t usual_loads = in.totals[found.index] / in.count / keys_in_vector;
+  detail::share_rows((in.count + blocks - 1 - first_tile) / blocks, usual_loads, [&](crew readers, size_t turn) {
+    const size_t tile = first_tile + (turn * blocks);
+    const unsigned short* start = in.starts + (tile * (plan.buckets + 1)) + found.index;
+    const auto length = static_cast<size_t>(start[1] - start[0]);
+    const span<const bucket_key> keys(in.keys + (tile * partition_plan::tile_size) + start[0], length);
+    detail::read_row(readers, keys, 0, ones{}, add);
+  });
+  const auto totals = histogram.counts();
+  for (unsigned key = threadIdx.x; key < totals.size(); key += blockDim.x) {
+    const size_t bin = (found.index << plan.key_bits) + key;
+    if (totals[key] != 0 && bin < counts.cols) detail::atomic_add(&counts(0, bin), static_cast<Count>(totals[key]));
+  }
+}
+
+template <class Job>
+status run_partitioned(const Job& job, const partition_plan& plan, const device_limits& device, byte* scratch,
+                       histogram_queue queue) {
+  const auto count_kernel = count_buckets<plain<decltype(*job.counts.data)>>;
+  KERF_DETAIL_TRY(queue.prepare(sort_tiles<Job>, plan.tiles.count, sort_layout(plan)));
+  KERF_DETAIL_TRY(queue.prepare(count_kernel, plan.buckets, bucket_layout(plan)));
+  KERF_DETAIL_TRY(queue.clear(job.counts));
+  const auto [keys, starts, totals] = partition_scratch(plan).carve({scratch, partition_scratch(plan).bytes()});
+  for (size_t first = 0; first < plan.tiles.count; first += plan.round_tiles) {
+    const size_t tiles = smaller(plan.round_tiles, plan.tiles.count - first);
+    const sorted_tiles round = {static_cast<unsigned>(first), static_cast<unsigned>(tiles), keys.data(), starts.data(),
+                                totals.data()};
+    // A little over an even share, so that even buckets which nearly fill the device get one block each.
+    const size_t most_keys = tiles * partition_plan::tile_size;
+    const size_t quota = divide_up(most_keys + (most_keys / 8), device.multiprocessors);
+    KERF_DETAIL_TRY(
+        from_cuda(cudaMemsetAsync(totals.data(), 0, totals.size_bytes(), queue.on_stream), "clear the scratch"));
+    KERF_DETAIL_TRY(
+        queue.start(sort_tiles<Job>, tiles, partition_plan::sort_threads, sort_layout(plan).bytes(), job, plan, round));
+    KERF_DETAIL_TRY(queue.start(count_kernel, plan.buckets + (most_keys / quota), max_block_size,
+                                bucket_layout(plan).bytes(), job.counts, plan, round, static_cast<unsigned>(quota)));
+  }
+  return {};
+}
+
+}  // namespace kerf::detail

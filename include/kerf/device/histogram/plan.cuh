@@ -1,0 +1,198 @@
+// How a device-wide histogram is divided among blocks, and which strategy counts it.
+#pragma once
+
+#include <kerf/block/block_histogram.cuh>
+#include <kerf/device/runtime.cuh>
+
+namespace kerf::detail {
+
+enum class histogram_strategy : unsigned char {
+  automatic,
+  shared,       // a block counts in shared memory; where the bins do not fit, several blocks keep a slice each
+  partitioned,  // the samples are sorted by their bins' high bits, and each bucket is then counted in shared memory
+  global,       // atomics in global memory, behind a cache of frequent bins
+};
+
+/// What tests may force. A strategy that cannot do the job is not taken.
+struct histogram_overrides {
+  histogram_strategy strategy = histogram_strategy::automatic;
+  size_t shared_bytes = ~size_t{0};  // as if the device gave a block no more
+  size_t round_tiles = 0;            // of the partitioned strategy
+};
+
+struct overrides_option;
+
+inline option<overrides_option, histogram_overrides> force(histogram_overrides overrides) { return {overrides}; }
+
+struct device_limits {
+  size_t multiprocessors;
+  size_t shared_bytes;  // for one block
+};
+
+inline status read_limits(device_limits& limits) {
+  int multiprocessors = 0;
+  int shared_bytes = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  limits = {static_cast<size_t>(multiprocessors), static_cast<size_t>(shared_bytes)};
+  return {};
+}
+
+/// A histogram call without its types.
+struct histogram_shape {
+  size_t rows;
+  size_t cols;
+  size_t sample_bytes;  // with the weight's
+  size_t bins;          // that a block would count in
+  size_t cell_bytes;
+  bool by_rows;  // whether each row has a histogram of its own
+  bool weighted;
+
+  [[nodiscard]] size_t samples_each() const { return by_rows ? cols : rows * cols; }
+};
+
+/// A rectangle of the samples.
+struct piece {
+  size_t y;
+  size_t x;
+  unsigned rows;
+  unsigned cols;
+
+  template <class T>
+  [[nodiscard]] __host__ __device__ plane<T> of(plane<T> whole) const {
+    return {&whole(y, x), rows, cols, whole.row_stride, whole.col_stride};
+  }
+};
+
+/// The samples cut into equal pieces, which are numbered row by row.
+struct tiling {
+  size_t all_rows;
+  size_t all_cols;
+  size_t rows;  // of one piece
+  size_t cols;
+  size_t across;
+  size_t count;
+
+  [[nodiscard]] __host__ __device__ piece operator[](unsigned index) const {
+    const auto columns = static_cast<unsigned>(across);
+    const size_t y = index / columns * rows;
+    const size_t x = index % columns * cols;
+    return {y, x, static_cast<unsigned>(smaller(rows, all_rows - y)),
+            static_cast<unsigned>(smaller(cols, all_cols - x))};
+  }
+};
+
+inline tiling tile(const histogram_shape& shape, size_t rows, size_t cols) {
+  const size_t across = divide_up(shape.cols, cols);
+  return {shape.rows, shape.cols, rows, cols, across, divide_up(shape.rows, rows) * across};
+}
+
+/// Cuts each histogram's samples into at most `parts` pieces, or into as many as 32-bit cells need.
+inline tiling tile_into(const histogram_shape& shape, size_t parts) {
+  constexpr size_t column_step = 128;    // pieces start on cache lines if their row does
+  constexpr size_t even_rows = 16;       // with this many rows a piece, one more or less hardly matters
+  constexpr size_t wide_bytes = 2048;    // a row of a piece that is worth reading by itself
+  constexpr size_t safe_size = 1 << 29;  // rounding makes a piece up to 4 times its share
+  parts = larger(parts, divide_up(shape.samples_each(), safe_size));
+  size_t rows = 1;
+  if (!shape.by_rows) {
+    const bool by_columns = shape.rows < even_rows * parts && shape.cols * shape.sample_bytes >= wide_bytes * parts;
+    rows = by_columns ? shape.rows : divide_up(shape.rows, parts);
+    parts /= divide_up(shape.rows, rows);
+  }
+  return tile(shape, rows, round_up(divide_up(shape.cols, parts), column_step));
+}
+
+/// The slices that the bins need in order to fit in shared memory.
+inline size_t slices_of(const histogram_shape& shape, const device_limits& device) {
+  return divide_up(shape.bins, device.shared_bytes / shape.cell_bytes);
+}
+
+struct shared_plan {
+  tiling pieces;
+  unsigned slices;
+  unsigned slice_bins;
+  unsigned cells;
+  unsigned threads;
+};
+
+inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
+  constexpr size_t least_piece_bytes = 16 << 10;  // one vector for each of 1024 threads
+  constexpr size_t most_copy_bytes = 128 << 10;   // the rest is left to the L1 cache, which holds the loads in flight
+  constexpr size_t blocks_at_once = 4;            // on a multiprocessor, so that one reads while another flushes
+  constexpr size_t waves = 4;                     // with this many, a partly filled last one costs little
+  constexpr size_t few_histograms = 8;            // multiprocessors for each: then a single wave divides well
+
+  const size_t slices = slices_of(shape, device);
+  const size_t slice_bins = divide_up(shape.bins, slices);
+  const size_t slice_bytes = slice_bins * shape.cell_bytes;
+  const size_t histograms = (shape.by_rows ? shape.rows : 1) * slices;
+  const bool one_wave = histograms == slices || histograms * few_histograms <= device.multiprocessors;
+  const size_t parts = one_wave ? device.multiprocessors / histograms
+                                : divide_up(device.multiprocessors * blocks_at_once * waves, histograms);
+  const size_t least_bytes = larger(slice_bytes, least_piece_bytes * (one_wave ? 1 : blocks_at_once));
+  const size_t worthwhile = shape.samples_each() * shape.sample_bytes / least_bytes;
+  const tiling pieces = tile_into(shape, larger<size_t>(smaller(parts, worthwhile), 1));
+
+  const size_t piece_bytes = pieces.rows * smaller(pieces.cols, shape.cols) * shape.sample_bytes;
+  const size_t resident = one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / slice_bytes, 1));
+  // Clearing and folding the copies must stay cheap beside the reading.
+  const size_t copy_bytes = smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, piece_bytes / 4);
+  const size_t cells = slice_bins << copy_shift(copy_bytes / shape.cell_bytes, slice_bins);
+  const size_t busy_threads = divide_up(larger(piece_bytes, slice_bytes), size_t{vector_bytes});
+  const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
+  return {pieces, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
+          static_cast<unsigned>(threads / warp_size * warp_size)};
+}
+
+struct partition_plan {
+  static constexpr unsigned tile_size = 16 << 10;  // keys that a block sorts; their positions fit 16 bits
+  static constexpr unsigned sort_cells = 4 << 10;  // a quarter of a tile, so that scanning them is cheap
+  static constexpr unsigned max_buckets = 2 << 10;
+  static constexpr unsigned sort_threads = 512;
+
+  tiling tiles;
+  size_t round_tiles;  // sorted and counted at a time
+  unsigned buckets;
+  int key_bits;    // log2 of the bins in a bucket
+  int copy_shift;  // log2 of the copies of each bucket's cell in the sort
+};
+
+inline partition_plan plan_partition(const histogram_shape& shape, const device_limits& device, size_t round_tiles) {
+  constexpr size_t scan_bytes = 1 << 10;  // room for a scan_storage
+  constexpr int most_key_bits = 15;
+  // Every round flushes every bin, so a round is as large as the memory that the scratch pool keeps.
+  constexpr size_t most_round_tiles = 1584;
+
+  int key_bits = most_key_bits;
+  while ((sizeof(unsigned) << key_bits) + scan_bytes > device.shared_bytes) --key_bits;
+  const size_t buckets = divide_up(shape.bins, size_t{1} << key_bits);
+  const size_t cols = smaller<size_t>(shape.cols, partition_plan::tile_size);
+  const tiling tiles = tile(shape, partition_plan::tile_size / cols, cols);
+  return {tiles, smaller(tiles.count, round_tiles == 0 ? most_round_tiles : round_tiles),
+          static_cast<unsigned>(buckets), key_bits, copy_shift(partition_plan::sort_cells, buckets)};
+}
+
+/// The thresholds are where the strategies' times cross on an H100.
+inline histogram_strategy choose_strategy(const histogram_shape& shape, const device_limits& device,
+                                          histogram_strategy forced) {
+  constexpr size_t slices_before_partition = 2;
+  constexpr size_t slices_before_global = 8;
+  constexpr size_t least_partitioned = 1 << 22;  // samples
+
+  const size_t slices = slices_of(shape, device);
+  const bool can_partition =
+      !shape.weighted && !shape.by_rows && plan_partition(shape, device, 0).buckets <= partition_plan::max_buckets;
+  if (forced != histogram_strategy::automatic && (forced != histogram_strategy::partitioned || can_partition)) {
+    return forced;
+  }
+  // With fewer samples than bins, clearing and flushing the cells is most of the work.
+  const bool sparse = shape.samples_each() < shape.bins;
+  if (slices > 1 && sparse) return histogram_strategy::global;
+  if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {
+    return histogram_strategy::partitioned;
+  }
+  return slices <= slices_before_global ? histogram_strategy::shared : histogram_strategy::global;
+}
+
+}  // namespace kerf::detail
