@@ -17,6 +17,7 @@
 #ifndef __CUDACC_RTC__
 #include <kerf/device/histogram.cuh>
 #include <kerf/device/launch.cuh>
+#include <kerf/device/scan.cuh>
 #include <kerf/device/window.cuh>
 #endif
 #endif

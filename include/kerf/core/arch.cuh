@@ -201,6 +201,111 @@ KERF_DETAIL_DEVICE unsigned warp_sum(unsigned x, [[maybe_unused]] int lane, [[ma
 #endif
 }
 
+/// A load that sees other blocks' `store_relaxed`, whole, and orders nothing else.
+KERF_DETAIL_DEVICE unsigned long long load_relaxed(const unsigned long long* global) {
+#ifdef KERF_EMULATOR
+  return __atomic_load_n(global, __ATOMIC_RELAXED);
+#else
+  unsigned long long word = 0;
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(global) : "memory");
+  return word;
+#endif
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the assembly writes through it
+KERF_DETAIL_DEVICE void store_relaxed(unsigned long long* global, unsigned long long word) {
+#ifdef KERF_EMULATOR
+  atomicExch(global, word);
+#else
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" : : "l"(global), "l"(word) : "memory");
+#endif
+}
+
+/// Starts to bring a line of global memory into L2.
+KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const void* global) {
+#ifndef KERF_EMULATOR
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(global));
+#endif
+}
+
+/// Stores a word that is to leave the caches before others do. Clang has no built-in for the hint.
+template <class Word>
+KERF_DETAIL_DEVICE void store_streaming(Word* global, Word word) {
+#ifdef __NVCC__
+  __stcs(global, word);
+#else
+  *global = word;
+#endif
+}
+
+/// Whether `start_copy` returns before the word has arrived. It then needs no register to hold it.
+template <class Word>
+inline constexpr bool copies_in_background =
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    sizeof(Word) >= 4;
+#else
+    false;
+#endif
+
+/// Copies such a word from global to shared memory. It is there after this thread's next `await_copies`.
+template <class Word>
+KERF_DETAIL_DEVICE void start_copy([[maybe_unused]] Word* shared, [[maybe_unused]] const Word* global) {
+  static_assert(copies_in_background<Word>);
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  if constexpr (sizeof(Word) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "r"(to), "l"(global) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" : : "r"(to), "l"(global), "n"(sizeof(Word)) : "memory");
+  }
+#endif
+}
+
+KERF_DETAIL_DEVICE void await_copies() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" : : : "memory");
+#endif
+}
+
+/// The threads that a multiprocessor is sure to hold. Launch bounds that ask for more cause a warning.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+inline constexpr int resident_threads = 1024;
+#else
+inline constexpr int resident_threads = 1536;
+#endif
+
+/// A kernel whose `ptxVersion` is lower must not make the three calls below.
+inline constexpr int first_ptx_with_clusters = 90;
+
+/// The first half of a barrier for a whole cluster. `Publishes` makes this thread's writes visible beyond it.
+template <bool Publishes>
+KERF_DETAIL_DEVICE void cluster_arrive() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  if constexpr (Publishes) {
+    asm volatile("barrier.cluster.arrive;" : : : "memory");
+  } else {
+    asm volatile("barrier.cluster.arrive.relaxed;" : : : "memory");
+  }
+#endif
+}
+
+KERF_DETAIL_DEVICE void cluster_wait() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.wait;" : : : "memory");
+#else
+  __trap();
+#endif
+}
+
+/// The same place in the shared memory of another block of this cluster.
+template <class T>
+KERF_DETAIL_DEVICE T* in_cluster_block(T* shared, [[maybe_unused]] unsigned block) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(block));
+#endif
+  return shared;
+}
+
 #endif
 
 }  // namespace kerf::detail

@@ -1,0 +1,136 @@
+// Scans of a range, or of each row of an image, by the whole device. The same input gives the same bits.
+#pragma once
+
+#include <kerf/device/scan/launch.cuh>
+
+namespace kerf {
+namespace detail {
+
+struct total_option;
+
+/// Refuses addresses that are bad, and outputs that would overwrite an input or each other.
+template <class In, class Out, class Total, class... Options>
+status check_scan_memory(plane<const In> in, plane<Out> out, plane<Total> totals, const Options&... options) {
+  KERF_DETAIL_TRY(check_memory(in, "the input"));
+  KERF_DETAIL_TRY(check_memory(out, "the output"));
+  KERF_DETAIL_TRY(check_memory(totals, "total_to"));
+  const bool in_place = static_cast<const void*>(in.data) == out.data && sizeof(In) == sizeof(Out) &&
+                        (in.rows == 1 || in.row_stride == out.row_stride) &&
+                        (in.cols == 1 || in.col_stride == out.col_stride);
+  if (!in_place && overlap(in, out)) {
+    return refuse(cudaErrorInvalidValue,
+                  "kerf: the output at %p overlaps the input at %p; it must be the input, or lie apart from it",
+                  static_cast<const void*>(out.data), static_cast<const void*>(in.data));
+  }
+  if (overlap(totals, in) || overlap(totals, out)) {
+    return refuse(cudaErrorInvalidValue, "kerf: total_to at %p overlaps the %s", static_cast<const void*>(totals.data),
+                  overlap(totals, out) ? "output" : "input");
+  }
+  KERF_DETAIL_TRY(check_clear_of_workspace(in, "the input", options...));
+  KERF_DETAIL_TRY(check_clear_of_workspace(out, "the output", options...));
+  return check_clear_of_workspace(totals, "total_to", options...);
+}
+
+template <scan_kind Kind, class In, class Out, class... Options>
+status scan_planes(plane<In> input, plane<Out> output, const Options&... options) {
+  takes<op_option, init_option, length_option, reverse_option, transform_option, stream_option, accumulator_option,
+        total_option, workspace_option, workspace_size_option, scan_schedule_option>::check(options...);
+  using value = accumulator_of<plain<Out>, Options...>;
+  static_assert(!cuda::std::is_const_v<Out>, "kerf: a scan's output cannot be const");
+  static_assert(cuda::std::is_trivially_copyable_v<In> && cuda::std::is_trivially_copyable_v<Out> &&
+                    cuda::std::is_trivially_copyable_v<value>,
+                "kerf: a scan's input, output and accumulator must be trivially copyable");
+  static_assert(
+      Kind != scan_kind::exclusive || has_start<value, Options...>,
+      "kerf: an exclusive scan with kerf::op, or of a type with no zero, needs kerf::init(x) for its first result");
+
+  if (output.rows < input.rows || output.cols < input.cols) {
+    if (input.rows == 1 && output.rows == 1) {
+      return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given an output of %zu", input.cols,
+                    output.cols);
+    }
+    return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu x %zu items was given an output of %zu x %zu", input.rows,
+                  input.cols, output.rows, output.cols);
+  }
+  size_t cols = input.cols;
+  if constexpr (has_option<length_option, Options...>) {
+    const auto length = option_value<length_option>(options...);
+    cols = length <= 0 ? 0 : smaller(static_cast<size_t>(length), cols);
+  }
+  constexpr bool has_totals = has_option<total_option, Options...>;
+  if (has_totals && !has_start<value, Options...> && cols == 0 && input.rows > 0) {
+    return refuse(cudaErrorInvalidValue, "kerf: a scan of no items has no total unless it is given kerf::init(x)");
+  }
+
+  // Without items, only totals are left to write.
+  const size_t rows = cols == 0 && !has_totals ? 0 : input.rows;
+  const plane<const plain<In>> in = {input.data, rows, cols, input.row_stride, input.col_stride};
+  const plane<plain<Out>> out = {const_cast<plain<Out>*>(output.data), rows, cols, output.row_stride,
+                                 output.col_stride};
+  // A size may be asked for before there is any memory.
+  if constexpr (!has_option<workspace_size_option, Options...>) {
+    const span totals(option_or<total_option>(static_cast<byte*>(nullptr), options...), has_totals ? rows : 0);
+    KERF_DETAIL_TRY(check_scan_memory(in, out, as_plane(totals), options...));
+  }
+
+  const auto op = option_or<op_option>(sum{}, options...);
+  const auto transform = option_or<transform_option>(unchanged{}, options...);
+  const auto init = option_or<init_option>(not_given{}, options...);
+  const auto totals = option_or<total_option>(not_given{}, options...);
+  using job = scan_job<Kind, has_option<reverse_option, Options...>, value, plain<In>, plain<Out>, plain<decltype(op)>,
+                       plain<decltype(transform)>, plain<decltype(init)>, plain<decltype(totals)>>;
+  return launch_scan(job{in, out, op, transform, init, totals}, options...);
+}
+
+template <scan_kind Kind, class In, class Out, class... Options>
+status scan_range(In& in, Out& out, const Options&... options) {
+  static_assert(!is_image<plain<In>> && !is_image<plain<Out>>,
+                "kerf: this scan takes ranges; inclusive_scan_rows and exclusive_scan_rows take images");
+  return scan_planes<Kind>(as_plane(in), as_plane(out), options...);
+}
+
+template <scan_kind Kind, class In, class Out, class... Options>
+status scan_rows(In& in, Out& out, const Options&... options) {
+  static_assert(is_image<plain<In>> && is_image<plain<Out>>,
+                "kerf: a scan of rows takes two rank-2 mdspans, such as kerf::image gives");
+  return scan_planes<Kind>(as_plane(in), as_plane(out), options...);
+}
+
+}  // namespace detail
+
+/// Also write the scan's total, or one for each row, to device memory. It includes `init`.
+template <class T>
+detail::option<detail::total_option, T*> total_to(T* pointer) {
+  static_assert(!cuda::std::is_const_v<T>, "kerf: total_to takes a pointer to memory that can be written");
+  return {pointer};
+}
+
+namespace device {
+
+/// Sets `out[i]` to the items up to `in[i]`, combined. `out` is at least as long as `in`, and is either `in` itself or
+/// apart from it. Options: op, init, length, reverse, transform, accumulator, total_to, stream, workspace,
+/// workspace_size_to.
+template <class In, class Out, class... Options>
+status inclusive_scan(In&& in, Out&& out, Options... options) {
+  return detail::scan_range<detail::scan_kind::inclusive>(in, out, options...);
+}
+
+/// As `inclusive_scan`, but `out[i]` leaves `in[i]` out. With `op`, it needs `init`.
+template <class In, class Out, class... Options>
+status exclusive_scan(In&& in, Out&& out, Options... options) {
+  return detail::scan_range<detail::scan_kind::exclusive>(in, out, options...);
+}
+
+/// The same for each row of an image. A row gets the bits that it would get as a range.
+template <class In, class Out, class... Options>
+status inclusive_scan_rows(In&& in, Out&& out, Options... options) {
+  return detail::scan_rows<detail::scan_kind::inclusive>(in, out, options...);
+}
+
+template <class In, class Out, class... Options>
+status exclusive_scan_rows(In&& in, Out&& out, Options... options) {
+  return detail::scan_rows<detail::scan_kind::exclusive>(in, out, options...);
+}
+
+}  // namespace device
+}  // namespace kerf

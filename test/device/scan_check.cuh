@@ -1,0 +1,138 @@
+// Checks a device-wide scan of any shape against a serial loop.
+#pragma once
+
+#include <kerf/device/scan.cuh>
+#include <optional>
+#include <vector>
+
+#include "support/support.cuh"
+
+namespace test {
+
+/// The map x -> a * x + b. It has no default constructor, and composing two is not commutative.
+struct affine {
+  unsigned a;
+  unsigned b;
+
+  __host__ __device__ affine(unsigned scale, unsigned shift) : a(scale), b(shift) {}
+};
+
+struct compose {
+  __host__ __device__ affine operator()(const affine& earlier, const affine& later) const {
+    return {later.a * earlier.a, (later.a * earlier.b) + later.b};
+  }
+};
+
+/// Scales of 1 modulo 16 stay so, never forget an earlier map, and look like no padding or poison.
+inline affine random_map(std::mt19937_64& engine) {
+  const auto bits = engine();
+  return {(static_cast<unsigned>(bits) << 4) + 1, static_cast<unsigned>(bits >> 32)};
+}
+
+/// Traps if it is given anything but such maps.
+struct compose_strictly {
+  __host__ __device__ affine operator()(const affine& earlier, const affine& later) const {
+    if (earlier.a % 16 != 1 || later.a % 16 != 1) kerf::detail::trap();
+    return compose{}(earlier, later);
+  }
+};
+
+template <class In, class Out = In>
+constexpr size_t tile_of = kerf::detail::tile_shape<In, Out>::size;
+
+/// Takes the path of long rows wherever a row has several tiles.
+inline kerf::detail::forced_schedule without_clusters(size_t lead_bytes = 1 << 16) { return {{lead_bytes, false}}; }
+
+/// Where an image lies in its buffer.
+struct placing {
+  size_t offset;
+  size_t row_stride;
+  size_t col_stride;
+
+  [[nodiscard]] size_t index(size_t y, size_t x) const { return offset + (y * row_stride) + (x * col_stride); }
+};
+
+struct scan_shape {
+  size_t rows;
+  size_t cols;
+  placing in;
+  placing out;
+  bool in_place;  // where the types allow it
+};
+
+inline scan_shape packed(size_t rows, size_t cols, bool in_place = false) {
+  return {rows, cols, {0, cols, 1}, {0, cols, 1}, in_place};
+}
+
+/// Packed, aligned with a pitch, misaligned, one channel of two, or transposed.
+inline placing random_placing(std::mt19937_64& engine, size_t rows, size_t cols) {
+  const size_t offset = uniform<size_t>(engine, 1, 17);
+  const placing choices[] = {{0, cols, 1},
+                             {16, ((cols / 16) + 1) * 16, 1},
+                             {offset, cols + (offset % 3), 1},
+                             {offset, 2 * cols, 2},
+                             {0, 1, rows}};
+  return choices[uniform(engine, 0, 4)];
+}
+
+/// Rows of `1 << exponent` items, or of a few more or many fewer; enough of them to fill more than a tile.
+inline scan_shape random_shape(std::mt19937_64& engine, size_t tile, int exponent) {
+  const size_t round = size_t{1} << exponent;
+  const size_t lengths[] = {round, round + 1, uniform(engine, (round / 2) + 1, round), (round * 3 + 3) / 4};
+  const size_t cols = lengths[uniform(engine, 0, 3)];
+  const size_t rows = uniform<size_t>(engine, 1, 2) + (tile / kerf::detail::larger<size_t>(round, 4));
+  return {rows, cols, random_placing(engine, rows, cols), random_placing(engine, rows, cols),
+          uniform(engine, 0, 2) == 0};
+}
+
+/// Runs `scan_rows` with these options and `total_to`, on items from `make()`. It must match a serial loop in `T`, and
+/// leave every other element as it was.
+template <bool Exclusive, class Out, class T = Out, class Make, class... Options>
+void check_scan(const scan_shape& shape, Make make, Options... options) {
+  using namespace kerf::detail;
+  using in_type = decltype(make());
+  INFO(shape.rows << " x " << shape.cols << " at " << shape.in.offset << ", strides " << shape.in.row_stride << " and "
+                  << shape.in.col_stride << (shape.in_place ? ", in place" : ""));
+  const bool in_place = shape.in_place && std::is_same_v<in_type, Out>;
+  const placing out_place = in_place ? shape.in : shape.out;
+  const auto extent = [&](const placing& place) { return place.index(shape.rows - 1, shape.cols) + 1; };
+  std::vector<in_type> items;
+  for (size_t i = extent(shape.in); i > 0; --i) items.push_back(make());
+  device_vector<in_type> in(items);
+  device_vector<Out> apart(extent(out_place));
+  device_vector<Out> totals(shape.rows);
+  device_vector<Out>* out = &apart;
+  if constexpr (std::is_same_v<in_type, Out>) out = in_place ? &in : out;
+
+  std::vector<Out> expected = out->to_host();
+  std::vector<Out> expected_totals;
+  const auto op = option_or<op_option>(sum{}, options...);
+  const auto transform = option_or<transform_option>(unchanged{}, options...);
+  for (size_t y = 0; y < shape.rows; ++y) {
+    std::optional<T> running = option_or<init_option>(std::optional<T>{}, options...);
+    for (size_t step = 0; step < shape.cols; ++step) {
+      const size_t x = has_option<reverse_option, Options...> ? shape.cols - 1 - step : step;
+      const auto item = static_cast<T>(transform(items[shape.in.index(y, x)]));
+      const T through = running ? op(*running, item) : item;
+      expected[out_place.index(y, x)] = static_cast<Out>(Exclusive ? *running : through);
+      running = through;
+    }
+    expected_totals.push_back(static_cast<Out>(*running));
+  }
+
+  const auto view = [&](auto* data, const placing& place) {
+    using element = std::remove_pointer_t<decltype(data)>;
+    return as_image<element>({data + place.offset, shape.rows, shape.cols, place.row_stride, place.col_stride});
+  };
+  const auto from = view(in.data(), shape.in);
+  const auto to = view(out->data(), out_place);
+  if constexpr (Exclusive) {
+    run(kerf::device::exclusive_scan_rows(from, to, kerf::total_to(totals.data()), options...));
+  } else {
+    run(kerf::device::inclusive_scan_rows(from, to, kerf::total_to(totals.data()), options...));
+  }
+  CHECK(first_difference(out->to_host(), expected) == "");
+  CHECK(first_difference(totals.to_host(), expected_totals) == "");
+}
+
+}  // namespace test

@@ -1,0 +1,26 @@
+#include <kerf/device/scan.cuh>
+
+using cuda::std::span;
+using namespace kerf::device;
+
+struct larger_of {
+  __host__ __device__ short operator()(short a, short b) const { return a < b ? b : a; }
+};
+
+struct no_sum {
+  int value;
+};
+
+void misuse(span<int> ints, span<const int> fixed, span<short> shorts, span<no_sum> plain, int* pointer) {
+  const auto image = kerf::image(pointer, 2, 2);
+  kerf::status status;
+  status = inclusive_scan(ints, fixed);                                   // error: output cannot be const
+  status = inclusive_scan(pointer, ints);                                 // error: expected a range
+  status = inclusive_scan(image, image);                                  // error: this scan takes ranges
+  status = inclusive_scan_rows(ints, ints);                               // error: takes two rank-2 mdspans
+  status = inclusive_scan(ints, ints, kerf::synced);                      // error: an option that it does not take
+  status = inclusive_scan(ints, ints, kerf::length(1), kerf::length(2));  // error: the same option twice
+  status = exclusive_scan(shorts, shorts, kerf::op(larger_of{}));         // error: needs kerf::init(x)
+  status = inclusive_scan(plain, plain);                                  // error: has no operator+
+  static_cast<void>(kerf::total_to(fixed.data()));                        // error: memory that can be written
+}
