@@ -180,7 +180,7 @@ int main(int argc, char** argv) {
   windows.rows("1024 x 512, radius 70", {1024, 512, 0, 70, true});
   windows.rows("1024 x 512, radius 70, in double", {1024, 512, 0, 70, true}, in_double);
 
-  const bench::buffer<char> scratch((most_pixels * sizeof(double)) + 255);
+  const bench::buffer<char> scratch((most_pixels * sizeof(float)) + 255);
   const auto workspace = kerf::workspace(scratch);
   for (const int radius : {1, 8, 70, 200, 500})
     windows.box(with_radius(radius), {side, side, radius, radius}, workspace);

@@ -9,7 +9,6 @@
 
 namespace {
 
-using cuda::std::span;
 using kerf::device::window_box;
 using kerf::device::window_rows;
 using window_model::rule;
@@ -207,6 +206,28 @@ TEST_CASE("an operator that is not commutative sees a box row after row, transfo
   }
 }
 
+TEST_CASE("boxes are the same in bands of any width") {
+  auto engine = test::random_engine(5);
+  for (int round = 0; round < test::rounds(12); ++round) {
+    const int rows = test::uniform(engine, 1, 5);
+    const int cols = test::uniform(engine, 300, 900);
+    const int radius = 1 + window_model::random_scale(engine, 400);
+    const auto band = static_cast<size_t>(test::uniform(engine, 30, cols));
+    const rule which = window_model::rules[round % 3];
+    const auto numbers = test::random_values<short>(engine, static_cast<size_t>(rows * cols), -99, 99);
+    const std::vector<float> values(numbers.begin(), numbers.end());
+    const test::device_vector<float> in(values);
+    test::device_vector<float> out(values.size());
+    // The public call cuts only images of 64 MiB and more into bands.
+    const auto images =
+        kerf::detail::as_window_images(kerf::image(in.data(), rows, cols), kerf::image(out.data(), rows, cols));
+    test::run(kerf::detail::reduce_boxes<float>(images, 1, radius, band, window_model::option_for(which)));
+    INFO(rows, " x ", cols, " in bands of ", band, ", radius ", radius);
+    CHECK(test::first_difference(out.to_host(), window_model::boxes(values, rows, 1, radius, which, std::plus<>{})) ==
+          "");
+  }
+}
+
 TEST_CASE("an empty image succeeds, and a longer range keeps its tail") {
   float* none = nullptr;
   test::run(window_rows(kerf::image(none, 0, 5), kerf::image(none, 0, 5), 3));
@@ -227,6 +248,11 @@ TEST_CASE("a box needs one image of scratch at most, and works in the caller's")
   CHECK(bytes == 0);
   test::run(window_box(in, out, 2, 0, kerf::workspace_size_to(bytes)));
   CHECK(bytes == 0);
+  // Asking for the size reads no memory.
+  float* const far = sums.data() + (size_t{1} << 26);
+  test::run(window_box(kerf::image(sums.data(), 8192, 8192), kerf::image(far, 8192, 8192), 70, 70,
+                       kerf::workspace_size_to(bytes)));
+  CHECK(bytes < (64 << 20) + 256);
   test::run(window_box(in, out, 2, 1, kerf::workspace_size_to(bytes)));
   CHECK(bytes < (600 * sizeof(float)) + 256);
 
@@ -296,6 +322,11 @@ TEST_SUITE("large") {
     auto engine = test::random_engine(4);
     check_float_sums(engine, {300'001, 3, 1, 1, rule::mirror});
     check_float_sums(engine, {11'000'000, 1, 1, 0, rule::skip});
+  }
+
+  TEST_CASE("an image of several bands") {
+    auto engine = test::random_engine(6);
+    check_float_sums(engine, {4200, 4101, 1, 1, rule::mirror});
   }
 
   TEST_CASE("a row of more than 2^32 items") {

@@ -19,18 +19,19 @@ class window_tile {
   using scan = segment_scan<accumulator, Piece, Lanes, Reverse, joiner>;
 
  public:
-  /// The tile that starts at item `first` of both lines. Without `writes`, the thread only keeps the others company.
+  /// The tile that starts at item `first` of `out`, whose item 0 is the window of item `from` of `in`.
+  /// Without `writes`, the thread only keeps the others company.
   KERF_DETAIL_DEVICE window_tile(const Recipe& recipe, const window_plan& plan, team_place team,
                                  const window_storage<accumulator, total>& storage, line<const In> in, line<Out> out,
-                                 size_t first, bool writes = true)
+                                 size_t first, size_t from = 0, bool writes = true)
       : recipe_(recipe),
         plan_(plan),
         team_(team),
         storage_(storage),
-        in_(in, first, plan.radius, recipe.border),
+        in_(in, from + first, plan.radius, recipe.border),
         out_(out.data + (first * out.stride)),
         out_stride_(out.stride),
-        outputs_(static_cast<int>(smaller(in.size - first, static_cast<size_t>(plan.tile)))),
+        outputs_(static_cast<int>(smaller(out.size - first, static_cast<size_t>(plan.tile)))),
         writes_(writes) {}
 
   /// Collective, and a barrier on return.

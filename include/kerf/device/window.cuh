@@ -13,11 +13,11 @@ inline constexpr int max_column_radius = 4096;
 using window_options = takes<op_option, transform_option, border_option, accumulator_option, stream_option,
                              workspace_option, workspace_size_option>;
 
-template <class Integer>
-status check_radius(Integer radius, const char* name, int most) {
-  if (saturated_count(radius) <= static_cast<unsigned>(most)) return {};
+template <int Most, class Integer>
+status check_radius(Integer radius, const char* name) {
+  if (saturated_count(radius) <= Most) return {};
   return refuse(cudaErrorInvalidValue, "kerf: %s is %lld, and must be from 0 to %d", name,
-                static_cast<long long>(radius), most);
+                static_cast<long long>(radius), Most);
 }
 
 /// The input and output of a window call, as planes.
@@ -57,10 +57,22 @@ auto as_window_images(In&& in, Out&& out) {
       {source.data, source.rows, source.cols, source.row_stride, source.col_stride}, target};
 }
 
-/// Reduces along the rows into an image of accumulators, and then down its columns.
+/// How many columns a box is reduced in at once. A band's scratch stays in kerf's pool from call to call, where a whole
+/// large image would be mapped afresh each time. The caller's workspace gets the same bands, and so the same bits.
+inline size_t band_width(size_t rows, size_t cols, int radius_x, size_t accumulator_bytes) {
+  // Each row of a band ends in a partial stretch and a partial segment. At this width those are a small part of it.
+  const size_t narrowest = larger<size_t>(1024, 8 * static_cast<size_t>(radius_x));
+  const size_t kept = size_t{pool_kept_bytes} / accumulator_bytes / larger<size_t>(rows, 1);
+  const size_t widest = larger(kept / warp_size * warp_size, narrowest);
+  if (cols <= widest) return cols;
+  return round_up<size_t>(divide_up(cols, divide_up(cols, widest)), warp_size);
+}
+
+/// For each band of `band` columns, reduces along the rows into accumulators, and then down the columns.
 template <class A, class In, class Out, class... Options>
-status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, const Options&... options) {
+status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, size_t band, const Options&... options) {
   const plane<const In> in = images.in;
+  const plane<Out> out = images.out;
   const auto along = make_window_recipe<A>(options...);
   const auto down = make_window_recipe<A>(kerf::op(option_or<op_option>(sum{}, options...)),
                                           option<border_option, border_rule>{along.border});
@@ -70,22 +82,28 @@ status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, c
   constexpr bool ends_ready = cuda::std::is_same_v<A, Out>;
   const bool only_rows = ends_ready && radius_y == 0;
   const bool only_columns = starts_ready && radius_x == 0;
-  if (in.size() > PTRDIFF_MAX / sizeof(A)) {
-    return refuse(cudaErrorInvalidValue, "kerf: %zu x %zu accumulators are too many for scratch", in.rows, in.cols);
+  if (in.rows * band > PTRDIFF_MAX / sizeof(A)) {
+    return refuse(cudaErrorInvalidValue, "kerf: %zu x %zu accumulators are too many for scratch", in.rows, band);
   }
   const auto passes = [&](byte* scratch) -> status {
     if (in.size() == 0) return {};
     if constexpr (ends_ready) {
-      if (only_rows) return reduce_rows(in, images.out, along, radius_x, on_stream);
+      if (only_rows) return reduce_rows(in, out, 0, along, radius_x, on_stream);
     }
     if constexpr (starts_ready) {
-      if (only_columns) return reduce_columns(in, images.out, down, radius_y, on_stream);
+      if (only_columns) return reduce_columns(in, out, down, radius_y, on_stream);
     }
     A* between = reinterpret_cast<A*>(scratch);
-    KERF_DETAIL_TRY(reduce_rows(in, plane<A>{between, in.rows, in.cols, in.cols, 1}, along, radius_x, on_stream));
-    return reduce_columns(plane<const A>{between, in.rows, in.cols, in.cols, 1}, images.out, down, radius_y, on_stream);
+    for (size_t from = 0; from < in.cols; from += band) {
+      const size_t cols = smaller(band, in.cols - from);
+      KERF_DETAIL_TRY(reduce_rows(in, plane<A>{between, in.rows, cols, band, 1}, from, along, radius_x, on_stream));
+      KERF_DETAIL_TRY(reduce_columns(plane<const A>{between, in.rows, cols, band, 1},
+                                     plane<Out>{&out(0, from), in.rows, cols, out.row_stride, out.col_stride}, down,
+                                     radius_y, on_stream));
+    }
+    return {};
   };
-  return with_scratch(only_rows || only_columns ? 0 : in.size() * sizeof(A), passes, options...);
+  return with_scratch(only_rows || only_columns ? 0 : in.rows * band * sizeof(A), passes, options...);
 }
 
 }  // namespace detail
@@ -100,12 +118,12 @@ status window_rows(In&& in, Out&& out, Integer radius, Options... options) {
   using namespace detail;
   window_options::check(options...);
   const auto images = as_window_images(in, out);
-  KERF_DETAIL_TRY(check_radius(radius, "the radius", max_window_radius));
+  KERF_DETAIL_TRY(check_radius<max_window_radius>(radius, "the radius"));
   KERF_DETAIL_TRY(images.check(options...));
   const auto recipe = make_window_recipe<accumulator_of<plain<decltype(*images.out.data)>, Options...>>(options...);
   const auto pass = [&](byte* /*scratch*/) -> status {
     if (images.in.size() == 0) return {};
-    return reduce_rows(images.in, images.out, recipe, static_cast<int>(radius), stream_of(options...));
+    return reduce_rows(images.in, images.out, 0, recipe, static_cast<int>(radius), stream_of(options...));
   };
   return with_scratch(0, pass, options...);
 }
@@ -117,11 +135,12 @@ status window_box(In&& in, Out&& out, IntegerY radius_y, IntegerX radius_x, Opti
   using namespace detail;
   window_options::check(options...);
   const auto images = as_window_images(in, out);
-  KERF_DETAIL_TRY(check_radius(radius_y, "radius_y", max_column_radius));
-  KERF_DETAIL_TRY(check_radius(radius_x, "radius_x", max_window_radius));
+  KERF_DETAIL_TRY(check_radius<max_column_radius>(radius_y, "radius_y"));
+  KERF_DETAIL_TRY(check_radius<max_window_radius>(radius_x, "radius_x"));
   KERF_DETAIL_TRY(images.check(options...));
-  return reduce_boxes<accumulator_of<plain<decltype(*images.out.data)>, Options...>>(
-      images, static_cast<int>(radius_y), static_cast<int>(radius_x), options...);
+  using accumulated = accumulator_of<plain<decltype(*images.out.data)>, Options...>;
+  const size_t band = band_width(images.in.rows, images.in.cols, static_cast<int>(radius_x), sizeof(accumulated));
+  return reduce_boxes<accumulated>(images, static_cast<int>(radius_y), static_cast<int>(radius_x), band, options...);
 }
 
 }  // namespace device

@@ -26,8 +26,8 @@ struct window_tuning {
   static constexpr shape choose() {
     if (item_bytes > 8) return {item_bytes <= 16 ? 6 : 2, 1};
     if (down_columns) return {plain_sum ? (item_bytes <= 4 ? 20 : 16) : 12, item_bytes <= 4 ? 3 : 2};
-    if (item_bytes <= 4) return plain_sum ? shape{18, 8} : shape{14, 6};
-    return {10, plain_sum ? 8 : 4};
+    if (!plain_sum) return item_bytes <= 4 ? shape{14, 6} : shape{10, 4};
+    return {item_bytes <= 4 ? 18 : 10, Lanes == long_row_lanes ? 8 : 6};
   }
 
   static constexpr int piece = choose().piece;
@@ -40,11 +40,12 @@ struct window_tuning {
   }
 };
 
-/// Reduces windows along the rows of `in`, which for columns is an image's transpose. A block takes one tile of a few
-/// neighbouring lines. The grid's x runs along memory, and its y and z count to `across`.
+/// Reduces windows along the rows of `in`, which for columns is an image's transpose. `out` takes those from item
+/// `from` of each row on. A block takes one tile of a few neighbouring lines. The grid's x runs along memory, and its
+/// y and z count to `across`.
 template <class Recipe, class In, class Out, int Lanes, class Tuning = window_tuning<Recipe, In, Lanes>>
 __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
-    window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, window_plan plan, size_t across) {
+    window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, window_plan plan, size_t from, size_t across) {
   const size_t y = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
   if (y >= across) return;
   const unsigned line = Lanes == warp_size ? 0 : threadIdx.x / Lanes;
@@ -55,7 +56,8 @@ __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
   const team_place team = {static_cast<int>(threadIdx.y), static_cast<int>(threadIdx.x - (line * Lanes))};
   const window_storage storage(Tuning::layout(plan).carve(), plan, static_cast<int>(line), Tuning::lines);
   window_tile<Recipe, Tuning::piece, Lanes, In, Out>(recipe, plan, team, storage, {&in(row, 0), in.col_stride, in.cols},
-                                                     {&out(row, 0), out.col_stride, in.cols}, first, row == wanted)
+                                                     {&out(row, 0), out.col_stride, out.cols}, first, from,
+                                                     row == wanted)
       .reduce();
 }
 
@@ -69,39 +71,45 @@ inline window_plan plan_evenly(size_t size, int radius, int stretch_size, int mo
 }
 
 template <int Lanes, class Recipe, class In, class Out>
-status launch_windows(plane<const In> in, plane<Out> out, const Recipe& recipe, int radius, cudaStream_t on_stream) {
+status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+                      cudaStream_t on_stream) {
   using tuning = window_tuning<Recipe, In, Lanes>;
   const window_plan plan =
-      plan_evenly(in.cols, useful_radius(radius, in.cols, recipe.border), Lanes * tuning::piece, tuning::warps);
-  const size_t tiles = divide_up(in.cols, static_cast<size_t>(plan.tile));
+      plan_evenly(out.cols, useful_radius(radius, in.cols, recipe.border), Lanes * tuning::piece, tuning::warps);
+  const size_t tiles = divide_up(out.cols, static_cast<size_t>(plan.tile));
   const size_t groups = divide_up<size_t>(in.rows, tuning::lines);
   const size_t across = tuning::down_columns ? tiles : groups;
   constexpr size_t most_grid_y = 65535;
   const size_t layers = divide_up(across, most_grid_y);
   const dim3 grid(saturated_count(tuning::down_columns ? groups : tiles), saturated_count(divide_up(across, layers)),
                   saturated_count(layers));
-  return kerf::launch(window_kernel<Recipe, In, Out, Lanes>, grid,
-                      dim3(warp_size, static_cast<unsigned>(plan.stretches)), tuning::layout(plan), on_stream, in, out,
-                      recipe, plan, across);
+  const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
+  const auto kernel = window_kernel<Recipe, In, Out, Lanes>;
+  const auto layout = tuning::layout(plan);
+  // Asking the runtime about the kernel shows in the time for a small image.
+  constexpr size_t bytes_without_opting_in = 48 << 10;
+  if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(reserve_shared(kernel, layout));
+  return enqueue({grid, block, layout.bytes(), on_stream, nullptr, 0}, kernel, in, out, recipe, plan, from, across);
 }
 
-/// Reduces along the rows of an image that is not empty.
+/// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
 template <class Recipe, class In, class Out>
-status reduce_rows(plane<const In> in, plane<Out> out, const Recipe& recipe, int radius, cudaStream_t on_stream) {
+status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+                   cudaStream_t on_stream) {
   // Rows that would leave half a warp or more idle go four to a warp.
   constexpr size_t short_row = long_row_lanes / 2 * window_tuning<Recipe, In, long_row_lanes>::piece;
-  if (in.cols <= short_row && static_cast<size_t>(useful_radius(radius, in.cols, recipe.border)) <= short_row) {
-    return launch_windows<short_row_lanes>(in, out, recipe, radius, on_stream);
+  if (out.cols <= short_row && static_cast<size_t>(useful_radius(radius, in.cols, recipe.border)) <= short_row) {
+    return launch_windows<short_row_lanes>(in, out, from, recipe, radius, on_stream);
   }
-  return launch_windows<long_row_lanes>(in, out, recipe, radius, on_stream);
+  return launch_windows<long_row_lanes>(in, out, from, recipe, radius, on_stream);
 }
 
 /// Reduces down the columns of an image that is not empty.
 template <class Recipe, class In, class Out>
 status reduce_columns(plane<const In> in, plane<Out> out, const Recipe& recipe, int radius, cudaStream_t on_stream) {
   return launch_windows<column_lanes>(plane<const In>{in.data, in.cols, in.rows, in.col_stride, in.row_stride},
-                                      plane<Out>{out.data, out.cols, out.rows, out.col_stride, out.row_stride}, recipe,
-                                      radius, on_stream);
+                                      plane<Out>{out.data, out.cols, out.rows, out.col_stride, out.row_stride}, 0,
+                                      recipe, radius, on_stream);
 }
 
 }  // namespace kerf::detail
