@@ -119,18 +119,19 @@ class block_histogram {
   KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) {
     detail::takes<detail::synced_option>::check(options...);
     auto all = detail::as_plane(samples);
+    using sample = detail::plain<decltype(*all.data)>;  // NVRTC takes a generic lambda for host code
     detail::check_common(all.data, all.size());
     if (all.contiguous()) all = detail::as_one_row(all);
     detail::enter(options...);
     // Bytes come too fast to leave time for a test of each.
     if constexpr (cuda::std::is_same_v<decltype(binner(*all.data)), unsigned char>) {
       if (bins_ > 0xff) {
-        detail::read_unordered(all, detail::ones{}, [&](const auto& x, unsigned) { add_held(binner(x), 1); });
+        detail::read_unordered(all, detail::ones{}, [&](const sample& x, unsigned) { add_held(binner(x), 1); });
         __syncthreads();
         return;
       }
     }
-    detail::read_unordered(all, detail::ones{}, [&](const auto& x, unsigned) { add(binner(x)); });
+    detail::read_unordered(all, detail::ones{}, [&](const sample& x, unsigned) { add(binner(x)); });
     __syncthreads();
   }
 
@@ -219,6 +220,7 @@ class block_histogram {
 
   KERF_DETAIL_DEVICE void zero() {
     use_copies(cleared_shift_);
+    KERF_DETAIL_NO_UNROLL
     for (unsigned cell = rank(); cell < bins_ << shift_; cell += threads()) cells_[cell] = 0;
     __syncthreads();
   }

@@ -30,20 +30,21 @@ class block_team {
     if constexpr (Threads != any_block_size) {
       using method = fastest_method<T, Op, Threads>;
       constexpr bool full = Whole && Threads % warp_size == 0;
-      if constexpr (full || method::takes_any_threads) {
-        return method::template scan<Reverse, full>(call, x, op);
-      } else if constexpr (!Whole) {
-        if (threads % warp_size == 0) return method::template scan<Reverse, false>(call, x, op);
-      }
-    } else if (threads % warp_size == 0) {
+      using usable = cuda::std::conditional_t<full || method::takes_any_threads, method, general_method<T>>;
+      return usable::template scan<Reverse, full>(call, x, op);
+    } else {
       // Each class of sizes is another copy of the scan in the kernel, so there are fewer than for a fixed size.
-      if (size() <= 128) return fastest_method<T, Op, 128>::template scan<Reverse, Whole>(call, x, op);
-      if constexpr (is_word<T>) {
-        if (size() <= 256) return fastest_method<T, Op, 256>::template scan<Reverse, Whole>(call, x, op);
-        return fastest_method<T, Op, max_block_size>::template scan<Reverse, Whole>(call, x, op);
+      if constexpr (Whole) {
+        if (threads % warp_size == 0) {
+          if (threads <= 128) return fastest_method<T, Op, 128>::template scan<Reverse, true>(call, x, op);
+          if constexpr (is_word<T>) {
+            if (threads <= 256) return fastest_method<T, Op, 256>::template scan<Reverse, true>(call, x, op);
+            return fastest_method<T, Op, max_block_size>::template scan<Reverse, true>(call, x, op);
+          }
+        }
       }
+      return general_method<T>::template scan<Reverse, false>(call, x, op);
     }
-    return general_method<T>::template scan<Reverse, false>(call, x, op);
   }
 
   /// Counts the flags that are set in threads visited before this one, and in all.

@@ -12,15 +12,16 @@ struct find_result {
   T before;
 };
 
+/// The items that a thread takes at once: one 32-byte sector of memory, and 8 at most.
+template <class T, class In>
+inline constexpr int piece_of =
+    static_cast<int>(larger<size_t>(smaller<size_t>(32 / larger(sizeof(T), sizeof(In)), 8), 1));
+
 /// A range, cut from its front into pieces that one thread scans. The cuts do not depend on the range's address,
 /// so neither does a float result.
 template <class T, class In, bool Reverse, class Op, class Transform>
 class range_scan {
  public:
-  /// A piece is one 32-byte sector of memory, of 8 items at most.
-  static constexpr int piece =
-      static_cast<int>(larger<size_t>(smaller<size_t>(32 / larger(sizeof(T), sizeof(In)), 8), 1));
-
   KERF_DETAIL_DEVICE range_scan(span<const In> in, Op op, Transform transform)
       : in_(in), op_(op), transform_(transform) {}
 
@@ -28,6 +29,7 @@ class range_scan {
   template <scan_kind Kind, class Team, class Out>
   KERF_DETAIL_DEVICE T scan(Team& team, Out* out, maybe<T> start) {
     if constexpr (pads) {
+      if (in_.size() <= as_index(team.size())) return scan_short<Kind>(team, out, start);
       return scan_tiles<Kind>(team, out, start);
     } else {
       return scan_runs<Kind>(team, out, start);
@@ -37,16 +39,15 @@ class range_scan {
   /// The first item at which the running total exceeds `k`, or `none`.
   template <class Team, class Limit>
   KERF_DETAIL_DEVICE find_result<T> find(Team& team, const Limit& k, maybe<T> carry, size_t none) {
-    const tiling tiles(in_.size(), team);
-    for (size_t step = 0; step < tiles.count; ++step) {
-      const size_t first = tiles.first(step);
-      const size_t own_first = first + static_cast<size_t>(team.rank() * piece);
-      const items<T, piece> values = load(own_first);
+    for (tile_walk tile(in_.size(), team); tile.length > 0; tile.next()) {
+      const size_t first = tile.first + as_index(team.rank() * piece);
+      const int present = tile.length - (team.rank() * piece);
+      const items<T, piece> values = load(first, present);
       items<T, piece> before = values;
-      const maybe<T> total = scan_tile<scan_kind::exclusive>(team, first, before, carry);
+      const maybe<T> total = scan_tile<scan_kind::exclusive>(team, tile.length, before, carry);
       if (k < total.value) {
-        const found_item<T> item = pick(team, values, before, present_at(own_first), k);
-        if (item.index >= 0) return {first + static_cast<size_t>(item.index), item.before};
+        const found_item<T> item = pick(team, values, before, present, k);
+        if (item.index >= 0) return {tile.first + as_index(item.index), item.before};
       }
       carry = total;
     }
@@ -54,53 +55,61 @@ class range_scan {
   }
 
  private:
+  static constexpr int piece = piece_of<T, In>;
+
   /// Whether items past the end can be stood in for by a number that changes nothing.
   static constexpr bool pads = sums_numbers<T, Op>;
 
-  /// Tiles of one piece for each thread, in visiting order.
-  struct tiling {
-    size_t size;
-    size_t count;
+  /// Steps through tiles of one piece for each thread, in visiting order. After the last, `length` is 0.
+  struct tile_walk {
+    size_t first = 0;
+    int length;
 
     template <class Team>
-    KERF_DETAIL_DEVICE tiling(size_t length, const Team& team)
-        : size(static_cast<size_t>(team.size() * piece)),
-          count(length <= size ? smaller<size_t>(length, 1) : divide_up(length, size)) {}
-
-    [[nodiscard]] KERF_DETAIL_DEVICE size_t first(size_t step) const {
-      return (Reverse ? count - 1 - step : step) * size;
+    KERF_DETAIL_DEVICE tile_walk(size_t size, const Team& team) : size_(size), step_(as_index(team.size() * piece)) {
+      if (Reverse && size > step_) first = (size - 1) / step_ * step_;
+      length = static_cast<int>(smaller<size_t>(size - first, step_));
     }
+
+    KERF_DETAIL_DEVICE void next() {
+      const size_t left = Reverse ? first : size_ - first - as_index(length);
+      first = Reverse ? first - step_ : first + step_;
+      length = static_cast<int>(smaller<size_t>(left, step_));
+    }
+
+   private:
+    size_t size_;
+    unsigned step_;
   };
 
-  /// How many of the `most` items from `first` on the range has.
-  [[nodiscard]] KERF_DETAIL_DEVICE int present_at(size_t first, int most = piece) const {
-    return first < in_.size() ? static_cast<int>(smaller(in_.size() - first, static_cast<size_t>(most))) : 0;
-  }
-
-  KERF_DETAIL_DEVICE items<T, piece> load(size_t first) {
-    const int present = present_at(first);
-    const auto raw = detail::load_items<piece>(in_.data() + smaller(first, in_.size()), present);
+  /// The piece at `first`, of which the range has `present` items; that may be more than a piece, or negative.
+  KERF_DETAIL_DEVICE items<T, piece> load(size_t first, int present) {
     auto values = detail::blank<T, piece>();
     KERF_DETAIL_UNROLL
     for (int i = 0; i < piece; ++i) {
       if constexpr (pads) values[i] = sum::identity<T>();
+    }
+    if (present <= 0) return values;
+    const auto raw = detail::load_items<piece>(in_.data() + first, smaller(present, piece));
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < piece; ++i) {
       if (i < present) values[i] = static_cast<T>(transform_(raw[i]));
     }
     return values;
   }
 
   template <class Out>
-  KERF_DETAIL_DEVICE void store(Out* out, size_t first, const items<T, piece>& values) const {
+  KERF_DETAIL_DEVICE static void store(Out* out, size_t first, int present, const items<T, piece>& values) {
+    if (present <= 0) return;
     items<Out, piece> converted;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < piece; ++i) converted[i] = static_cast<Out>(values[i]);
-    detail::store_items(out + smaller(first, in_.size()), converted, present_at(first));
+    detail::store_items(out + first, converted, smaller(present, piece));
   }
 
-  /// Scans each thread's piece of the tile at `first`, and gives the carry for the next tile.
+  /// Scans each thread's piece of a tile of `length` items, and gives the carry for the next tile.
   template <scan_kind Kind, class Team>
-  KERF_DETAIL_DEVICE maybe<T> scan_tile(Team& team, size_t first, items<T, piece>& values, const maybe<T>& carry) {
-    const int length = pads ? team.size() * piece : present_at(first, team.size() * piece);
+  KERF_DETAIL_DEVICE maybe<T> scan_tile(Team& team, int length, items<T, piece>& values, const maybe<T>& carry) {
     const thread_scan<T, piece, Reverse> own(values.at, pads ? piece : length - (team.rank() * piece), op_);
     const scanned<T> across =
         team.template scan<Reverse, pads>(own.total().value, pads ? team.size() : divide_up(length, piece), op_);
@@ -108,16 +117,28 @@ class range_scan {
     return {detail::combine(carry, across.total, op_), true};
   }
 
+  /// One item a thread. This is how the counts of a histogram are most often scanned, and pieces would only slow it.
+  template <scan_kind Kind, class Team, class Out>
+  KERF_DETAIL_DEVICE T scan_short(Team& team, Out* out, const maybe<T>& start) {
+    const unsigned i = as_index(team.rank());
+    const bool present = i < static_cast<unsigned>(in_.size());
+    const T x = present ? static_cast<T>(transform_(in_[i])) : sum::identity<T>();
+    const scanned<T> across = team.template scan<Reverse, true>(x, team.size(), op_);
+    const maybe<T> result = Kind == scan_kind::inclusive ? maybe<T>{across.through, true} : across.before;
+    if (present) out[i] = static_cast<Out>(detail::combine(start, result, op_).value);
+    return in_.empty() ? start.value : detail::combine(start, across.total, op_);
+  }
+
   /// One pass, in which neighbouring threads read neighbouring pieces.
   template <scan_kind Kind, class Team, class Out>
   KERF_DETAIL_DEVICE T scan_tiles(Team& team, Out* out, maybe<T> carry) {
-    const tiling tiles(in_.size(), team);
     KERF_DETAIL_NO_UNROLL
-    for (size_t step = 0; step < tiles.count; ++step) {
-      const size_t own_first = tiles.first(step) + static_cast<size_t>(team.rank() * piece);
-      items<T, piece> values = load(own_first);
-      carry = scan_tile<Kind>(team, tiles.first(step), values, carry);
-      store(out, own_first, values);
+    for (tile_walk tile(in_.size(), team); tile.length > 0; tile.next()) {
+      const size_t first = tile.first + as_index(team.rank() * piece);
+      const int present = tile.length - (team.rank() * piece);
+      items<T, piece> values = load(first, present);
+      carry = scan_tile<Kind>(team, tile.length, values, carry);
+      store(out, first, present, values);
     }
     return carry.value;
   }
@@ -127,8 +148,8 @@ class range_scan {
   template <scan_kind Kind, class Team, class Out>
   KERF_DETAIL_DEVICE T scan_runs(Team& team, Out* out, const maybe<T>& start) {
     // An odd number of pieces spreads the threads' runs over the banks of shared memory.
-    const size_t run = (tiling(in_.size(), team).count | 1) * piece;
-    const size_t first = smaller(run * static_cast<size_t>(team.rank()), in_.size());
+    const size_t run = (divide_up<size_t>(in_.size(), as_index(team.size() * piece)) | 1) * piece;
+    const size_t first = smaller(run * as_index(team.rank()), in_.size());
     const size_t pieces = divide_up<size_t>(smaller(run, in_.size() - first), piece);
     const auto piece_at = [&](size_t step) { return first + ((Reverse ? pieces - 1 - step : step) * piece); };
 
@@ -146,16 +167,17 @@ class range_scan {
   /// Takes `running` through the piece at `first`, with one operator call an item.
   template <scan_kind Kind, class Out>
   KERF_DETAIL_DEVICE void advance(maybe<T>& running, size_t first, [[maybe_unused]] Out* out) {
-    items<T, piece> values = load(first);
+    const auto present = static_cast<int>(smaller<size_t>(in_.size() - first, piece));
+    items<T, piece> values = load(first, present);
     KERF_DETAIL_UNROLL
     for (int step = 0; step < piece; ++step) {
       const int i = Reverse ? piece - 1 - step : step;
-      if (i >= present_at(first)) continue;
+      if (i >= present) continue;
       const T through = detail::combine(running, values[i], op_);
       values[i] = Kind == scan_kind::exclusive ? running.value : through;
       running = {through, true};
     }
-    if constexpr (Kind != scan_kind::reduce) store(out, first, values);
+    if constexpr (Kind != scan_kind::reduce) store(out, first, present, values);
   }
 
   /// Picks the item in a tile whose total exceeds `k`; its index is -1 if the tile holds only zeros. Rounding can

@@ -26,7 +26,7 @@ struct ones {
   KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t /*x*/) const { return 1; }
 
   template <int Width>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {
+  KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {
     return [](size_t /*x*/) {
       items<unsigned, Width> values;
       KERF_DETAIL_UNROLL
@@ -124,10 +124,12 @@ KERF_DETAIL_DEVICE void share_rows(size_t rows, size_t loads, Read read) {
     const size_t wanted = larger(loads / loads_in_flight, smaller(loads, line_vectors));
     for (size = 1; size < wanted && size * 2 <= threads;) size *= 2;
   }
-  const unsigned crews = threads / size;
-  if (rank >= crews * size) return;
+  // Spelled out for one row, so that a range costs no division.
+  const unsigned crews = rows > 1 ? threads / size : 1;
+  const unsigned own_crew = rows > 1 ? rank / size : 0;
+  if (own_crew >= crews) return;
   KERF_DETAIL_NO_UNROLL
-  for (size_t y = rank / size; y < rows; y += crews) read(crew{rank % size, size}, y);
+  for (size_t y = own_crew; y < rows; y += crews) read(crew{rank - (own_crew * size), size}, y);
 }
 
 /// Calls `visit(sample, companion)` once for each sample, in some thread of the block. Collective, with no barrier.

@@ -2,7 +2,7 @@
 // groups' totals to slots in shared memory. They differ in how a thread learns the total of the earlier slots.
 //
 // A method has `bytes`, the buffer that it needs, and `scan<Reverse, Full>`, where `Full` says that all of the block's
-// threads take part and make whole warps. Unless it `takes_any_threads`, those that take part must make whole warps.
+// threads take part and make whole warps. Unless it `takes_any_threads`, it needs that.
 #pragma once
 
 #include <kerf/warp/lane_scan.cuh>

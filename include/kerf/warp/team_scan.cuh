@@ -149,6 +149,9 @@ class team_scan {
       }
       return total;
     } else {
+      // In a loop over tiles, all but one are whole.
+      if (length == team_.size() * count)
+        return scan_first<Kind, count, reversed, true>(values, count, team_.size(), start, op);
       detail::check_start<Kind, T, Options...>(length);
       return scan_first<Kind, count, reversed, false>(values, present, divide_up(length, count), start, op);
     }

@@ -22,8 +22,8 @@ class thread_scan {
       const int last = smaller(first + chain, Count) - 1;
       maybe<T> total = visited_[first];
       KERF_DETAIL_UNROLL
-      for (int step = first + 1; step <= last; ++step) total = detail::combine(total, visited_[step], op);
-      visited_[last] = first == 0 ? total : detail::combine(visited_[first - 1], total, op);
+      for (int step = first + 1; step <= last; ++step) total = joined(total, visited_[step], op);
+      visited_[last] = first == 0 ? total : joined(visited_[first - 1], total, op);
     }
   }
 
@@ -35,11 +35,11 @@ class thread_scan {
     maybe<T> running = before;
     KERF_DETAIL_UNROLL
     for (int step = 0; step < Count; ++step) {
-      const bool present = place(step) < present_;
-      if (Kind == scan_kind::exclusive && present) values[place(step)] = running.value;
+      if (place(step) >= present_) continue;
       const bool ends_chain = step % chain == chain - 1 || step == Count - 1;
-      running = detail::combine(ends_chain ? before : running, visited_[step], op);
-      if (Kind == scan_kind::inclusive && present) values[place(step)] = running.value;
+      const T through = detail::combine(ends_chain ? before : running, visited_[step].value, op);
+      values[place(step)] = Kind == scan_kind::exclusive ? running.value : through;
+      running = {through, true};
     }
   }
 
@@ -49,6 +49,14 @@ class thread_scan {
   static constexpr int chain = 4;
 
   KERF_DETAIL_DEVICE static constexpr int place(int step) { return Reverse ? Count - 1 - step : step; }
+
+  /// As `combine`, with one condition less: the absent items are all visited last, or in reverse all first.
+  template <class Op>
+  KERF_DETAIL_DEVICE static maybe<T> joined(const maybe<T>& earlier, const maybe<T>& later, Op& op) {
+    maybe<T> result = Reverse ? later : earlier;
+    if (Reverse ? earlier.present : later.present) result.value = static_cast<T>(op(earlier.value, later.value));
+    return result;
+  }
 
   items<maybe<T>, Count> visited_;
   int present_;
