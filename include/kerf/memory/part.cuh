@@ -27,7 +27,7 @@ class part {
   [[nodiscard]] __host__ __device__ constexpr bool valid() const { return bytes() < layout_limit; }
 
   /// The views, in the kernel's dynamic shared memory. Traps unless the kernel was launched with bytes() or more.
-  [[nodiscard]] __device__ decltype(auto) carve() const {
+  __device__ decltype(auto) carve() const {
     return carve_from(dynamic_shared(), dynamic_shared_size(),
                       "kerf: carve needs %lld bytes of dynamic shared memory, and the kernel was launched with %lld\n");
   }
