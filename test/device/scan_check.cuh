@@ -41,7 +41,7 @@ template <class In, class Out = In>
 constexpr size_t tile_of = kerf::detail::tile_shape<In, Out>::size;
 
 /// Takes the path of long rows wherever a row has several tiles.
-inline kerf::detail::forced_schedule without_clusters(size_t lead_bytes = 1 << 16) { return {{lead_bytes, false}}; }
+inline kerf::detail::forced_schedule without_clusters(size_t l2_bytes = 1 << 20) { return {{l2_bytes, false}}; }
 
 /// Where an image lies in its buffer.
 struct placing {

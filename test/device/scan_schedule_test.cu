@@ -14,21 +14,21 @@ using test::device_vector;
 
 constexpr size_t tile = test::tile_of<float>;
 
-// So large that a tile has 32 of them: a short row then has enough tiles to need checkpoints.
+// So large that a tile has 32 of them, and more than 48 KiB. A short row then has enough tiles to need checkpoints.
 struct alignas(16) bulky_map {
   test::affine map;
-  unsigned padding[254];
+  unsigned padding[382];
 };
 
 struct unpack {
   __host__ __device__ test::affine operator()(const bulky_map& item) const { return item.map; }
 };
 
-void check_bulky_scan(std::mt19937_64& engine, size_t rows, size_t tiles) {
+void check_bulky_scan(std::mt19937_64& engine, size_t rows, size_t tiles, size_t l2_bytes = 1 << 20) {
   const auto make = [&] { return bulky_map{test::random_map(engine), {}}; };
   test::check_scan<true, test::affine>(test::packed(rows, (tiles * test::tile_of<bulky_map, test::affine>)-5), make,
                                        kerf::op(test::compose_strictly{}), kerf::transform(unpack{}),
-                                       kerf::init(test::affine(33, 1)), test::without_clusters());
+                                       kerf::init(test::affine(33, 1)), test::without_clusters(l2_bytes));
 }
 
 std::vector<float> random_floats(size_t size) {
@@ -61,7 +61,7 @@ TEST_SUITE("races") {
     }
     const kerf_emulator::scoped_schedule schedule(4, order::random);
 #endif
-    check_bulky_scan(engine, 2, test::on_gpu ? 300 : 38);
+    check_bulky_scan(engine, 4, test::on_gpu ? 300 : 52);  // too much scratch for a memset
     const auto values = random_floats((2 * tile) + 9);
     CHECK(test::first_difference(scanned(values, 0, test::without_clusters()), scanned(values, 1)) == "");
   }
@@ -94,10 +94,6 @@ TEST_CASE("floats have the same bits at any address, in place or not, and on eve
     CHECK(test::first_difference(scanned(values, 3), expected) == "");
     CHECK(test::first_difference(scanned(values, 0, test::without_clusters(0)), expected) == "");
     CHECK(test::first_difference(scanned(values, 1, test::without_clusters(SIZE_MAX)), expected) == "");
-#ifdef KERF_EMULATOR
-    const kerf_emulator::scoped_attribute no_l2(cudaDevAttrL2CacheSize, 0);
-    CHECK(test::first_difference(scanned(values), expected) == "");
-#endif
 
     double exact = 0;
     double worst = 0;
@@ -107,6 +103,11 @@ TEST_CASE("floats have the same bits at any address, in place or not, and on eve
     }
     CHECK(worst < 1e-6);
   }
+}
+
+TEST_CASE("the size of L2 changes no result") {
+  auto engine = test::random_engine(2);
+  for (const size_t l2_bytes : {size_t{0}, SIZE_MAX}) check_bulky_scan(engine, 85, 2, l2_bytes);
 }
 
 TEST_CASE("a workspace may lie anywhere, hold anything and be used again") {

@@ -14,7 +14,6 @@ using cuda::std::span;
 using kerf::device::exclusive_scan;
 using kerf::device::exclusive_scan_rows;
 using kerf::device::inclusive_scan;
-using kerf::device::inclusive_scan_rows;
 using test::affine;
 using test::device_vector;
 using words = std::vector<unsigned>;
@@ -23,10 +22,11 @@ constexpr size_t tile = test::tile_of<unsigned>;
 
 // Three bytes, so that no word fits it, and no default constructor.
 struct tally {
-  unsigned char counts[3];
+  unsigned char counts[3] = {};
 
-  __host__ __device__ explicit tally(int count)
-      : counts{static_cast<unsigned char>(count), static_cast<unsigned char>(2 * count), 0} {}
+  __host__ __device__ explicit tally(int count) {
+    for (int i = 0; i < 3; ++i) counts[i] = static_cast<unsigned char>((i + 1) * count);
+  }
 
   __host__ __device__ tally operator+(const tally& other) const { return tally(counts[0] + other.counts[0]); }
 };

@@ -68,8 +68,8 @@ class scan_chain {
 
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned tiles_in_row() const { return tiles_in_row_; }
 
-  /// The first tile that no block has yet; tiles are numbered row after row. A block waits only for earlier tiles, and
-  /// drawing them in order means that those belong to blocks which are already running.
+  /// The first tile that no block has yet. A block waits only for earlier tiles, and drawing them in order
+  /// means that those belong to blocks which are already running.
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned draw_tile() const {
     // Unlike atomicAdd, this is not rewritten to serve a whole warp, which would stall until its result is back.
     return atomicInc(reinterpret_cast<unsigned*>(scratch_), gridDim.x);

@@ -81,6 +81,10 @@ struct scan_job {
   using shape = tile_shape<In, Out>;
   using shared = scan_shared<shape, T>;
 
+  // The more tiles wait in shared memory, the busier global memory stays. Six fit in an H100's multiprocessor if their
+  // threads keep to few registers, which a wide accumulator cannot.
+  static constexpr int resident_tiles = sizeof(T) <= 8 ? resident_threads / shape::most_threads : 1;
+
   plane<const In> in;
   plane<Out> out;  // as many rows and columns as `in`
   Op op;

@@ -67,34 +67,46 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_rows_in_clusters(Job
   cluster_wait();  // a block's shared memory must outlast its readers
 }
 
-/// Tiles wait in shared memory, and the more that do, the busier memory stays. Six fit in an H100's multiprocessor if
-/// their threads keep to few registers, which a wide accumulator cannot.
-template <class Job>
-inline constexpr int resident_tiles =
-    sizeof(typename Job::value) <= 8 ? resident_threads / Job::shape::most_threads : 1;
+/// A tile's row, and its place there. Tiles are numbered row after row.
+struct tile_index {
+  unsigned row;
+  unsigned in_row;
 
-/// Scans rows of any length, a tile in each block. Each block also fetches the tile that is `lead` ahead into L2, which
-/// keeps memory busy while blocks wait for each other.
+  KERF_DETAIL_DEVICE tile_index(unsigned tile, size_t rows, unsigned tiles_in_row)
+      : row(rows == 1 ? 0 : tile / tiles_in_row), in_row(tile - (row * tiles_in_row)) {}
+};
+
+/// Starts to bring a tile's input into L2.
 template <class Job>
-__global__ void __launch_bounds__(Job::shape::threads, resident_tiles<Job>)
-    scan_long_rows(Job job, scan_chain<Job> chain, unsigned lead) {
-  using shape = typename Job::shape;
+KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned tiles_in_row) {
+  const tile_index index(tile, job.in.rows, tiles_in_row);
+  const size_t step = (size_t{index.in_row} * Job::shape::size) + (threadIdx.x * Job::shape::run);
+  if (index.row < job.in.rows && step < job.in.cols) prefetch(&Job::visited(job.in, index.row, step));
+}
+
+/// Zeroes the scratch for `scan_long_rows`, and has a tile for each block fetched while that kernel is being launched.
+template <class Job>
+__global__ void __launch_bounds__(Job::shape::threads)
+    prepare_long_rows(Job job, unsigned tiles_in_row, span<uint4> scratch) {
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
+  detail::prefetch_tile(job, blockIdx.x, tiles_in_row);
+}
+
+/// Scans rows of any length, a tile in each block. Each block also fetches the tile that is `lead` ahead, unless that
+/// is among the first `fetched`, which keeps memory busy while blocks wait for each other.
+template <class Job>
+__global__ void __launch_bounds__(Job::shape::threads, Job::resident_tiles)
+    scan_long_rows(Job job, scan_chain<Job> chain, unsigned lead, unsigned fetched) {
   const auto shared = Job::shared::carve();
-  const auto row_of = [&](unsigned tile) { return job.in.rows == 1 ? 0 : tile / chain.tiles_in_row(); };
-  const auto in_row = [&](unsigned tile) { return tile - (row_of(tile) * chain.tiles_in_row()); };
   const unsigned ticket = threadIdx.x == 0 ? chain.draw_tile() : 0;
-
   // Blocks usually start in order, so the index serves for a hint while the ticket is on its way.
-  const unsigned ahead = blockIdx.x + lead;
-  const size_t step = (size_t{in_row(ahead)} * shape::size) + (threadIdx.x * shape::run);
-  if (ahead < gridDim.x && step < job.in.cols) prefetch(&Job::visited(job.in, row_of(ahead), step));
-
+  if (blockIdx.x + lead >= fetched) detail::prefetch_tile(job, blockIdx.x + lead, chain.tiles_in_row());
   if (threadIdx.x == 0) shared.ticket = ticket;
   __syncthreads();
-  const unsigned row = row_of(shared.ticket);
-  const unsigned tile = in_row(shared.ticket);
-  detail::scan_part_of_row(job, shared, row, tile, [&](const maybe<typename Job::value>& total) {
-    return chain.exchange(job, shared, row, tile, total);
+  const tile_index own(shared.ticket, job.in.rows, chain.tiles_in_row());
+  detail::scan_part_of_row(job, shared, own.row, own.in_row, [&](const maybe<typename Job::value>& total) {
+    return chain.exchange(job, shared, own.row, own.in_row, total);
   });
 }
 

@@ -9,8 +9,8 @@ namespace kerf::detail {
 
 /// How rows of several tiles are scanned. Nothing here changes a result.
 struct scan_schedule {
-  size_t lead_bytes;  // how far ahead input is fetched into L2
-  bool may_cluster;   // where the device and the build allow it
+  size_t l2_bytes;   // sets how much input is fetched early
+  bool may_cluster;  // where the device and the build allow it
 };
 
 /// An option with which tests replace the device's schedule.
@@ -22,15 +22,19 @@ inline constexpr size_t most_tiles = 0x7fffffff;
 /// The largest cluster that every GPU with clusters can run.
 inline constexpr unsigned most_tiles_in_cluster = 8;
 
-/// On an H100, with 50 MiB of L2, leads from 0.5 to 3 MiB were equally fast. Longer ones are evicted before their turn.
+/// The shares of L2 for input that is fetched ahead of the scan, and before its start. On an H100, with 50 MiB, leads
+/// from 0.5 to 3 MiB were equally fast and longer ones were evicted; a quarter arrives in the time that a launch takes.
 inline constexpr size_t l2_bytes_per_lead_byte = 25;
+inline constexpr size_t l2_bytes_per_first_byte = 4;
+
+/// On an H100, a memset of 2 KiB cost a fifth of a launch, and one of over 4 KiB a whole launch.
+inline constexpr size_t most_bytes_to_memset = 4096;
 
 template <class... Options>
 status choose_schedule(scan_schedule& schedule, const Options&... options) {
   int l2_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  schedule = option_or<scan_schedule_option>(
-      scan_schedule{static_cast<size_t>(l2_bytes) / l2_bytes_per_lead_byte, true}, options...);
+  schedule = option_or<scan_schedule_option>(scan_schedule{static_cast<size_t>(l2_bytes), true}, options...);
   return {};
 }
 
@@ -55,11 +59,11 @@ status can_cluster(bool& answer) {
   return {};
 }
 
-/// Launches a block for each tile, in clusters if `cluster` is more than 1.
+/// Launches blocks of the job's size and layout, in clusters if `cluster` is more than 1.
 template <class Job, class... Arguments>
-status launch_tiles(void (*kernel)(Job, Arguments...), size_t tiles, unsigned cluster, cudaStream_t on_stream,
-                    const Job& job, const Arguments&... arguments) {
-  if (tiles == 0) return {};
+status launch_blocks(void (*kernel)(Job, Arguments...), size_t blocks, unsigned cluster, cudaStream_t on_stream,
+                     const Job& job, const Arguments&... arguments) {
+  if (blocks == 0) return {};
   constexpr size_t bytes_without_opting_in = 48 << 10;
   constexpr auto plan = Job::shared::plan();
   if constexpr (plan.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(reserve_shared(kernel, plan));
@@ -67,8 +71,30 @@ status launch_tiles(void (*kernel)(Job, Arguments...), size_t tiles, unsigned cl
   clustering.id = cudaLaunchAttributeClusterDimension;
   clustering.val.clusterDim = {cluster, 1, 1};
   return enqueue(
-      {static_cast<unsigned>(tiles), Job::shape::threads, plan.bytes(), on_stream, &clustering, cluster > 1 ? 1U : 0U},
+      {static_cast<unsigned>(blocks), Job::shape::threads, plan.bytes(), on_stream, &clustering, cluster > 1 ? 1U : 0U},
       kernel, job, arguments...);
+}
+
+/// Zeroes `scratch` and scans rows that have several tiles each.
+template <class Job>
+status launch_long_rows(const Job& job, unsigned tiles_in_row, size_t l2_bytes, span<byte> scratch,
+                        cudaStream_t on_stream) {
+  const size_t tiles = job.in.rows * tiles_in_row;
+  const auto tiles_in = [&](size_t bytes) {
+    return static_cast<unsigned>(smaller(bytes / (Job::shape::size * Job::shape::widest), tiles));
+  };
+  unsigned lead = 0;
+  unsigned fetched = 0;
+  if (scratch.size() <= most_bytes_to_memset) {
+    KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch"));
+  } else {
+    lead = tiles_in(l2_bytes / l2_bytes_per_lead_byte);
+    fetched = larger(tiles_in(l2_bytes / l2_bytes_per_first_byte), 1U);
+    const span<uint4> words(reinterpret_cast<uint4*>(scratch.data()), scratch.size() / sizeof(uint4));
+    KERF_DETAIL_TRY(launch_blocks(prepare_long_rows<Job>, fetched, 1, on_stream, job, tiles_in_row, words));
+  }
+  return launch_blocks(scan_long_rows<Job>, tiles, 1, on_stream, job, scan_chain<Job>(scratch.data(), tiles_in_row),
+                       lead, fetched);
 }
 
 /// Runs a job whose arguments have been checked.
@@ -88,14 +114,13 @@ status launch_scan(const Job& job, const Options&... options) {
     const auto rows_in_tile = static_cast<size_t>(shape::size >> shift);
     if (rows > most_tiles * rows_in_tile) return too_many_tiles();
     const auto launch = [&](byte* /*scratch*/) {
-      return launch_tiles(scan_short_rows<Job>, divide_up(rows, rows_in_tile), 1, on_stream, job, shift);
+      return launch_blocks(scan_short_rows<Job>, divide_up(rows, rows_in_tile), 1, on_stream, job, shift);
     };
     return with_scratch(0, launch, options...);
   }
 
   if (cols > most_tiles / rows * shape::size) return too_many_tiles();
   const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
-  const size_t tiles = rows * tiles_in_row;
   scan_schedule schedule{};
   KERF_DETAIL_TRY(choose_schedule(schedule, options...));
 
@@ -103,16 +128,14 @@ status launch_scan(const Job& job, const Options&... options) {
   if (in_clusters) KERF_DETAIL_TRY(can_cluster<Job>(in_clusters));
   if (in_clusters) {
     const auto launch = [&](byte* /*scratch*/) {
-      return launch_tiles(scan_rows_in_clusters<Job>, tiles, tiles_in_row, on_stream, job, tiles_in_row);
+      return launch_blocks(scan_rows_in_clusters<Job>, rows * tiles_in_row, tiles_in_row, on_stream, job, tiles_in_row);
     };
     return with_scratch(0, launch, options...);
   }
 
   const size_t bytes = scan_chain<Job>::bytes(rows, tiles_in_row);
-  const auto lead = static_cast<unsigned>(smaller(schedule.lead_bytes / (shape::size * shape::widest), tiles));
-  const auto launch = [&](byte* scratch) -> status {
-    KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch, 0, bytes, on_stream), "clear the scratch"));
-    return launch_tiles(scan_long_rows<Job>, tiles, 1, on_stream, job, scan_chain<Job>(scratch, tiles_in_row), lead);
+  const auto launch = [&](byte* scratch) {
+    return launch_long_rows(job, tiles_in_row, schedule.l2_bytes, {scratch, bytes}, on_stream);
   };
   return with_scratch(bytes, launch, options...);
 }
