@@ -5,6 +5,7 @@
 #include <kerf/bins/even_bins.cuh>
 #include <kerf/bins/fixed_point.cuh>
 #include <kerf/core/arch.cuh>
+#include <kerf/core/version.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/memory/view_as.cuh>
 
