@@ -23,7 +23,7 @@ struct crew {
 struct ones {
   static constexpr size_t loaded_bytes = 0;
 
-  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t /*x*/) const { return 1; }
+  __host__ __device__ unsigned operator()(size_t /*y*/, size_t /*x*/) const { return 1; }
 
   template <int Width>
   KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {

@@ -34,12 +34,12 @@ struct channel_starts {
   unsigned bins;
 
   // A piece has fewer than 2^32 elements.
-  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const {
+  __host__ __device__ unsigned operator()(size_t /*y*/, size_t x) const {
     return static_cast<unsigned>(x) % period * bins;
   }
 
   template <int Width>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
     items<unsigned, Width> starts;
     starts[0] = (*this)(y, first);
     KERF_DETAIL_UNROLL
