@@ -39,7 +39,7 @@ struct unweighted {
   __device__ unsigned operator()(size_t /*x*/) const { return 1; }
 };
 
-/// As median_us, but a call that takes over 20 ms is timed once.
+/// As median_us, with more repeats for shorter calls. One that takes over 20 ms is timed once.
 inline double patient_us(const std::function<void()>& call) {
   cudaEvent_t events[2] = {};
   for (cudaEvent_t& event : events) check(cudaEventCreate(&event));
@@ -50,7 +50,9 @@ inline double patient_us(const std::function<void()>& call) {
   float milliseconds = 0;
   check(cudaEventElapsedTime(&milliseconds, events[0], events[1]));
   for (cudaEvent_t event : events) check(cudaEventDestroy(event));
-  return milliseconds > 20 ? 1e3 * milliseconds : median_us(call, milliseconds > 2 ? 5 : 31);
+  if (milliseconds > 20) return 1e3 * milliseconds;
+  const double rough = median_us(call, 5);
+  return rough > 2000 ? rough : median_us(call, rough > 100 ? 15 : 201);
 }
 
 /// `copies` of the same samples lie `step` elements apart, so that calls which take them in turn miss the L2 cache.

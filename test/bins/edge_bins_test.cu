@@ -79,8 +79,8 @@ TEST_CASE("fixed_point keeps 61 bits of its bound, at any scale") {
 TEST_CASE("fixed_point defines every input") {
   const kerf::fixed_point format(1);
   CHECK(format.encode(not_a_number) == 0);
-  CHECK(format.encode(infinity) == std::numeric_limits<long long>::max());
-  CHECK(format.encode(-1e9F) == -std::numeric_limits<long long>::max());
+  CHECK(format.encode(infinity) == 0);
+  CHECK(format.encode(-1e9F) == 0);
   CHECK(kerf::fixed_point(0).valid());
   for (const double bound : {-1.0, infinity, not_a_number}) CHECK_FALSE(kerf::fixed_point(bound).valid());
 }

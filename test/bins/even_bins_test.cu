@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <kerf/bins/even_bins.cuh>
+#include <kerf/block/binning.cuh>
 #include <kerf/device/launch.cuh>
 #include <limits>
 
@@ -103,12 +104,23 @@ T random_bound(std::mt19937_64& engine, int kind) {
   return nearest<T>(kind == 5 ? small / 10 : small);
 }
 
-/// The bins are made in the kernel, as a user's may be.
+/// The bins are made in the kernel, as a user's may be. Histograms bin several samples together, by other code, so a
+/// sample is also binned beside itself and beside its neighbour; if any of the three disagree, its result is -2.
 template <class Sample, class Lo, class Hi>
 __global__ void bin_each(span<const Sample> samples, Lo lo, Hi hi, int bins, bool closed, span<int> out) {
   const kerf::even_bins open(lo, hi, bins);
-  for (size_t i = threadIdx.x; i < samples.size(); i += blockDim.x)
-    out[i] = (closed ? open.closed() : open)(samples[i]);
+  auto binner = closed ? open.closed() : open;
+  for (size_t i = threadIdx.x; i < samples.size(); i += blockDim.x) {
+    out[i] = binner(samples[i]);
+    KERF_DETAIL_NO_UNROLL
+    for (size_t step = 0; step < 2; ++step) {
+      kerf::detail::items<Sample, 2> pair;
+      pair[0] = samples[i];
+      pair[1] = samples[(i + step) % samples.size()];
+      const unsigned index = kerf::detail::bin_items(binner, pair)[0];
+      if (out[i] != (kerf::detail::is_bin(binner, index) ? static_cast<int>(index) : -1)) out[i] = -2;
+    }
+  }
 }
 
 template <class Sample, class Lo, class Hi>
@@ -136,11 +148,10 @@ void check_interval(std::mt19937_64& engine, Lo lo, Hi hi, int bins, bool closed
     std::snprintf(text, sizeof text, "%La in %La to %La, %d bins, closed %d", widened(x), from, to, bins, closed);
     FAIL(std::string(text), " gave bin ", on_host.back());
   }
-  if (!test::on_gpu) return;  // the emulator would run the same code again
   const test::device_vector<Sample> device_samples(samples);
   test::device_vector<int> out(samples.size());
-  test::run(kerf::launch(bin_each<Sample, Lo, Hi>, 1, 32, kerf::layout(), nullptr, device_samples, lo, hi, bins, closed,
-                         out));
+  test::run(kerf::launch(bin_each<Sample, Lo, Hi>, 1, test::on_gpu ? 32 : 1, kerf::layout(), nullptr, device_samples,
+                         lo, hi, bins, closed, out));
   CAPTURE(from);
   CAPTURE(to);
   CAPTURE(bins);
@@ -193,6 +204,7 @@ TEST_CASE("a sample on an edge is in the bin above, though a rounded scale would
   CHECK(kerf::even_bins(0.0F, 164.0F, 4)(41.0F) == 1);
   CHECK(kerf::even_bins(0, 1LL << 32, 1000)(0xffffffffU) == 999);
   CHECK(kerf::even_bins(0, 1LL << 32, 1000).closed()(1LL << 32) == 999);
+  CHECK(kerf::even_bins(0, 1, 1 << 30)(std::nanf("")) == -1);
   // The double 0.3 is a little under three tenths.
   CHECK(kerf::even_bins(0, 1, 10)(0.3) == 2);
 }

@@ -46,7 +46,11 @@ using image_of = decltype(kerf::image(static_cast<const T*>(nullptr), 0, 0));
 template <class Samples>
 __global__ void count_all(Samples samples, int cells, span<unsigned> counts) {
   kerf::block_histogram histogram(kerf::array<unsigned>(cells).carve(), counts.size());
-  histogram.add_range(samples, bin_of{});
+  if constexpr (std::is_same_v<Samples, span<const unsigned char>>) {
+    histogram.add_range(samples);
+  } else {
+    histogram.add_range(samples, bin_of{});
+  }
   histogram.flush_to(counts);
 }
 
@@ -97,6 +101,13 @@ __global__ void add_odd_bins(span<unsigned> counts, span<int> claimed) {
   claimed[1] = histogram.claim(1ULL << 32);
   claimed[2] = histogram.claim(3);
   claimed[3] = histogram.claim(3);
+  histogram.flush_to(counts);
+}
+
+/// The histogram has a bin more than its binner.
+__global__ void count_binned(span<const float> samples, span<unsigned> counts) {
+  kerf::block_histogram histogram(kerf::array<unsigned>(counts.size()).carve());
+  histogram.add_range(samples, kerf::even_bins(0, 1, counts.size() - 1));
   histogram.flush_to(counts);
 }
 
@@ -256,6 +267,13 @@ TEST_CASE("a bin is tested in its own type, and claim tells when it was dropped"
   test::run(kerf::launch(add_odd_bins, 1, 1, kerf::layout(), nullptr, counts, claimed));
   CHECK(test::first_difference(counts.to_host(), {10, 12, 10, 12, 10}) == "");
   CHECK(test::first_difference(claimed.to_host(), {-1, -1, 0, 1}) == "");
+}
+
+TEST_CASE("a sample that the binner drops does not land in a spare bin") {
+  const test::device_vector<float> samples{0.1F, 0.5F, 1.6F, -0.1F, 1.0F, 1.2F, 0.7F, 0.9F, 0.0F};
+  test::device_vector<unsigned> counts{0, 0, 0, 0};
+  test::run(kerf::launch(count_binned, 1, 2, kerf::array<unsigned>(4), nullptr, samples, counts));
+  CHECK(test::first_difference(counts.to_host(), {2, 1, 2, 0}) == "");
 }
 
 TEST_CASE("flush_to sums the copies in the wider type") {

@@ -183,6 +183,25 @@ TEST_CASE("every strategy equals a serial count, also with 64 KB of shared memor
   }
 }
 
+TEST_CASE("ranges of any address and length equal a serial count") {
+  auto engine = test::random_engine(9);
+  for (int round = 0; round < test::rounds(16); ++round) {
+    const auto offset = static_cast<size_t>(round % 16);
+    const size_t size = 1 + (test::uniform<size_t>(engine, 0, test::on_gpu ? 2'000'000 : 35'000) >> (round % 3 * 6));
+    const auto check_as = [&](auto type, int bins) {
+      const auto values = random_bins<decltype(type)>(engine, offset + size, bins, round / 4);
+      const device_vector<decltype(type)> samples(values);
+      device_vector<unsigned> counts(static_cast<size_t>(bins));
+      test::run(
+          kerf::device::histogram(samples.span().subspan(offset), counts, force({strategies[round % 4], 64 << 10, 1})));
+      CHECK(test::first_difference(counts.to_host(), serial_counts(values, {offset, 1, size, 0, 1}, bins)) == "");
+    };
+    CAPTURE(round);
+    check_as(static_cast<unsigned char>(0), 256);
+    check_as(0, test::uniform(engine, 1, 20'000));
+  }
+}
+
 TEST_CASE("each row gets its own histogram") {
   auto engine = test::random_engine(3);
   for (int round = 0; round < test::rounds(12); ++round) {
@@ -213,6 +232,23 @@ TEST_CASE("integer, float, double and fixed-point weights equal a serial sum") {
     check_weighted<float, long long>(
         engine, round, [&](float weight) { return format.encode(weight); },
         [&](auto image) { return kerf::weights(image, format); });
+  }
+}
+
+TEST_CASE("weights need not be aligned as their samples are") {
+  auto engine = test::random_engine(10);
+  const auto ids = test::random_values<int>(engine, 200, 0, 2);
+  std::vector<float> values(ids.size() + 4);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const device_vector<int> samples(ids);
+  const device_vector<float> weights(values);
+  for (size_t shift = 0; shift < 4; ++shift) {
+    std::vector<float> expected(3);
+    for (size_t i = 1; i < ids.size(); ++i) expected[static_cast<size_t>(ids[i])] += values[i - 1 + shift];
+    device_vector<float> sums(3);
+    test::run(
+        kerf::device::histogram(samples.span().subspan(1), sums, kerf::weights(weights.span().subspan(shift, 199))));
+    CHECK(sums.to_host() == expected);
   }
 }
 

@@ -11,6 +11,7 @@ inline constexpr unsigned max_bins = 0x7fffffff;
 
 /// Lets the device layer check what a binner was made from.
 struct bins_access;
+struct even_bins_together;
 
 }  // namespace detail
 
@@ -58,8 +59,8 @@ class even_bins {
   [[nodiscard]] __host__ __device__ int operator()(Sample x) const {
     using namespace detail;
     static_assert(is_binnable<Sample>, "kerf: even_bins takes integers and floats of up to 64 bits");
-    if constexpr (bounds_are_integers && cuda::std::is_integral_v<Sample>) {
-      if (bounds_fit_in_int || !wide_) return by_multiplier(x);
+    if constexpr (multiplies<Sample>) {
+      if (narrow()) return by_multiplier(x);
     }
     if constexpr (floats_keep_order) {
       if constexpr (fits_in<Sample, float>) {
@@ -75,17 +76,36 @@ class even_bins {
 
  private:
   friend detail::bins_access;
+  friend detail::even_bins_together;
 
   static constexpr bool bounds_are_integers = cuda::std::is_integral_v<Lo> && cuda::std::is_integral_v<Hi>;
-  static constexpr bool bounds_fit_in_int = cuda::std::is_same_v<decltype(+detail::unpacked(Lo{})), int> &&
-                                            cuda::std::is_same_v<decltype(+detail::unpacked(Hi{})), int>;
+  template <class T>
+  static constexpr bool fits_in_int = cuda::std::is_same_v<decltype(+detail::unpacked(T{})), int>;
+  template <class Sample>
+  static constexpr bool multiplies = bounds_are_integers && cuda::std::is_integral_v<Sample>;
+  /// Then an offset that has wrapped is still past the width, so one comparison tests both ends.
+  template <class Sample>
+  static constexpr bool all_fit_in_int = fits_in_int<Sample> && fits_in_int<Lo> && fits_in_int<Hi>;
+
+  template <class Integer>
+  [[nodiscard]] __host__ __device__ unsigned offset_of(Integer x) const {
+    return static_cast<unsigned>(+x) - static_cast<unsigned>(+lo_);
+  }
+
+  [[nodiscard]] __host__ __device__ bool narrow() const { return (fits_in_int<Lo> && fits_in_int<Hi>) || !wide_; }
 
   template <class Sample>
   [[nodiscard]] __host__ __device__ int by_multiplier(Sample x) const {
     using detail::at_most;
-    const int inside = multiplier_(static_cast<unsigned>(+x) - static_cast<unsigned>(+lo_));
-    const int bin = at_most(hi_, x) ? upper_edge_bin_ : inside;
-    return valid() && at_most(lo_, x) && at_most(x, hi_) ? bin : -1;
+    const unsigned offset = offset_of(x);
+    const int bin = multiplier_(offset);
+    if constexpr (all_fit_in_int<Sample>) {
+      const unsigned last = offset_of(hi_) - (upper_edge_bin_ < 0 ? 1 : 0);
+      return offset <= last ? detail::smaller(bin, static_cast<int>(bins_) - 1) : -1;
+    } else {
+      if (!valid() || !at_most(lo_, x) || !at_most(x, hi_)) return -1;
+      return at_most(hi_, x) ? upper_edge_bin_ : bin;
+    }
   }
 
   template <class Sample>

@@ -13,7 +13,8 @@ class bin_multiplier {
 
   bin_multiplier() = default;
   __host__ __device__ constexpr bin_multiplier(unsigned bins, uint64 width)
-      : whole_(static_cast<unsigned>(bins / width)) {
+      : whole_(static_cast<unsigned>(bins / width)),
+        short_width_(width <= 1U << 16 ? static_cast<unsigned>(width) : 0) {
     const uint64 rest = (bins % width) << 32;
     fraction_ = ((rest / width) << 32) + (((rest % width) << 32) / width) + 1;
   }
@@ -24,8 +25,19 @@ class bin_multiplier {
     return static_cast<int>((offset * whole_) + static_cast<unsigned>(upper >> 32));
   }
 
+  /// Whether the width is at most 2^16, so that 32 places are enough.
+  [[nodiscard]] __host__ __device__ constexpr bool is_short() const { return short_width_ != 0; }
+
+  /// The same for a short width and any offset, of which those from the width on give `bins`.
+  [[nodiscard]] __host__ __device__ constexpr unsigned short_product(unsigned offset) const {
+    const unsigned within = smaller(offset, short_width_);
+    return (within * whole_) +
+           static_cast<unsigned>((uint64{within} * (static_cast<unsigned>(fraction_ >> 32) + 1)) >> 32);
+  }
+
  private:
   unsigned whole_ = 0;
+  unsigned short_width_ = 0;
   uint64 fraction_ = 0;
 };
 
@@ -46,12 +58,12 @@ class edge_estimate {
 
  public:
   struct result {
-    bits edge;  // more than the number of bins for NaN, and for a sample well outside
+    bits edge;  // more than the number of bins for a sample well outside
     bits bin;   // `edge`, or one less
     bool sure;  // of which
   };
 
-  /// An estimate that is sure of nothing.
+  /// An estimate that is sure of no finite sample.
   edge_estimate() = default;
 
   __host__ __device__ explicit edge_estimate(const even_interval& interval) {
@@ -100,9 +112,11 @@ class edge_estimate {
     const Real edge = shifted - rounder;
     const Real side = fused(x, per_sample_, fused(edge, per_edge_, constant_));
     const bits index = bits_as<bits>(shifted) - bits_as<bits>(rounder);
+    const Real doubt = fused(edge, doubt_per_edge_, doubt_);
+    // A double NaN has an index past any bin, so it needs no second look. That of a float may be among 2^31 bins.
+    const bool sure = sizeof(Real) == 8 ? !(fabs(side) <= doubt) : fabs(side) > doubt;
     // The sign is read as a bit, because a comparison under --use_fast_math takes a subnormal as zero.
-    return {index, index - (bits_as<bits>(side) >> ((8 * sizeof(Real)) - 1)),
-            fabs(side) > fused(edge, doubt_per_edge_, doubt_)};
+    return {index, index - (bits_as<bits>(side) >> ((8 * sizeof(Real)) - 1)), sure};
   }
 
  private:
@@ -119,22 +133,21 @@ class edge_estimate {
 /// for below the interval, and `bins` for its upper edge and above. `upper_edge_bin` is the result for `hi` itself.
 template <class Sample, class Lo, class Hi>
 KERF_DETAIL_RARE int search_exactly(Sample sample, Lo lo, Hi hi, int bins, int upper_edge_bin, int first, int last) {
-  const exact_number x = exactly(sample);
-  if (!x.finite) return -1;
-  const exact_number lower = exactly(lo);
-  const exact_number upper = exactly(hi);
-  const auto count = static_cast<unsigned>(bins);
+  product sides[3] = {{exactly(sample), static_cast<unsigned>(bins)}, {exactly(lo), 0}, {exactly(hi), 0}};
+  if (!sides[0].number.finite) return -1;
   while (first < last) {
-    const unsigned edge = static_cast<unsigned>(last) - ((static_cast<unsigned>(last - 1 - first)) / 2);
+    const int edge = last - ((last - 1 - first) / 2);
     // The edge is (lo * (bins - edge) + hi * edge) / bins.
-    if (sum_is_not_negative({x, count, false}, {lower, count - edge, true}, {upper, edge, true})) {
-      first = static_cast<int>(edge);
+    sides[1].factor = static_cast<unsigned>(bins - edge);
+    sides[2].factor = static_cast<unsigned>(edge);
+    if (reaches_sum(sides)) {
+      first = edge;
     } else {
-      last = static_cast<int>(edge) - 1;
+      last = edge - 1;
     }
   }
   if (first < bins) return first;
-  return is_below(upper, x) ? -1 : upper_edge_bin;
+  return is_below(sides[2].number, sides[0].number) ? -1 : upper_edge_bin;
 }
 
 }  // namespace kerf::detail

@@ -45,6 +45,15 @@ __host__ __device__ double to_double(T x) {
   }
 }
 
+template <class Real, class T>
+__host__ __device__ Real to_real(T x) {
+  if constexpr (sizeof(Real) == 4) {
+    return static_cast<float>(x);
+  } else {
+    return to_double(x);
+  }
+}
+
 /// 2^exponent, which must be a normal double.
 __host__ __device__ inline double power_of_two(int exponent) {
   return bits_as<double>(static_cast<uint64>(exponent + 1023) << 52);
@@ -95,9 +104,11 @@ __host__ __device__ exact_number exactly(T value) {
 
 /// A term of a sum: a two's complement integer of 128 bits, times 2^`exponent`.
 struct term {
-  uint64 high;
-  uint64 low;
-  int exponent;
+  uint64 high = 0;
+  uint64 low = 0;
+  int exponent = exact_number::exponent_of_zero;
+
+  term() = default;
 
   /// `x * factor`, for a factor below 2^31. Unless it is zero, its magnitude has 124 or 125 bits, the last 29 zeros.
   __host__ __device__ term(exact_number x, unsigned factor, bool subtract) {
@@ -136,12 +147,19 @@ struct term {
   }
 };
 
-/// Whether a + b + c >= 0. What is rounded down to an integer and then added to integers cannot change that. Two terms
-/// are rounded apart only if both are shifted by more than 29 bits, and then the third outweighs them.
-__host__ __device__ inline bool sum_is_not_negative(term a, term b, term c) {
-  a.add(b);
-  a.add(c);
-  return (a.high >> 63) == 0;
+struct product {
+  exact_number number;
+  unsigned factor;
+};
+
+/// Whether a >= b + c. What is rounded down to an integer and then added to integers cannot change a sum's sign. Two
+/// terms are rounded apart only if both are shifted by more than 29 bits, and then the third outweighs them.
+__host__ __device__ inline bool reaches_sum(const product (&a_b_c)[3]) {
+  term total;
+  // As a loop it needs half the registers, which every kernel that might call it has to keep free.
+  KERF_DETAIL_NO_UNROLL
+  for (int i = 0; i < 3; ++i) total.add(term(a_b_c[i].number, a_b_c[i].factor, i != 0));
+  return (total.high >> 63) == 0;
 }
 
 /// Whether a < b, for finite numbers.

@@ -21,15 +21,12 @@ class fixed_point {
   /// Whether the bound is finite and not negative.
   [[nodiscard]] __host__ __device__ bool valid() const { return unit_ != 0; }
 
-  /// The nearest number of units. A weight far past the bound saturates, and NaN gives 0.
+  /// The nearest number of units. NaN gives 0, and so does a weight so far past the bound that it does not fit.
   template <class Weight>
   [[nodiscard]] __host__ __device__ long long encode(Weight weight) const {
     static_assert(detail::is_binnable<Weight>, "kerf: a weight must be an integer or a float of up to 64 bits");
-    constexpr long long most = cuda::std::numeric_limits<long long>::max();
     const double units = detail::to_double(weight) * units_in_one_;
-    if (fabs(units) < 0x1p63) return llrint(units);
-    if (units > 0) return most;
-    return units < 0 ? -most : 0;
+    return fabs(units) < 0x1p63 ? llrint(units) : 0;
   }
 
   /// The value of an encoded weight, or of a sum of them.

@@ -1,6 +1,7 @@
 // A block's histogram in shared memory, with a number of bins that is chosen at run time.
 #pragma once
 
+#include <kerf/block/binning.cuh>
 #include <kerf/block/collective.cuh>
 #include <kerf/block/reader.cuh>
 #include <kerf/core/operators.cuh>
@@ -37,24 +38,15 @@ KERF_DETAIL_DEVICE void add_to_cell(Count* cell, Count amount) {
   }
 }
 
-/// A bin of any integer type as an unsigned one, in which a negative bin lies past the last.
-template <class Bin>
-__host__ __device__ constexpr auto bin_index(Bin bin) {
-  static_assert(is_integer<Bin>,
-                "kerf: a bin must be an integer; for other samples, give a binner such as kerf::even_bins");
-  if constexpr (is_integer<Bin>) {
-    return as_index(bin);
-  } else {
-    return 0U;
-  }
-}
-
 /// log2 of the copies of `bins` bins that `cells` cells hold: one for each lane at most.
 __host__ __device__ constexpr int copy_shift(size_t cells, size_t bins) {
   int shift = 0;
   while ((1 << shift) < warp_size && (cells >> (shift + 1)) >= bins) ++shift;
   return shift;
 }
+
+template <class Count>
+struct unchecked;
 
 }  // namespace detail
 
@@ -119,19 +111,19 @@ class block_histogram {
   KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) {
     detail::takes<detail::synced_option>::check(options...);
     auto all = detail::as_plane(samples);
-    using sample = detail::plain<decltype(*all.data)>;  // NVRTC takes a generic lambda for host code
     detail::check_common(all.data, all.size());
     if (all.contiguous()) all = detail::as_one_row(all);
     detail::enter(options...);
     // Bytes come too fast to leave time for a test of each.
-    if constexpr (cuda::std::is_same_v<decltype(binner(*all.data)), unsigned char>) {
-      if (bins_ > 0xff) {
-        detail::read_unordered(all, detail::ones{}, [&](const sample& x, unsigned) { add_held(binner(x), 1); });
-        __syncthreads();
-        return;
-      }
+    constexpr bool plain_bytes = cuda::std::is_same_v<Binner, detail::unchanged> &&
+                                 cuda::std::is_same_v<detail::plain<decltype(*all.data)>, unsigned char>;
+    if (plain_bytes && bins_ > 0xff) {
+      if constexpr (plain_bytes) read(all, detail::byte_value{}, [&](unsigned bin, unsigned) { add_held(bin, 1); });
+    } else {
+      read(all, binner, [&](auto bin, unsigned) {
+        if (detail::is_bin(binner, bin)) add(bin);
+      });
     }
-    detail::read_unordered(all, detail::ones{}, [&](const sample& x, unsigned) { add(binner(x)); });
     __syncthreads();
   }
 
@@ -186,10 +178,17 @@ class block_histogram {
   }
 
  private:
+  friend detail::unchecked<Count>;
+
   static constexpr unsigned max_cells = 0xffffffffU / sizeof(Count);
 
   KERF_DETAIL_DEVICE static unsigned rank() { return static_cast<unsigned>(thread_rank()); }
   KERF_DETAIL_DEVICE static unsigned threads() { return static_cast<unsigned>(block_size()); }
+
+  template <class T, class Binner, class Add>
+  KERF_DETAIL_DEVICE static void read(detail::plane<T> samples, Binner binner, Add add_one) {
+    detail::read_unordered<detail::size_t>(samples, detail::ones{}, detail::binning(binner, add_one));
+  }
 
   template <class Bin>
   [[nodiscard]] KERF_DETAIL_DEVICE bool holds(Bin bin) const {
@@ -203,24 +202,31 @@ class block_histogram {
 
   template <class Total>
   [[nodiscard]] KERF_DETAIL_DEVICE Total total_of(unsigned bin) const {
-    const unsigned copies = 1U << shift_;
+    const Count* copies = cells_ + (bin << shift_);
     Total total = 0;
     // Neighbouring threads start at different copies, and so in different banks.
-    for (unsigned copy = 0; copy < copies; ++copy) {
-      total = detail::sum{}(total, static_cast<Total>(cells_[(bin << shift_) + ((bin + copy) & (copies - 1))]));
+    const auto add_copy = [&](unsigned turn, unsigned count) {
+      total = detail::sum{}(total, static_cast<Total>(copies[(bin ^ turn) & (count - 1)]));
+    };
+    if (1 << shift_ == detail::warp_size) {
+      // Unrolled, the loads overlap. On a small input that wait is a good part of the whole time.
+      KERF_DETAIL_UNROLL
+      for (unsigned turn = 0; turn < detail::warp_size; ++turn) add_copy(turn, detail::warp_size);
+    } else {
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned turn = 0; turn < 1U << shift_; ++turn) add_copy(turn, 1U << shift_);
     }
     return total;
   }
 
   KERF_DETAIL_DEVICE void use_copies(int shift) {
     shift_ = shift;
-    own_copy_ = reinterpret_cast<detail::byte*>(cells_ + (rank() & ((1U << shift) - 1)));
-    bin_bytes_ = static_cast<unsigned>(sizeof(Count)) << shift;
+    own_copy_ = reinterpret_cast<detail::byte*>(cells_ + detail::kept_in_register(rank() & ((1U << shift) - 1)));
+    bin_bytes_ = detail::kept_in_register(static_cast<unsigned>(sizeof(Count)) << shift);
   }
 
   KERF_DETAIL_DEVICE void zero() {
     use_copies(cleared_shift_);
-    KERF_DETAIL_NO_UNROLL
     for (unsigned cell = rank(); cell < bins_ << shift_; cell += threads()) cells_[cell] = 0;
     __syncthreads();
   }
@@ -236,5 +242,18 @@ class block_histogram {
 
 template <class Cells, class... Rest>
 block_histogram(Cells&&, Rest...) -> block_histogram<detail::element_of<Cells>>;
+
+/// For the device layer, whose bins are in range by construction.
+template <class Count>
+struct detail::unchecked {
+  KERF_DETAIL_DEVICE static void add(block_histogram<Count>& histogram, unsigned bin, Count weight) {
+    histogram.add_held(bin, weight);
+  }
+
+  /// A bin's total, after a barrier. It spares the two more that counts() needs.
+  KERF_DETAIL_DEVICE static Count total(const block_histogram<Count>& histogram, unsigned bin) {
+    return histogram.template total_of<Count>(bin);
+  }
+};
 
 }  // namespace kerf

@@ -108,6 +108,23 @@ __host__ __device__ inline double widen(float x) {
 #endif
 }
 
+/// `x`, hidden from the optimiser, which would otherwise compute it afresh inside a hot loop to save a register.
+__host__ __device__ inline unsigned kept_in_register(unsigned x) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+r"(x));
+#endif
+  return x;
+}
+
+/// Byte `which` of `word`, in one instruction where the compiler would take up to three.
+__host__ __device__ inline unsigned byte_of(unsigned word, unsigned which) {
+#ifdef __CUDA_ARCH__
+  return __byte_perm(word, 0, 0x4440 + which);
+#else
+  return (word >> (8 * which)) & 0xff;
+#endif
+}
+
 /// `a * b + c`, rounded once. It too keeps subnormals under --use_fast_math.
 __host__ __device__ inline float fused(float a, float b, float c) {
 #ifdef __CUDA_ARCH__
@@ -281,7 +298,7 @@ inline constexpr int first_ptx_with_clusters = 90;
 template <bool Publishes>
 KERF_DETAIL_DEVICE void cluster_arrive() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  if constexpr (Publishes) {
+  if constexpr (Publishes) {  // NOLINT(bugprone-branch-clone): the check cannot read assembly
     asm volatile("barrier.cluster.arrive;" : : : "memory");
   } else {
     asm volatile("barrier.cluster.arrive.relaxed;" : : : "memory");

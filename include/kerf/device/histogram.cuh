@@ -28,8 +28,10 @@ struct plain_encoder {
   }
 };
 
-template <class Weights, class Encode>
+template <class Weights, class Encode, bool IsRange>
 struct weighting {
+  static constexpr bool is_range = IsRange;
+
   Weights weights;
   Encode encode;
 };
@@ -46,7 +48,7 @@ auto make_weights_option(Weights&& weights, Encode encode) {
   const auto values = read_only_plane(weights);
   using weight = plain<decltype(*values.data)>;
   static_assert(is_binnable<weight>, "kerf: weights must be integers or floats of up to 64 bits");
-  return option<weights_option, weighting<weight_plane<weight>, Encode>>{{{values}, encode}};
+  return option<weights_option, weighting<weight_plane<weight>, Encode, !is_image<plain<Weights>>>>{{{values}, encode}};
 }
 
 /// Where the order of the samples does not matter, views them in the way that is quickest to read.
@@ -98,13 +100,13 @@ status run_histogram(Job job, const Options&... options) {
   return without_scratch([&] { return run_in_shared(job, plan_shared(shape, device), queue); });
 }
 
-template <bool ByRows, class Sample, class Binner, class Count, class... Options>
-status histogram(plane<const Sample> samples, Binner binner, plane<Count> counts, const Options&... options) {
+template <bool ByRows, class Samples, class Binner, class Count, class... Options>
+status histogram(const Samples& memory, Binner binner, plane<Count> counts, const Options&... options) {
   takes<stream_option, weights_option, keep_counts_option, workspace_option, workspace_size_option,
         overrides_option>::check(options...);
   static_assert(is_counter<Count> && !cuda::std::is_const_v<Count>,
                 "kerf: a histogram's counts must be writable 32- or 64-bit integers, float or double");
-  const auto given = option_or<weights_option>(weighting<ones, plain_encoder>{}, options...);
+  const auto given = option_or<weights_option>(weighting<ones, plain_encoder, true>{}, options...);
   using encoder = decltype(given.encode);
   static_assert(!cuda::std::is_same_v<encoder, fixed_point_encoder> ||
                     (cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8),
@@ -112,7 +114,10 @@ status histogram(plane<const Sample> samples, Binner binner, plane<Count> counts
   static_assert(
       !cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<decltype(given.encode(given.weights(0, 0)))>,
       "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
-  using job_type = histogram_job<Sample, Binner, decltype(given.weights), encoder, Count>;
+  const auto samples = read_only_plane(memory);
+  constexpr bool one_range = !is_image<Samples> && decltype(given)::is_range;
+  using job_type =
+      histogram_job<one_range, plain<decltype(*samples.data)>, Binner, decltype(given.weights), encoder, Count>;
   const job_type job = {samples, binner, given.weights, given.encode, counts};
   KERF_DETAIL_TRY(check_histogram(job, ByRows));
   KERF_DETAIL_TRY(check_clear_of_workspace(samples, "the samples", options...));
@@ -146,8 +151,7 @@ namespace device {
 template <class Samples, class Binner, class Counts, class... Options,
           cuda::std::enable_if_t<!detail::is_option<detail::plain<Counts>>, int> = 0>
 status histogram(const Samples& samples, Binner binner, Counts&& counts, Options... options) {
-  return detail::histogram<false>(detail::read_only_plane(samples), binner, detail::as_plane(detail::as_span(counts)),
-                                  options...);
+  return detail::histogram<false>(samples, binner, detail::as_plane(detail::as_span(counts)), options...);
 }
 
 /// The same, where each sample is its bin.
@@ -164,7 +168,7 @@ template <class Samples, class Binner, class Counts, class... Options,
 status histogram_rows(const Samples& samples, Binner binner, Counts&& counts, Options... options) {
   static_assert(detail::is_image<Samples> && detail::is_image<detail::plain<Counts>>,
                 "kerf: histogram_rows takes samples and counts as rank-2 mdspans, such as kerf::image gives");
-  return detail::histogram<true>(detail::read_only_plane(samples), binner, detail::as_plane(counts), options...);
+  return detail::histogram<true>(samples, binner, detail::as_plane(counts), options...);
 }
 
 /// The same, where each sample is its bin.

@@ -26,7 +26,7 @@ struct bin_cache {
 
 template <class Job>
 __global__ __launch_bounds__(bin_cache::threads) void count_in_global(Job job, tiling pieces) {
-  const piece part = pieces[blockIdx.x];
+  const piece part = Job::piece_of(pieces, blockIdx.x);
   const auto carved = bin_cache::plan<typename Job::cell>().carve();
   const auto owners = cuda::std::get<1>(carved);
   for (unsigned slot = threadIdx.x; slot < bin_cache::slots; slot += blockDim.x) owners[slot] = bin_cache::vacant;

@@ -9,14 +9,27 @@ namespace kerf::detail {
 /// together, and all but the first find it in the L2 cache.
 template <class Job>
 __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan) {
-  const piece part = plan.pieces[blockIdx.x / plan.slices];
-  const unsigned first = blockIdx.x % plan.slices * plan.slice_bins;
+  const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
+  const piece part = Job::piece_of(plan.pieces, blockIdx.x / slices);
+  const unsigned first = blockIdx.x % slices * plan.slice_bins;
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
-  block_histogram histogram(kerf::array<typename Job::cell>(plan.cells).carve(), Job::counts_bytes ? 256 : bins,
-                            synced);
-  job.read(part, [&](auto bin, auto weight) { histogram.add(Job::counts_bytes ? bin : bin - first, weight); });
-  const auto totals = histogram.counts();
-  for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) job.flush(part.y, first + bin, totals[bin]);
+  // Bytes come too fast to leave time for bin_places, and their copies make it needless.
+  const auto place_of = [&](unsigned bin) { return Job::counts_bytes ? bin : bin_places{bins}(bin); };
+  block_histogram histogram(kerf::array<typename Job::cell>(plan.cells).carve(),
+                            Job::counts_bytes ? Job::byte_values : bin_places{bins}.size(), synced);
+  job.read(part, [&](auto bin, typename Job::cell weight) {
+    if constexpr (Job::counts_bytes) {
+      unchecked<unsigned>::add(histogram, bin, 1);
+    } else if constexpr (!Job::weighted) {
+      detail::count_at(histogram, {bins}, bin - first);
+    } else if (bin - first < bins) {
+      unchecked<typename Job::cell>::add(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
+    }
+  });
+  __syncthreads();
+  for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
+    job.flush(part.y, first + bin, unchecked<typename Job::cell>::total(histogram, place_of(bin)));
+  }
 }
 
 template <class Job>
@@ -29,21 +42,25 @@ status run_in_shared(const Job& job, const shared_plan& plan, histogram_queue qu
 /// is a multiple of `period`, so every vector that a thread reads starts in the same channel.
 struct channel_starts {
   static constexpr size_t loaded_bytes = 0;
+  static constexpr int ahead = loads_in_flight - 1;
 
   unsigned period;
   unsigned bins;
 
   // A piece has fewer than 2^32 elements.
-  __host__ __device__ unsigned operator()(size_t /*y*/, size_t x) const {
+  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const {
     return static_cast<unsigned>(x) % period * bins;
   }
 
   template <int Width>
-  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
     items<unsigned, Width> starts;
     starts[0] = (*this)(y, first);
     KERF_DETAIL_UNROLL
-    for (int i = 1; i < Width; ++i) starts[i] = starts[i - 1] + bins == period * bins ? 0 : starts[i - 1] + bins;
+    for (int i = 1; i < Width; ++i) {
+      const unsigned next = starts[i - 1] + bins;
+      starts[i] = kept_in_register(next == period * bins ? 0 : next);
+    }
     return [=](size_t /*x*/) { return starts; };
   }
 };
@@ -53,14 +70,26 @@ template <class Job>
 __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan) {
   const auto period = static_cast<unsigned>(job.samples.col_stride);
   const unsigned bins = job.block_bins();
-  const piece part = plan.pieces[blockIdx.x];
+  const piece part = plan.pieces.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + part.x, 1, part.cols, part.cols, 1};
-  block_histogram histogram(kerf::array<unsigned>(plan.cells).carve(), plan.slice_bins, synced);
-  detail::read_unordered(elements, channel_starts{period, bins}, [&](const auto& x, unsigned start) {
-    // What lies between the channels, such as alpha, is no sample, and must not reach the binner.
-    if (!Job::counts_bytes && start >= plan.slice_bins) return;
-    const auto bin = job.block_bin(x);
-    if (bin < bins) histogram.add(start + bin);
+  const unsigned spare = plan.slice_bins;  // for samples in no bin, and for what lies between channels, such as alpha
+  block_histogram histogram(kerf::array<unsigned>(plan.cells).carve(), spare + 1, synced);
+  auto bin_of = job.block_binner();
+  const auto add = [&](auto bin, unsigned start) {
+    const bool binned = Job::counts_bytes || bin < bins;
+    unchecked<unsigned>::add(histogram, binned ? smaller(start + static_cast<unsigned>(bin), spare) : spare, 1);
+  };
+  detail::read_unordered<unsigned>(elements, channel_starts{period, bins}, [&](const auto& loaded) {
+    if constexpr (Job::counts_bytes) {
+      detail::binning(bin_of, add)(loaded);
+    } else {
+      const auto samples = loaded.samples();
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
+        const unsigned start = loaded.companions[i];
+        if (start < spare) add(detail::bin_index(bin_of(samples[i])), start);  // the binner gets only samples
+      }
+    }
   });
   const auto totals = histogram.counts();
   for (unsigned i = threadIdx.x; i < plan.slice_bins; i += blockDim.x) job.flush(i / bins, i % bins, totals[i]);
@@ -71,7 +100,8 @@ template <class Job>
 bool suits_channels(const Job& job, const device_limits& device) {
   const auto& samples = job.samples;
   return samples.rows > 1 && samples.row_stride == 1 && samples.col_stride >= samples.rows &&
-         samples.col_stride <= warp_size && samples.rows * job.block_bins() * sizeof(unsigned) <= device.shared_bytes;
+         samples.col_stride <= warp_size &&
+         samples.rows * job.block_bins() <= bin_places::most_bins_in(device.shared_bytes / sizeof(unsigned));
 }
 
 template <class Job>
@@ -85,8 +115,8 @@ status run_channels(const Job& job, const device_limits& device, histogram_queue
                                     false,
                                     false};
   shared_plan plan = plan_shared(elements, device);
-  const auto whole_periods = [&](size_t count, size_t step) { return divide_up(count, step * period) * step * period; };
-  plan.pieces = tile(elements, 1, whole_periods(plan.pieces.cols, vector_bytes));
+  const size_t step = period * tiling::column_step;
+  plan.pieces = tile(elements, 1, divide_up(plan.pieces.cols, step) * step);
   const size_t threads = larger<size_t>(plan.threads / warp_size / period, 1) * period * warp_size;
   return queue.run(count_channels<Job>, plan.pieces.count, static_cast<unsigned>(threads),
                    kerf::array<unsigned>(plan.cells), job, plan);

@@ -10,13 +10,14 @@ namespace kerf::detail {
 template <class Weight>
 struct weight_plane {
   static constexpr size_t loaded_bytes = sizeof(Weight);
+  static constexpr int ahead = loads_in_flight / 2;
 
   plane<const Weight> values;
 
-  __host__ __device__ Weight operator()(size_t y, size_t x) const { return values(y, x); }
+  KERF_DETAIL_DEVICE Weight operator()(size_t y, size_t x) const { return values(y, x); }
 
   template <int Width>
-  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
     const Weight* row = values.data + (y * values.row_stride);
     const size_t stride = values.col_stride;
     const bool in_words = stride == 1 && padding_to(row, Width * sizeof(Weight)) / sizeof(Weight) == first % Width;
@@ -30,7 +31,37 @@ struct weight_plane {
   }
 };
 
-template <class Sample, class Binner, class Weights, class Encode, class Count>
+/// Floating atomics in shared memory are compare-and-swap loops, which take a turn for each thread that wants the cell.
+/// So a thread sums one frequent bin in a register, and gives it up for another after some misses in a row.
+template <class Index, class Cell>
+struct frequent_bin {
+  static constexpr int misses_allowed = 8;  // keeps a bin with a third of the samples nine tenths of the time
+
+  Index bin = ~Index{0};
+  Cell total = 0;
+  int patience = 0;
+
+  template <class Add>
+  KERF_DETAIL_DEVICE void take(Index other, Cell weight, Add& add) {
+    const bool hit = other == bin;
+    const bool replace = !hit && patience <= 0;
+    const Index passed = hit ? ~Index{0} : replace ? bin : other;
+    const Cell passed_weight = replace ? total : weight;
+    total = hit ? total + weight : replace ? weight : total;
+    bin = replace ? other : bin;
+    patience = hit ? misses_allowed : patience - 1;
+    add(passed, passed_weight);
+  }
+};
+
+/// Counts `bin` in a histogram that `places` describes.
+template <class Index>
+KERF_DETAIL_DEVICE void count_at(block_histogram<unsigned>& histogram, bin_places places, Index bin) {
+  unchecked<unsigned>::add(histogram, places(static_cast<unsigned>(smaller<Index>(bin, places.bins))), 1U);
+}
+
+/// `OneRange` says that the samples are one row of neighbours, which spares the kernels much code and many registers.
+template <bool OneRange, class Sample, class Binner, class Weights, class Encode, class Count>
 struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
   /// Bytes are counted as they are, and binned once for each value. That makes any binner free.
@@ -51,14 +82,12 @@ struct histogram_job {
     return counts_bytes ? byte_values : static_cast<unsigned>(counts.cols);
   }
 
-  /// A sample's place among those: an unsigned integer, which is past them if it is in no bin.
-  KERF_DETAIL_DEVICE auto block_bin(const Sample& x) {
+  /// The function from a sample to those.
+  [[nodiscard]] KERF_DETAIL_DEVICE auto block_binner() const {
     if constexpr (counts_bytes) {
-      unsigned char value = 0;
-      detail::copy_bits(value, x);
-      return unsigned{value};
+      return byte_value{};
     } else {
-      return detail::bin_index(binner(x));
+      return binner;
     }
   }
 
@@ -75,42 +104,38 @@ struct histogram_job {
     detail::atomic_add(&counts(counts.rows == 1 ? 0 : y, bin), static_cast<Count>(total));
   }
 
-  /// Calls `add(block_bin, weight)` for the samples of a piece, in some thread of the block.
-  template <class Add>
-  KERF_DETAIL_DEVICE void read(piece part, Add add) {
-    if constexpr (weighted) {
-      read_weighted(part, add);
+  [[nodiscard]] KERF_DETAIL_DEVICE static piece piece_of(const tiling& pieces, unsigned index) {
+    return OneRange ? pieces.at(0, index) : pieces[index];
+  }
+
+  template <class T>
+  [[nodiscard]] KERF_DETAIL_DEVICE static plane<T> crop(plane<T> whole, piece part) {
+    if constexpr (OneRange) {
+      return {whole.data + part.x, 1, part.cols, part.cols, 1};
     } else {
-      detail::read_unordered(part.of(samples), ones{}, [&](const Sample& x, unsigned) { add(block_bin(x), 1U); });
+      return {&whole(part.y, part.x), part.rows, part.cols, whole.row_stride, whole.col_stride};
     }
   }
 
- private:
-  // Weighted atomics on one address take turns, so each thread sums a frequent bin in a register. It gives that bin up
-  // for another after some misses in a row.
+  /// Calls `add(bin, weight)` for the samples of a piece, in some thread of the block. `bin` is unsigned, and past the
+  /// block's bins for a sample in none.
   template <class Add>
-  KERF_DETAIL_DEVICE void read_weighted(piece part, Add& add) {
-    constexpr int misses_allowed = 8;  // keeps a bin with a third of the samples nine tenths of the time
-    auto held_bin = ~decltype(block_bin(*samples.data)){0};
-    cell held_sum = 0;
-    int patience = 0;
-    detail::read_unordered(part.of(samples), Weights{part.of(weights.values)}, [&](const Sample& x, auto given) {
-      auto bin = block_bin(x);
-      auto weight = static_cast<cell>(encode(given));
-      if (bin == held_bin) {
-        held_sum = sum{}(held_sum, weight);
-        patience = misses_allowed;
-        return;
-      }
-      if (patience == 0) {
-        cuda::std::swap(bin, held_bin);
-        cuda::std::swap(weight, held_sum);
-      } else {
-        --patience;
-      }
-      add(bin, weight);
-    });
-    add(held_bin, held_sum);
+  KERF_DETAIL_DEVICE void read(piece part, Add add) const {
+    auto bin_of = block_binner();
+    const auto read_to = [&](auto companion, auto take) {
+      detail::read_unordered<unsigned>(
+          crop(samples, part), companion,
+          detail::binning(bin_of, [&](auto bin, auto given) { take(bin, static_cast<cell>(encode(given))); }));
+    };
+    if constexpr (!weighted) {
+      read_to(ones{}, add);
+    } else if constexpr (cuda::std::is_integral_v<cell>) {
+      read_to(Weights{crop(weights.values, part)}, add);
+    } else {
+      frequent_bin<decltype(detail::bin_index(bin_of(*samples.data))), cell> held;
+      read_to(Weights{crop(weights.values, part)}, [&](auto bin, cell weight) { held.take(bin, weight, add); });
+      add(held.bin, held.total);
+    }
   }
 };
 
@@ -146,7 +171,9 @@ struct histogram_queue {
       return refuse(cudaErrorInvalidValue, "kerf: this histogram needs %zu blocks, and a grid has at most %zu", blocks,
                     most_blocks);
     }
-    return reserve_shared(kernel, layout);
+    // Asking what the kernel may have takes a microsecond, and every kernel may have 48 KB.
+    constexpr size_t surely_granted = 40 << 10;
+    return layout.bytes() <= surely_granted ? status{} : reserve_shared(kernel, layout);
   }
 
   template <class Kernel, class... Arguments>

@@ -31,6 +31,13 @@ __host__ __device__ inline auto sort_layout(const partition_plan& plan) {
                       kerf::object<scan_storage<unsigned, partition_plan::sort_threads>>());
 }
 
+/// Where a key waits in shared memory. If all are in one bucket, the lanes write at even steps of a 32nd of the tile;
+/// moving whole vectors by that step's number spreads them over the banks.
+KERF_DETAIL_DEVICE unsigned shuffled(unsigned place) {
+  constexpr unsigned vectors_across_banks = 8;
+  return place ^ (place / (partition_plan::tile_size / warp_size) % vectors_across_banks * keys_in_vector);
+}
+
 /// A counting sort of one tile. Lanes sort into copies of a bucket that follow each other, so that they do not wait
 /// for one cell when the samples are alike.
 template <class Job>
@@ -41,7 +48,7 @@ __global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Jo
   const auto cells = cuda::std::get<1>(carved);
   block_scan scan(cuda::std::get<2>(carved), synced);
   block_histogram places(cells, synced);
-  const piece part = plan.tiles[out.first + blockIdx.x];
+  const piece part = Job::piece_of(plan.tiles, out.first + blockIdx.x);
   const unsigned copy = threadIdx.x & ((1U << plan.copy_shift) - 1);
   const auto cell_of = [&](auto bin) {
     return bin < job.block_bins() ? ((static_cast<unsigned>(bin) >> plan.key_bits) << plan.copy_shift) + copy : ~0U;
@@ -59,17 +66,17 @@ __global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Jo
 
   job.read(part, [&](auto bin, unsigned) {
     const unsigned place = places.claim(cell_of(bin));
-    if (place < total) keys[place] = static_cast<bucket_key>(bin & ((1U << plan.key_bits) - 1));
+    if (place < total) keys[shuffled(place)] = static_cast<bucket_key>(bin & ((1U << plan.key_bits) - 1));
   });
   __syncthreads();
   bucket_key* tile_keys = out.keys + (size_t{blockIdx.x} * partition_plan::tile_size);
   for (unsigned i = threadIdx.x * keys_in_vector; i < total; i += blockDim.x * keys_in_vector) {
-    detail::store_words(tile_keys + i, detail::load_words<bucket_key, keys_in_vector>(&keys[i]));
+    detail::store_words(tile_keys + i, detail::load_words<bucket_key, keys_in_vector>(&keys[shuffled(i)]));
   }
 }
 
 __host__ __device__ inline auto bucket_layout(const partition_plan& plan) {
-  return kerf::layout(kerf::array<unsigned>(1U << plan.key_bits),
+  return kerf::layout(kerf::array<unsigned>(bin_places{1U << plan.key_bits}.size()),
                       kerf::object<scan_storage<unsigned, max_block_size>>());
 }
 
@@ -88,19 +95,22 @@ __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> 
   const unsigned first_tile = blockIdx.x - found.before;
 
   block_histogram histogram(cuda::std::get<0>(carved), synced);
-  const auto add = [&](bucket_key key, unsigned) { histogram.add(key); };
+  const bin_places places = {1U << plan.key_bits};
+  unchanged key_is_bin;
+  const auto add =
+      detail::binning(key_is_bin, [&](unsigned key, unsigned) { detail::count_at(histogram, places, key); });
   const size_t usual_loads = in.totals[found.index] / in.count / keys_in_vector;
   detail::share_rows((in.count + blocks - 1 - first_tile) / blocks, usual_loads, [&](crew readers, size_t turn) {
     const size_t tile = first_tile + (turn * blocks);
     const unsigned short* start = in.starts + (tile * (plan.buckets + 1)) + found.index;
-    const auto length = static_cast<size_t>(start[1] - start[0]);
-    const span<const bucket_key> keys(in.keys + (tile * partition_plan::tile_size) + start[0], length);
-    detail::read_row(readers, keys, 0, ones{}, add);
+    const bucket_key* keys = in.keys + (tile * partition_plan::tile_size) + start[0];
+    detail::read_row(readers, keys, static_cast<unsigned>(start[1] - start[0]), 0, ones{}, add);
   });
   const auto totals = histogram.counts();
-  for (unsigned key = threadIdx.x; key < totals.size(); key += blockDim.x) {
+  for (unsigned key = threadIdx.x; key < places.bins; key += blockDim.x) {
     const size_t bin = (found.index << plan.key_bits) + key;
-    if (totals[key] != 0 && bin < counts.cols) detail::atomic_add(&counts(0, bin), static_cast<Count>(totals[key]));
+    const unsigned total = totals[places(key)];
+    if (total != 0 && bin < counts.cols) detail::atomic_add(&counts(0, bin), static_cast<Count>(total));
   }
 }
 

@@ -30,12 +30,15 @@ struct device_limits {
 };
 
 inline status read_limits(device_limits& limits) {
+  int device = 0;
   int multiprocessors = 0;
   int shared_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  cudaError_t code = cudaGetDevice(&device);
+  if (code == cudaSuccess) code = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  if (code == cudaSuccess)
+    code = cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
   limits = {static_cast<size_t>(multiprocessors), static_cast<size_t>(shared_bytes)};
-  return {};
+  return from_cuda(code, "read the device's limits");
 }
 
 /// A histogram call without its types.
@@ -57,15 +60,12 @@ struct piece {
   size_t x;
   unsigned rows;
   unsigned cols;
-
-  template <class T>
-  [[nodiscard]] __host__ __device__ plane<T> of(plane<T> whole) const {
-    return {&whole(y, x), rows, cols, whole.row_stride, whole.col_stride};
-  }
 };
 
 /// The samples cut into equal pieces, which are numbered row by row.
 struct tiling {
+  static constexpr size_t column_step = 128;  // pieces start on cache lines if their row does
+
   size_t all_rows;
   size_t all_cols;
   size_t rows;  // of one piece
@@ -74,9 +74,12 @@ struct tiling {
   size_t count;
 
   [[nodiscard]] __host__ __device__ piece operator[](unsigned index) const {
-    const auto columns = static_cast<unsigned>(across);
-    const size_t y = index / columns * rows;
-    const size_t x = index % columns * cols;
+    return at(index / static_cast<unsigned>(across), index % static_cast<unsigned>(across));
+  }
+
+  [[nodiscard]] __host__ __device__ piece at(unsigned down, unsigned along) const {
+    const size_t y = down * rows;
+    const size_t x = along * cols;
     return {y, x, static_cast<unsigned>(smaller(rows, all_rows - y)),
             static_cast<unsigned>(smaller(cols, all_cols - x))};
   }
@@ -89,7 +92,6 @@ inline tiling tile(const histogram_shape& shape, size_t rows, size_t cols) {
 
 /// Cuts each histogram's samples into at most `parts` pieces, or into as many as 32-bit cells need.
 inline tiling tile_into(const histogram_shape& shape, size_t parts) {
-  constexpr size_t column_step = 128;    // pieces start on cache lines if their row does
   constexpr size_t even_rows = 16;       // with this many rows a piece, one more or less hardly matters
   constexpr size_t wide_bytes = 2048;    // a row of a piece that is worth reading by itself
   constexpr size_t safe_size = 1 << 29;  // rounding makes a piece up to 4 times its share
@@ -100,12 +102,28 @@ inline tiling tile_into(const histogram_shape& shape, size_t parts) {
     rows = by_columns ? shape.rows : divide_up(shape.rows, parts);
     parts /= divide_up(shape.rows, rows);
   }
-  return tile(shape, rows, round_up(divide_up(shape.cols, parts), column_step));
+  return tile(shape, rows, round_up(divide_up(shape.cols, parts), tiling::column_step));
 }
+
+/// Where a block keeps its bins. After the last comes a spare for the samples in none, which saves a branch. Bins at
+/// even steps, as in an image that was scaled up from 8 bits, would share one bank, so gaps shift them.
+struct bin_places {
+  static constexpr unsigned banks = 32;
+
+  unsigned bins;
+
+  __host__ __device__ constexpr unsigned operator()(unsigned bin) const {
+    return bin + (bin / banks) + (bin / (banks * banks));
+  }
+
+  [[nodiscard]] __host__ __device__ constexpr unsigned size() const { return (*this)(bins) + 1; }
+
+  static constexpr size_t most_bins_in(size_t cells) { return (cells / banks * (banks - 1)) - 1; }
+};
 
 /// The slices that the bins need in order to fit in shared memory.
 inline size_t slices_of(const histogram_shape& shape, const device_limits& device) {
-  return divide_up(shape.bins, device.shared_bytes / shape.cell_bytes);
+  return divide_up(shape.bins, bin_places::most_bins_in(device.shared_bytes / shape.cell_bytes));
 }
 
 struct shared_plan {
@@ -118,14 +136,15 @@ struct shared_plan {
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
   constexpr size_t least_piece_bytes = 16 << 10;  // one vector for each of 1024 threads
-  constexpr size_t most_copy_bytes = 128 << 10;   // the rest is left to the L1 cache, which holds the loads in flight
+  constexpr size_t most_copy_bytes = 136 << 10;   // the rest is left to the L1 cache, which holds the loads in flight
   constexpr size_t blocks_at_once = 4;            // on a multiprocessor, so that one reads while another flushes
   constexpr size_t waves = 4;                     // with this many, a partly filled last one costs little
   constexpr size_t few_histograms = 8;            // multiprocessors for each: then a single wave divides well
 
   const size_t slices = slices_of(shape, device);
   const size_t slice_bins = divide_up(shape.bins, slices);
-  const size_t slice_bytes = slice_bins * shape.cell_bytes;
+  const size_t places = bin_places{static_cast<unsigned>(slice_bins)}.size();
+  const size_t slice_bytes = places * shape.cell_bytes;
   const size_t histograms = (shape.by_rows ? shape.rows : 1) * slices;
   const bool one_wave = histograms == slices || histograms * few_histograms <= device.multiprocessors;
   const size_t parts = one_wave ? device.multiprocessors / histograms
@@ -136,9 +155,11 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
 
   const size_t piece_bytes = pieces.rows * smaller(pieces.cols, shape.cols) * shape.sample_bytes;
   const size_t resident = one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / slice_bytes, 1));
-  // Clearing and folding the copies must stay cheap beside the reading.
-  const size_t copy_bytes = smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, piece_bytes / 4);
-  const size_t cells = slice_bins << copy_shift(copy_bytes / shape.cell_bytes, slice_bins);
+  // One copy keeps up with unweighted samples of four bytes. Clearing and folding more must not outweigh the reading.
+  const bool wants_copies = shape.weighted || shape.sample_bytes < 4;
+  const size_t copy_bytes =
+      wants_copies ? smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, piece_bytes) : 0;
+  const size_t cells = places << copy_shift(copy_bytes / shape.cell_bytes, places);
   const size_t busy_threads = divide_up(larger(piece_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
   return {pieces, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
@@ -165,7 +186,7 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
   constexpr size_t most_round_tiles = 1584;
 
   int key_bits = most_key_bits;
-  while ((sizeof(unsigned) << key_bits) + scan_bytes > device.shared_bytes) --key_bits;
+  while ((bin_places{1U << key_bits}.size() * sizeof(unsigned)) + scan_bytes > device.shared_bytes) --key_bits;
   const size_t buckets = divide_up(shape.bins, size_t{1} << key_bits);
   const size_t cols = smaller<size_t>(shape.cols, partition_plan::tile_size);
   const tiling tiles = tile(shape, partition_plan::tile_size / cols, cols);
@@ -176,23 +197,24 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
 /// The thresholds are where the strategies' times cross on an H100.
 inline histogram_strategy choose_strategy(const histogram_shape& shape, const device_limits& device,
                                           histogram_strategy forced) {
-  constexpr size_t slices_before_partition = 2;
-  constexpr size_t slices_before_global = 8;
-  constexpr size_t least_partitioned = 1 << 22;  // samples
+  constexpr size_t slices_before_partition = 7;
+  constexpr size_t slices_before_global = 16;
+  constexpr size_t least_partitioned = 1 << 21;  // samples
 
   const size_t slices = slices_of(shape, device);
+  if (slices == 1 && forced == histogram_strategy::automatic) return histogram_strategy::shared;
   const bool can_partition =
       !shape.weighted && !shape.by_rows && plan_partition(shape, device, 0).buckets <= partition_plan::max_buckets;
   if (forced != histogram_strategy::automatic && (forced != histogram_strategy::partitioned || can_partition)) {
     return forced;
   }
   // With fewer samples than bins, clearing and flushing the cells is most of the work.
-  const bool sparse = shape.samples_each() < shape.bins;
-  if (slices > 1 && sparse) return histogram_strategy::global;
+  if (shape.samples_each() < shape.bins) return histogram_strategy::global;
   if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {
     return histogram_strategy::partitioned;
   }
-  return slices <= slices_before_global ? histogram_strategy::shared : histogram_strategy::global;
+  return slices <= (can_partition ? slices_before_partition : slices_before_global) ? histogram_strategy::shared
+                                                                                    : histogram_strategy::global;
 }
 
 }  // namespace kerf::detail
