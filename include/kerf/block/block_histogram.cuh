@@ -120,7 +120,8 @@ class block_histogram {
     if (plain_bytes && bins_ > 0xff) {
       if constexpr (plain_bytes) read(all, detail::byte_value{}, [&](unsigned bin, unsigned) { add_held(bin, 1); });
     } else {
-      read(all, binner, [&](auto bin, unsigned) {
+      using index = decltype(detail::bin_index(binner(*all.data)));
+      read(all, binner, [&](index bin, unsigned) {
         if (detail::is_bin(binner, bin)) add(bin);
       });
     }
