@@ -13,6 +13,11 @@
 #include <cstring>
 #endif
 
+// CUDA 12 compiles for sm_52 unless it is told otherwise.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+#error "kerf: the GPU architecture must be sm_75 or later; pass -arch=native, or set CMAKE_CUDA_ARCHITECTURES"
+#endif
+
 // Whether kernels can be compiled here. A host compiler sees only the layouts and the binners.
 #if defined(__CUDACC__) || defined(KERF_EMULATOR)
 #define KERF_DETAIL_KERNELS
