@@ -1,5 +1,18 @@
 # Finds the compilers, decides which GPU to compile for, and sets the flags of everything built in this repository.
 
+# Clang compiles sanitized code in a quarter of g++'s time, so the tests take it unless the user names a compiler.
+if(KERF_BUILD STREQUAL "tests")
+  find_program(KERF_CLANG clang++-22 DOC "Clang, for the emulated tests and as a second CUDA compiler")
+  if(KERF_CLANG AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+    # Its sanitizers are a package of their own.
+    execute_process(COMMAND "${KERF_CLANG}" -fsanitize=address -shared -x c++ /dev/null -o /dev/null
+                    RESULT_VARIABLE lacks_sanitizers ERROR_QUIET)
+    if(NOT lacks_sanitizers)
+      set(CMAKE_CXX_COMPILER "${KERF_CLANG}")
+    endif()
+  endif()
+endif()
+
 set(architectures_given ${CMAKE_CUDA_ARCHITECTURES} $ENV{CUDAARCHS})
 enable_language(CXX CUDA)
 find_package(CUDAToolkit REQUIRED)
@@ -21,9 +34,27 @@ if(NOT architectures_given)
     # Nothing here can run the device code, so it is not worth optimising.
     set(KERF_DEVICE_CODE_UNUSED TRUE)
     if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
-      add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Ofast-compile=max>)
+      set(KERF_QUICK_DEVICE_CODE --Ofast-compile=max)
+      add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:${KERF_QUICK_DEVICE_CODE}>)
     endif()
   endif()
+endif()
+
+# The number of the device's architecture; without a device, `spare` if nvcc knows it, and otherwise 90.
+function(kerf_architecture_or spare result)
+  set(known ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
+  if(NOT KERF_HAS_GPU)
+    execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE codes)
+    string(REGEX MATCH "sm_${spare}" known "${codes}")
+  endif()
+  string(REGEX MATCH "[0-9]+" number "${known};90")
+  set(${result} ${number} PARENT_SCOPE)
+endfunction()
+
+# For tests that call nvcc themselves.
+set(KERF_NVCC "${CMAKE_CUDA_COMPILER}")
+if(CMAKE_CUDA_HOST_COMPILER)
+  list(APPEND KERF_NVCC "-ccbin=${CMAKE_CUDA_HOST_COMPILER}")
 endif()
 
 foreach(language IN ITEMS CXX CUDA)
@@ -32,10 +63,11 @@ foreach(language IN ITEMS CXX CUDA)
 endforeach()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-set(warnings -Wall -Wextra -Wshadow -Wconversion -Werror)
-list(JOIN warnings "," host_warnings)
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>"
-                    "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=${host_warnings}>")
+# Only clang counts changes of sign among the conversions.
+set(KERF_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Werror)
+list(JOIN KERF_WARNINGS "," host_warnings)
+set(KERF_NVCC_WARNINGS --Werror=all-warnings -Xcompiler=${host_warnings})
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${KERF_WARNINGS}>" "$<$<COMPILE_LANGUAGE:CUDA>:${KERF_NVCC_WARNINGS}>")
 
 # The toolkit's headers for the host compiler. CUDA 13 moved libcu++ into a folder of its own.
 add_library(kerf_toolkit_headers INTERFACE)

@@ -19,15 +19,13 @@ kerf_add_flavour(plain -O2)
 # Sanitized code takes several times longer to compile at -Og than at -O0, far more than it saves in running. The checks
 # that are turned off are slow to compile, and find little that the others miss.
 kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-                 -fno-sanitize=vptr,pointer-overflow $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>)
+                 -fno-sanitize=vptr,pointer-overflow $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>
+                 $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
 kerf_add_flavour(threads -O0 -g1 -fsanitize=thread)
 
-# kerf's own headers are left out: they change often, and some programs define KERF_CHECKS.
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")
 foreach(flavour IN ITEMS emulated threads)
   add_library(kerf_${flavour}_headers OBJECT EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
   target_link_libraries(kerf_${flavour}_headers PRIVATE kerf_${flavour})
-  target_precompile_headers(kerf_${flavour}_headers PRIVATE
-    <cuda_runtime.h> <algorithm> <array> <numeric> <ostream> <random> <string> <vector>
-    <cuda/std/array> <cuda/std/limits> <cuda/std/mdspan> <cuda/std/span> <cuda/std/tuple>)
+  target_precompile_headers(kerf_${flavour}_headers PRIVATE common_headers.h)
 endforeach()

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <kerf/core/items.cuh>
 #include <string>
 
 #include "launching.cuh"
@@ -95,6 +96,10 @@ __global__ void shuffle_from(unsigned callers, unsigned mask, int lane) {
 
 __global__ void store_vector(int offset) { *reinterpret_cast<float4*>(shared_as<char>() + offset) = float4{}; }
 
+__global__ void store_words(int offset) { kerf::detail::store_words(shared_as<char>() + offset, float4{}); }
+
+__global__ void load_words(int offset) { kerf::detail::load_words<float, 2>(shared_as<char>() + offset); }
+
 __global__ void store_shared_byte(int offset) { shared_as<char>()[offset] = 0; }
 
 __global__ void store_byte(char* address) { *address = 0; }
@@ -180,8 +185,17 @@ TEST_CASE("a shuffle from an absent lane is reported") {
   CHECK_PASSES(shuffle_from, 1, 32, 0, 17, full_mask, 16);
 }
 
-TEST_CASE("a misaligned float4 is reported") {
+TEST_CASE("a wide load or store of kerf's is reported if it is misaligned") {
+  CHECK_REPORTS("misaligned address", store_words, 1, 1, 64, 8);
+  CHECK_PASSES(store_words, 1, 1, 64, 16);
+  CHECK_REPORTS("misaligned address", load_words, 1, 1, 64, 4);
+  CHECK_PASSES(load_words, 1, 1, 64, 8);
+}
+
+TEST_CASE("any misaligned float4 is reported, where g++ is the compiler") {
+#ifndef __clang__
   CHECK_REPORTS("misaligned address", store_vector, 1, 1, 64, 8);
+#endif
   CHECK_PASSES(store_vector, 1, 1, 64, 16);
 }
 

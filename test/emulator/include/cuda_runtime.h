@@ -21,3 +21,12 @@
 #include "emulator/control.h"
 #include "emulator/intrinsics.h"
 #include "emulator/runtime.h"
+
+// Clang's UBSan checks the alignment of its own vector types, but not that of a struct which is copied whole. These
+// hide the toolkit's structs from kerf, whose wide loads and stores all use them.
+#ifdef __clang__
+namespace kerf::detail {
+using uint2 = unsigned __attribute__((ext_vector_type(2)));
+using uint4 = unsigned __attribute__((ext_vector_type(4)));
+}  // namespace kerf::detail
+#endif

@@ -1,0 +1,21 @@
+# cmake -DSOURCES=<files> -DOUTPUT=<file> -P join_sources.cmake
+#
+# Writes one translation unit that holds every source, each in a namespace of its own. Their headers are included
+# first, so that the #include lines inside the namespaces do nothing.
+cmake_minimum_required(VERSION 3.25)
+
+set(headers "")
+set(bodies "")
+foreach(source IN LISTS SOURCES)
+  cmake_path(GET source PARENT_PATH folder)
+  file(STRINGS "${source}" lines REGEX "^#include ")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "\"(.+)\"" AND EXISTS "${folder}/${CMAKE_MATCH_1}")
+      set(line "#include \"${folder}/${CMAKE_MATCH_1}\"")
+    endif()
+    string(APPEND headers "${line}\n")
+  endforeach()
+  list(FIND SOURCES "${source}" number)
+  string(APPEND bodies "namespace source_${number} {\n#include \"${source}\"\n}\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${headers}${bodies}")

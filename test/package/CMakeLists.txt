@@ -1,0 +1,11 @@
+# Each way to depend on kerf builds the main job outside the checkout. Without a device, each takes another architecture.
+
+get_target_property(stb_folder kerf_stb INTERFACE_INCLUDE_DIRECTORIES)
+set(ways fetch_content subdirectory install archive)
+set(architectures 80 89 100 120)
+foreach(way spare IN ZIP_LISTS ways architectures)
+  kerf_architecture_or(${spare} architecture)
+  kerf_add_outside_build(from_${way} package "${CMAKE_COMMAND}" -E env "CUDACXX=${CMAKE_CUDA_COMPILER}"
+                         CUDAARCHS=${architecture}-real "CUDAFLAGS=${KERF_QUICK_DEVICE_CODE}"
+                         bash "${CMAKE_CURRENT_SOURCE_DIR}/consume" ${way} "${stb_folder}")
+endforeach()

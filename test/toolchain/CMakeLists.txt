@@ -1,0 +1,98 @@
+# kerf under other compilers, standards and architectures, and the manual's snippets. docs/using.md has the table.
+
+set(KERF_OLDEST_CUDA "$ENV{KERF_OLDEST_CUDA}" CACHE PATH "A CUDA 12.4 toolkit to test as well")
+
+set(include "${PROJECT_SOURCE_DIR}/include")
+set(units "${CMAKE_CURRENT_SOURCE_DIR}/every_call.cu" "${CMAKE_CURRENT_SOURCE_DIR}/second_unit.cu")
+
+# Builds every_call.cu and second_unit.cu with the further arguments, and runs the program if there is a device.
+function(kerf_add_toolchain name compiler)
+  kerf_add_outside_build(${name} toolchain ${compiler} ${units} "-I${include}" ${ARGN} -o)
+endfunction()
+
+function(kerf_add_absent_toolchain name)
+  add_test(NAME ${name} COMMAND false)
+  set_tests_properties(${name} PROPERTIES LABELS toolchain DISABLED TRUE)
+endfunction()
+
+# Further arguments are NVRTC's options.
+function(kerf_add_nvrtc_test name headers library)
+  add_executable(${name} nvrtc.cpp)
+  target_include_directories(${name} SYSTEM PRIVATE ${headers})
+  target_link_libraries(${name} PRIVATE ${library})
+  list(TRANSFORM headers PREPEND -I)
+  add_test(NAME ${name} COMMAND ${name} "-I${include}" "-I${CMAKE_CURRENT_SOURCE_DIR}" ${headers} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS toolchain)
+endfunction()
+
+# Each build differs from the main one in several settings at once.
+kerf_architecture_or(120 architecture)
+kerf_add_toolchain(relocatable "${KERF_NVCC}" ${KERF_NVCC_WARNINGS} -std=c++20 -arch=sm_${architecture} -rdc=true -DKERF_CHECKS)
+
+get_target_property(toolkit_headers kerf_toolkit_headers INTERFACE_INCLUDE_DIRECTORIES)
+kerf_add_nvrtc_test(nvrtc "${toolkit_headers}" "${CUDA_nvrtc_LIBRARY}" -std=c++17 -arch=sm_90 -DKERF_CHECKS)
+
+if(KERF_OLDEST_CUDA)
+  kerf_add_toolchain(oldest_cuda "${KERF_OLDEST_CUDA}/bin/nvcc" ${KERF_NVCC_WARNINGS} -std=c++17 -arch=sm_75)
+  set(target "${KERF_OLDEST_CUDA}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
+  kerf_add_nvrtc_test(oldest_nvrtc "${target}/include" "${target}/lib/libnvrtc.so" -std=c++20 -arch=sm_80)
+else()
+  kerf_add_absent_toolchain(oldest_cuda)
+endif()
+
+if(KERF_CLANG)
+  kerf_architecture_or(86 architecture)
+  list(TRANSFORM toolkit_headers PREPEND -isystem)
+  kerf_add_toolchain(clang "${KERF_CLANG}" ${KERF_WARNINGS} -std=c++20 -O1 --offload-arch=sm_${architecture}
+                     "--cuda-path=${CUDAToolkit_BIN_DIR}/.." -Wno-unknown-cuda-version ${toolkit_headers}
+                     --cuda-include-ptx=all "-L${CUDAToolkit_LIBRARY_DIR}" -lcudart_static -ldl -lrt)
+else()
+  kerf_add_absent_toolchain(clang)
+endif()
+
+kerf_add_outside_build(bare_nvcc toolchain "${CMAKE_CUDA_COMPILER}" "-I${include}"
+                       "${PROJECT_SOURCE_DIR}/examples/mixed_regions.cu" -o)
+
+add_executable(host_only host_only.cpp)
+target_link_libraries(host_only PRIVATE kerf::kerf kerf_toolkit_headers)
+target_compile_definitions(host_only PRIVATE "PACKAGE_VERSION=\"${PROJECT_VERSION}\"")
+add_test(NAME host_only COMMAND host_only)
+
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
+  set(syntax_only --fdevice-syntax-only)
+endif()
+add_test(NAME snippets COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}"
+                               "-DCOMPILE=${KERF_NVCC};${syntax_only};-arch=sm_75;-I${include}"
+                               -P "${PROJECT_SOURCE_DIR}/cmake/check_snippets.cmake")
+set_tests_properties(host_only snippets PROPERTIES LABELS toolchain)
+
+# Whether `header` includes core/views.cuh, at any depth.
+function(kerf_includes_views header result)
+  file(STRINGS "${include}/${header}" included REGEX "^#include <kerf/")
+  list(TRANSFORM included REPLACE "^#include <([^>]+)>.*" "\\1")
+  set(found FALSE)
+  foreach(next IN LISTS included)
+    if(next STREQUAL "kerf/core/views.cuh")
+      set(found TRUE)
+    elseif(NOT found)
+      kerf_includes_views(${next} found)
+    endif()
+  endforeach()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+# Every header compiles alone, with only what nvcc includes unasked. Nearly all the time would go into reading libcu++
+# for views.cuh, so the headers that include it get it precompiled.
+add_library(headers_alone OBJECT)
+target_link_libraries(headers_alone PRIVATE kerf::kerf kerf_plain)
+target_precompile_headers(headers_alone PRIVATE <cuda_runtime.h> <kerf/core/views.cuh>)
+file(GLOB_RECURSE headers RELATIVE "${include}" CONFIGURE_DEPENDS "${include}/*.cuh")
+foreach(header IN LISTS headers)
+  set(unit "${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp")
+  file(CONFIGURE OUTPUT "${unit}" CONTENT "#include <cuda_runtime.h>\n#include <${header}>\n")
+  target_sources(headers_alone PRIVATE "${unit}")
+  kerf_includes_views(${header} has_views)
+  if(NOT has_views)
+    set_source_files_properties("${unit}" PROPERTIES SKIP_PRECOMPILE_HEADERS TRUE)
+  endif()
+endforeach()

@@ -1,0 +1,96 @@
+// Makes each public call once and checks its result: what every other compiler, standard and architecture is given.
+// Calls share their types where they can, because each instantiation is paid for once for each toolchain.
+#include <cstdio>
+#include <cstdlib>
+
+#include "kernels.cuh"
+
+kerf::status sum_suffixes(cuda::std::span<int> values);  // in second_unit.cu
+
+#define EXPECT(condition) expect(condition, #condition)
+
+namespace {
+
+using toolchain::bins;
+using toolchain::threads;
+
+void expect(bool condition, const char* text) {
+  if (condition) return;
+  std::fprintf(stderr, "failed: %s\n", text);
+  std::exit(EXIT_FAILURE);
+}
+
+void run(const kerf::status& status) {
+  expect(status.ok(), status.message());
+  EXPECT(cudaDeviceSynchronize() == cudaSuccess);
+}
+
+/// `values[i]` is i, so the expected results are sums of whole numbers.
+struct memory {
+  int values[threads];
+  int out[threads];
+  int totals[2];
+  int edges[2];
+  unsigned counts[bins];
+  long long units[2];
+  toolchain::answers answers;
+};
+
+constexpr int sum_to(int last) { return last * (last + 1) / 2; }
+
+__global__ void kernel(cuda::std::span<const int> values, toolchain::answers* out) {
+  toolchain::call_everything(values, *out);
+}
+
+void check_kernels(memory& m) {
+  size_t limit = 0;
+  run(kerf::shared_limit(kernel, limit));
+  EXPECT(limit >= toolchain::plan().bytes());
+  run(kerf::launch(kernel, 1, threads, toolchain::plan(), nullptr, m.values, &m.answers));
+  const toolchain::answers& got = m.answers;
+  EXPECT(got.inclusive == sum_to(63) && got.exclusive == 62 && got.items == 2 * sum_to(63));
+  EXPECT(got.reduce == sum_to(9) && got.count == 31 && got.find == 3 && got.range == sum_to(62));
+  EXPECT(got.warp == 60 + 61 + 62 + 63 && got.matrix == 2 && got.window == 62 + 63 + 62);
+  EXPECT(got.flushed[0] == 8 + (2 * threads) && got.flushed[7] == 8 && got.claim == threads);
+}
+
+void check_device_layer(memory& m) {
+  const auto rows = kerf::image(m.values, 2, 32);
+  const auto out_rows = kerf::image(m.out, 2, 32);
+  run(kerf::device::exclusive_scan(m.values, m.out, kerf::total_to(m.totals)));
+  EXPECT(m.out[63] == sum_to(62) && m.totals[0] == sum_to(63));
+  run(kerf::device::exclusive_scan_rows(rows, out_rows, kerf::total_to(m.totals)));
+  EXPECT(m.out[33] == 32 && m.totals[0] == sum_to(31));
+  run(kerf::device::inclusive_scan(m.values, m.out, kerf::stream(nullptr)));
+  EXPECT(m.out[63] == sum_to(63));
+  run(kerf::device::inclusive_scan_rows(rows, out_rows, kerf::stream(nullptr)));
+  EXPECT(m.out[33] == 32 + 33);
+
+  run(kerf::device::histogram(m.values, m.counts));
+  EXPECT(m.counts[0] == 1 && m.counts[7] == 1);
+  const kerf::fixed_point format(sum_to(63));
+  run(kerf::device::histogram_rows(rows, kerf::edge_bins(m.edges), kerf::image(m.units, 2, 1),
+                                   kerf::weights(rows, format)));
+  EXPECT(format.decode(m.units[0]) == sum_to(31) && format.decode(m.units[1]) == 32 + 33);
+
+  run(kerf::device::window_rows(rows, out_rows, 1));
+  EXPECT(m.out[32] == 32 + 33);
+  run(kerf::device::window_box(rows, out_rows, 1, 1));
+  EXPECT(m.out[0] == 0 + 1 + 32 + 33);
+}
+
+}  // namespace
+
+int main() {
+  memory* m = nullptr;
+  EXPECT(cudaMallocManaged(&m, sizeof(memory)) == cudaSuccess);
+  *m = {};
+  for (int i = 0; i < threads; ++i) m->values[i] = i;
+  m->edges[1] = 34;
+  check_kernels(*m);
+  check_device_layer(*m);
+  run(sum_suffixes(m->values));
+  EXPECT(m->values[0] == sum_to(63) && m->values[62] == 62 + 63);
+  cudaFree(m);
+  std::puts("every call gave the expected result");
+}

@@ -1,0 +1,69 @@
+// Every call that kerf offers inside a kernel, once. It includes no host header, so that NVRTC can compile it too.
+#pragma once
+
+#include <kerf/kerf.cuh>
+
+namespace toolchain {
+
+constexpr int threads = 64;
+constexpr int bins = 8;
+constexpr int radius = 1;
+
+struct maximum {
+  __host__ __device__ int operator()(int a, int b) const { return a < b ? b : a; }
+};
+
+/// What the last thread gets from each call.
+struct answers {
+  int inclusive, exclusive, items, reduce, count, find, range, warp, claim, window, matrix;
+  unsigned flushed[bins];
+};
+
+__host__ __device__ inline auto plan() {
+  return kerf::layout(kerf::array<int>(threads), kerf::array<int, 32>(threads), kerf::matrix<int>(2, threads),
+                      kerf::overlay(kerf::object<kerf::scan_storage<int>>(),
+                                    kerf::array<unsigned>(kerf::histogram_cells<unsigned>(bins)),
+                                    kerf::array<int>(kerf::window_cells<int>(radius))));
+}
+
+/// Sets `out` from `values`, which has an item for each thread.
+__device__ inline void call_everything(cuda::std::span<const int> values, answers& out) {
+  auto [running, windows, matrix, in_turn] = plan().carve();
+  auto [storage, counters, cells] = in_turn;
+  const int rank = kerf::thread_rank();
+  const int mine = values[rank];
+  matrix(1, rank) = mine;
+  answers got{};
+
+  kerf::block_scan scan(storage);
+  int items[2] = {mine, mine};
+  got.inclusive = scan.inclusive(mine).value;
+  got.exclusive = scan.exclusive(mine, kerf::op(maximum{}), kerf::init(0)).value;
+  got.items = scan.inclusive(items, kerf::reverse);
+  got.reduce = scan.reduce(mine, kerf::length(10));
+  got.count = scan.count(mine % 2 == 1).before;
+  got.find = static_cast<int>(scan.find(values, 5).index);
+  scan.exclusive_range(values, running);
+  got.range = running[rank];
+  got.warp = kerf::warp_scan<int, 4>{}.inclusive(mine).value;
+  got.matrix = kerf::row(matrix, 1)[2];
+
+  kerf::block_histogram histogram(counters, bins);
+  histogram.add_range(values, kerf::even_bins(0, threads, bins));
+  histogram.add(0, 2);
+  histogram.flush_to(out.flushed);
+  histogram.clear();
+  histogram.add(1);
+  const auto counts = histogram.counts();
+  if (rank == kerf::block_size() - 1) got.claim = static_cast<int>(histogram.claim(1) + counts[0]);
+
+  kerf::block_window window(cells, radius);
+  window.reduce_range(values, windows, kerf::border::mirror);
+  got.window = windows[rank];
+
+  if (rank != kerf::block_size() - 1) return;
+  for (int bin = 0; bin < bins; ++bin) got.flushed[bin] = out.flushed[bin];
+  out = got;
+}
+
+}  // namespace toolchain
