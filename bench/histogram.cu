@@ -104,7 +104,7 @@ class benchmark {
     const kerf::even_bins binner(lo, hi, bins);
     for_each<T>(name, gibibyte / sizeof(T), lo, hi, on_edges ? bins : 0,
                 [&](const std::string& row, const input<T>& in) {
-                  const auto ours = [&](auto samples, unsigned* counts) {
+                  const auto ours = [&](auto samples, auto* counts) {
                     check(kerf::device::histogram(flat(samples), binner, span<unsigned>(counts, binner.size())));
                   };
                   bench::measure<T, unsigned>(table_, row, in, binner, binner.size(),
@@ -184,7 +184,7 @@ class benchmark {
       in.first =
           image(in.first.data_handle(), {image::extents_type(Period, pixels), cuda::std::array<size_t, 2>{1, Period}});
       in.by_rows = true;
-      const auto theirs = [&](auto samples, unsigned* counts) {
+      const auto theirs = [&](auto samples, auto* counts) {
         cuda::std::array<unsigned*, Period> outputs{};
         cuda::std::array<int, Period> levels{};
         cuda::std::array<int, Period> upper{};

@@ -125,7 +125,8 @@ void measure(report& table, const std::string& name, const input<Sample>& in, Bi
   const size_t bytes = (in.first.size() * sizeof(Sample)) + in.weight_bytes;
   const auto blocks = static_cast<unsigned>(2 * device_attribute(cudaDevAttrMultiProcessorCount));
   const double ceiling = patient_us([&] {
-    const auto start = reinterpret_cast<uintptr_t>(next().data_handle()) / 256 * 256;
+    const auto* start = reinterpret_cast<const char*>(next().data_handle());
+    start -= reinterpret_cast<uintptr_t>(start) % 256;
     read_only<<<blocks, 1024>>>(reinterpret_cast<const uint4*>(start), bytes / sizeof(uint4),
                                 reinterpret_cast<unsigned*>(counts.data()));
   });

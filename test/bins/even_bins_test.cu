@@ -63,7 +63,7 @@ bool reaches_edge(wide x, wide lo, wide hi, int bins, int edge) {
 
 bool is_right(int bin, wide x, wide lo, wide hi, int bins, bool closed) {
   if (closed && x == hi) return bin == bins - 1;
-  if (!(x >= lo && x < hi)) return bin == -1;
+  if (std::isnan(x) || x < lo || x >= hi) return bin == -1;
   return bin >= 0 && bin < bins && reaches_edge(x, lo, hi, bins, bin) && !reaches_edge(x, lo, hi, bins, bin + 1);
 }
 

@@ -25,7 +25,8 @@ class edge_bins {
   static_assert(detail::is_binnable<Edge>, "kerf: edges must be integers or floats of up to 64 bits");
 
  public:
-  template <class Edges, cuda::std::enable_if_t<detail::is_range<Edges>, int> = 0>
+  template <class Edges, class = cuda::std::enable_if_t<detail::is_range<Edges>>>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a binner is no range, so copies do not come here
   __host__ __device__ explicit edge_bins(Edges&& edges) : edges_(detail::as_span(edges)) {
     static_assert(detail::can_be_kept<Edges>, "kerf: edge_bins keeps its edges, so it cannot take a temporary owner");
   }

@@ -72,12 +72,11 @@ class edge_estimate {
     constexpr auto huge = static_cast<double>(limits::max());
     const double reach = larger(fabs(interval.lo), fabs(interval.hi));
     const double half_width = (interval.hi / 2) - (interval.lo / 2);  // the whole may overflow
-    if (!(half_width > 0 && reach <= huge)) return;
+    if (half_width <= 0 || reach > huge) return;
     const double scale = interval.bins / 2.0 / half_width;
     // The position must be off by less than half a bin. 2^-46 covers the doubles here, of which `scale` may be
     // subnormal.
-    if (!(scale <= huge && (sizeof(Real) == 8 || scale >= tiny) && reach * scale * ((8 * epsilon) + 0x1p-46) < 1))
-      return;
+    if (scale > huge || (sizeof(Real) == 4 && scale < tiny) || reach * scale * ((8 * epsilon) + 0x1p-46) >= 1) return;
     scale_ = static_cast<Real>(scale);
     offset_ = static_cast<Real>(-interval.lo * scale);
 

@@ -114,18 +114,17 @@ class block_histogram {
     detail::check_common(all.data, all.size());
     if (all.contiguous()) all = detail::as_one_row(all);
     detail::enter(options...);
-    // Bytes come too fast to leave time for a test of each.
-    constexpr bool plain_bytes = cuda::std::is_same_v<Binner, detail::unchanged> &&
-                                 cuda::std::is_same_v<detail::plain<decltype(*all.data)>, unsigned char>;
-    if (plain_bytes && bins_ > 0xff) {
-      if constexpr (plain_bytes) read(all, detail::byte_value{}, [&](unsigned bin, unsigned) { add_held(bin, 1); });
-    } else {
-      using index = decltype(detail::bin_index(binner(*all.data)));
-      read(all, binner, [&](index bin, unsigned) {
-        if (detail::is_bin(binner, bin)) add(bin);
-      });
+    if constexpr (cuda::std::is_same_v<Binner, detail::unchanged> &&
+                  cuda::std::is_same_v<detail::plain<decltype(*all.data)>, unsigned char>) {
+      // Bytes come too fast to leave time for a test of each.
+      if (bins_ > 0xff) {
+        read(all, detail::byte_value{}, [&](unsigned bin, unsigned) { add_held(bin, 1); });
+        return;
+      }
     }
-    __syncthreads();
+    read(all, binner, [&](auto bin, unsigned) {
+      if (detail::is_bin(binner, bin)) add(bin);
+    });
   }
 
   /// The same, where each sample is its bin.
@@ -189,6 +188,7 @@ class block_histogram {
   template <class T, class Binner, class Add>
   KERF_DETAIL_DEVICE static void read(detail::plane<T> samples, Binner binner, Add add_one) {
     detail::read_unordered<detail::size_t>(samples, detail::ones{}, detail::binning(binner, add_one));
+    __syncthreads();
   }
 
   template <class Bin>

@@ -17,7 +17,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   const auto place_of = [&](unsigned bin) { return Job::counts_bytes ? bin : bin_places{bins}(bin); };
   block_histogram histogram(kerf::array<typename Job::cell>(plan.cells).carve(),
                             Job::counts_bytes ? Job::byte_values : bin_places{bins}.size(), synced);
-  job.read(part, [&](auto bin, typename Job::cell weight) {
+  job.read(part, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
     if constexpr (Job::counts_bytes) {
       unchecked<unsigned>::add(histogram, bin, 1);
     } else if constexpr (!Job::weighted) {
@@ -53,7 +53,7 @@ struct channel_starts {
   }
 
   template <int Width>
-  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
     items<unsigned, Width> starts;
     starts[0] = (*this)(y, first);
     KERF_DETAIL_UNROLL
