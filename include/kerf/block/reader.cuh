@@ -27,10 +27,10 @@ struct ones {
   static constexpr size_t loaded_bytes = 0;
   static constexpr int ahead = loads_in_flight;
 
-  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t /*x*/) const { return 1; }
+  __host__ __device__ unsigned operator()(size_t /*y*/, size_t /*x*/) const { return 1; }
 
   template <int Width>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {
+  KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {
     return [](size_t /*x*/) {
       items<unsigned, Width> values;
       KERF_DETAIL_UNROLL

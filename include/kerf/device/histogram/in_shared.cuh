@@ -53,7 +53,7 @@ struct channel_starts {
   }
 
   template <int Width>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
     items<unsigned, Width> starts;
     starts[0] = (*this)(y, first);
     KERF_DETAIL_UNROLL

@@ -14,10 +14,10 @@ struct weight_plane {
 
   plane<const Weight> values;
 
-  KERF_DETAIL_DEVICE Weight operator()(size_t y, size_t x) const { return values(y, x); }
+  __host__ __device__ Weight operator()(size_t y, size_t x) const { return values(y, x); }
 
   template <int Width>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
     const Weight* row = values.data + (y * values.row_stride);
     const size_t stride = values.col_stride;
     const bool in_words = stride == 1 && padding_to(row, Width * sizeof(Weight)) / sizeof(Weight) == first % Width;
@@ -83,7 +83,7 @@ struct histogram_job {
   }
 
   /// The function from a sample to those.
-  [[nodiscard]] KERF_DETAIL_DEVICE auto block_binner() const {
+  KERF_DETAIL_DEVICE auto block_binner() const {
     if constexpr (counts_bytes) {
       return byte_value{};
     } else {
