@@ -107,10 +107,15 @@ KERF_DETAIL_DEVICE bool is_bin(const even_bins<Lo, Hi>& binner, unsigned index) 
 }
 
 /// A visitor for the reader that calls `add(bin, companion)` for each sample.
+/// It is no generic lambda, because NVRTC takes those for host code.
 template <class Binner, class Add>
-KERF_DETAIL_DEVICE auto binning(Binner& binner, Add add) {
-  return [&binner, add](const auto& loaded) {
-    constexpr int width = plain<decltype(loaded)>::width;
+struct binning_visitor {
+  Binner& binner;
+  Add add;
+
+  template <class Loaded>
+  KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
+    constexpr int width = Loaded::width;
     if constexpr (cuda::std::is_same_v<Binner, byte_value> && width == vector_bytes) {
       const uint4 packed = loaded.packed[0];
       const unsigned words[] = {packed.x, packed.y, packed.z, packed.w};
@@ -121,7 +126,12 @@ KERF_DETAIL_DEVICE auto binning(Binner& binner, Add add) {
       KERF_DETAIL_UNROLL
       for (int i = 0; i < width; ++i) add(bins[i], loaded.companions[i]);
     }
-  };
+  }
+};
+
+template <class Binner, class Add>
+KERF_DETAIL_DEVICE binning_visitor<Binner, Add> binning(Binner& binner, Add add) {
+  return {binner, add};
 }
 
 }  // namespace kerf::detail

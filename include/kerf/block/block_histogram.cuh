@@ -122,7 +122,8 @@ class block_histogram {
         return;
       }
     }
-    read(all, binner, [&](auto bin, unsigned) {
+    using index = decltype(detail::bin_index(binner(*all.data)));  // NVRTC takes no generic lambda
+    read(all, binner, [&](index bin, unsigned) {
       if (detail::is_bin(binner, bin)) add(bin);
     });
   }
