@@ -229,6 +229,7 @@ class block_histogram {
 
   KERF_DETAIL_DEVICE void zero() {
     use_copies(cleared_shift_);
+    KERF_DETAIL_NO_UNROLL
     for (unsigned cell = rank(); cell < bins_ << shift_; cell += threads()) cells_[cell] = 0;
     __syncthreads();
   }
