@@ -34,4 +34,22 @@ double median_us(Call call, int repeats = 15) {
   return 1e3 * static_cast<double>(times[times.size() / 2]);
 }
 
+/// The time of `call(stream)` in microseconds, among many in one graph. For kernels that are shorter than a launch.
+template <class Call>
+double replayed_us(Call call, int calls = 50) {
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t replay = nullptr;
+  check(cudaStreamCreate(&stream));
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  for (int i = 0; i < calls; ++i) call(stream);
+  check(cudaStreamEndCapture(stream, &graph));
+  check(cudaGraphInstantiate(&replay, graph));
+  const double us = median_us([&] { check(cudaGraphLaunch(replay, nullptr)); });
+  check(cudaGraphExecDestroy(replay));
+  check(cudaGraphDestroy(graph));
+  check(cudaStreamDestroy(stream));
+  return us / calls;
+}
+
 }  // namespace bench
