@@ -1,8 +1,7 @@
 // Three ways to scan one value a thread across a block. Each begins with shuffles in groups of lanes, and posts the
 // groups' totals to slots in shared memory. They differ in how a thread learns the total of the earlier slots.
 //
-// A method has `bytes`, the buffer that it needs, and `scan<Reverse, Full>`, where `Full` says that all of the block's
-// threads take part and make whole warps. Unless it `takes_any_threads`, it needs that.
+// A method has `bytes`, the buffer that it needs, and `scan<Reverse, Turnout>`. Each takes any number of threads.
 #pragma once
 
 #include <kerf/warp/lane_scan.cuh>
@@ -18,11 +17,11 @@ struct scan_call {
 };
 
 /// A thread's place when those that take part are cut into groups of `Width` lanes.
-template <int Width, bool Reverse, bool Full>
+template <int Width, bool Reverse, turnout Turnout>
 struct grouping {
   int groups;
   int position;  // of this thread's group, in visiting order
-  lane_group<Width, Reverse, Full> lanes;
+  lane_group<Width, Reverse, Turnout> lanes;
 
   KERF_DETAIL_DEVICE explicit grouping(const scan_call& call)
       : groups(groups_in(call.threads + Width - 1)),
@@ -46,11 +45,10 @@ KERF_DETAIL_DEVICE void prepend(const maybe<T>& earlier, scanned<T>& result, Op&
 template <class T, int Width, int Slots>
 struct folding {
   static constexpr size_t bytes = Slots * sizeof(T);
-  static constexpr bool takes_any_threads = true;
 
-  template <bool Reverse, bool Full, class Op>
+  template <bool Reverse, turnout Turnout, class Op>
   KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call& call, const T& x, Op& op) {
-    const grouping<Width, Reverse, Full> block(call);
+    const grouping<Width, Reverse, Turnout> block(call);
     scanned<T> result = block.lanes.scan(x, op);
     if (block.lanes.is_last())
       detail::store_words(call.buffer + (as_index(block.position) * sizeof(T)), result.through);
@@ -77,8 +75,6 @@ struct folding {
 template <class T, int Width, int Segment>
 struct raking {
  private:
-  static_assert(Width * Segment <= warp_size, "whole warps must make whole segments");
-
   // A vector of padding after each row of banks keeps the vector loads of neighbouring segments from conflicting.
   static constexpr unsigned row_bytes = 128;
   static constexpr bool padded = Segment > 1 && Segment * sizeof(T) > vector_bytes;
@@ -95,16 +91,15 @@ struct raking {
 
  public:
   static constexpr size_t bytes = total_offset + sizeof(T);
-  static constexpr bool takes_any_threads = Segment == 1;
 
-  template <bool Reverse, bool Full, class Op>
+  template <bool Reverse, turnout Turnout, class Op>
   KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call& call, const T& x, Op& op) {
-    const grouping<Width, Reverse, Full> block(call);
+    const grouping<Width, Reverse, Turnout> block(call);
     scanned<T> result = block.lanes.scan(x, op);
     byte* slot = call.buffer + offset_of(block.position);
     if (block.lanes.is_last()) detail::store_words(slot, result.through);
     __syncthreads();
-    if (call.warp_start == 0) rake(call, static_cast<int>(as_index(block.groups) / Segment), op);
+    if (call.warp_start == 0) rake(call, block.groups, op);
     __syncthreads();
     detail::prepend({detail::load_words<T, 1>(slot)[0], block.position > 0}, result, op);
     result.total = detail::load_words<T, 1>(call.buffer + total_offset)[0];
@@ -112,59 +107,66 @@ struct raking {
   }
 
  private:
-  /// Replaces each slot with the total of the earlier ones. Lanes past the last segment hold stale bytes, which
-  /// only a sum of numbers may see.
+  /// Replaces each of the first `count` slots with the total of the earlier ones.
   template <class Op>
-  KERF_DETAIL_DEVICE static void rake(const scan_call& call, int segments, Op& op) {
-    const lane_group<warp_size, false> lanes(call.rank & (warp_size - 1), segments);
-    byte* segment = call.buffer + offset_of(call.rank * Segment);
+  KERF_DETAIL_DEVICE static void rake(const scan_call& call, int count, Op& op) {
+    const int lane = call.rank & (warp_size - 1);
+    const lane_group<warp_size, false> lanes(lane, static_cast<int>(divide_up<unsigned>(as_index(count), Segment)));
+    byte* segment = call.buffer + offset_of(lane * Segment);
     auto slots = detail::load_words<T, Segment>(segment);
-    const auto guarded = [&, runs = sums_numbers<T, Op> || lanes.takes_part()](const T& a, const T& b) {
-      return detail::combine(maybe<T>{a, runs}, b, op);
-    };
-    const thread_scan<T, Segment, false> own(slots.at, Segment, guarded);
+    const int present = detail::pad<Op>(slots, count - (lane * Segment));
+    const thread_scan<T, Segment, false> own(slots.at, present, op);
     const scanned<T> across = lanes.template scan<radix>(own.total().value, op);
-    own.template finish<scan_kind::exclusive>(slots.at, across.before, guarded);
+    own.template finish<scan_kind::exclusive>(slots.at, across.before, op);
     detail::store_words(segment, slots);
     if (lanes.is_last()) detail::store_words(call.buffer + total_offset, across.through);
   }
 };
 
+/// The sum of the first `count` of up to 32 slots, by one warp. `value(slot)` gives a word of 32 or 64 bits.
+template <turnout Turnout, class Value>
+KERF_DETAIL_DEVICE auto sum_slots(const scan_call& call, int count, Value value) {
+  using word = decltype(value(0));
+  const int lane = call.rank & (warp_size - 1);
+  const int lanes = Turnout == turnout::full ? warp_size : smaller(call.threads - call.warp_start, warp_size);
+  word own = lane < count ? value(lane) : 0;
+  if (lanes < warp_size) {
+    KERF_DETAIL_NO_UNROLL
+    for (int first = lanes; first < warp_size; first += lanes) own += first + lane < count ? value(first + lane) : 0;
+  }
+  const auto add_up = [&](word part) { return word{warp_sum(static_cast<unsigned>(part), lane, lanes)}; };
+  if constexpr (sizeof(word) == 4) {
+    return add_up(own);
+  } else {
+    // The reduction is 32 bits wide. The low word goes in halves, which leaves room for their carries.
+    return add_up(own & 0xffff) + (add_up((own >> 16) & 0xffff) << 16) + (add_up(own >> 32) << 32);
+  }
+}
+
 /// For integer sums: each warp adds up the earlier slots with one warp-wide reduction. One barrier.
 /// The narrower the groups, the sooner they post, and the more of the warp's own scan overlaps the wait.
-template <class T, int Width>
+template <class T, int FullWidth>
 struct summing {
   using word = decltype(as_index(T{}));
   static constexpr size_t bytes = warp_size * sizeof(word);
-  static constexpr bool takes_any_threads = false;
 
-  template <bool Reverse, bool Full>
+  template <bool Reverse, turnout Turnout>
   KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call& call, T x, sum& op) {
-    static_assert(Full, "a sum of numbers is padded to the whole block");
-    const int lane = call.rank & (warp_size - 1);
-    const grouping<Width, Reverse, true> block(call);
-    const lane_group<warp_size, Reverse, true> warp(lane, warp_size);
+    static_assert(Turnout != turnout::some, "a sum of numbers is padded to the whole block");
+    // A partial group's total would reach into the group before it.
+    constexpr int width = Turnout == turnout::full ? FullWidth : warp_size;
+    const grouping<width, Reverse, Turnout> block(call);
+    const auto warp = grouping<warp_size, Reverse, Turnout>(call).lanes;
     auto* slots = reinterpret_cast<word*>(call.buffer);
-    const word of_group = warp.template widen<1, Width>(as_index(x), op);
+    const word of_group = warp.template widen<1, width>(as_index(x), op);
     if (block.lanes.is_last()) slots[block.position] = of_group;
     __syncthreads();
-    const word of_warp = warp.template widen<Width, warp_size>(of_group, op);
-    const word through = of_warp + sum_of_first(block.position & -(warp_size / Width), slots, lane);
-    return {{static_cast<T>(through - as_index(x)), true},
-            static_cast<T>(through),
-            static_cast<T>(sum_of_first(block.groups, slots, lane))};
-  }
-
- private:
-  KERF_DETAIL_DEVICE static word sum_of_first(int count, const word* slots, int lane) {
-    const word own = lane < count ? slots[lane] : 0;
-    const auto add_up = [lane](word part) { return word{warp_sum(static_cast<unsigned>(part), lane, warp_size)}; };
-    if constexpr (sizeof(word) == 4) {
-      return add_up(own);
-    } else {
-      // The reduction is 32 bits wide. The low word goes in halves, which leaves room for their carries.
-      return add_up(own & 0xffff) + (add_up((own >> 16) & 0xffff) << 16) + (add_up(own >> 32) << 32);
-    }
+    const auto sum_of_first = [&](int count) {
+      return sum_slots<Turnout>(call, count, [slots](int slot) { return slots[slot]; });
+    };
+    const word of_warp = warp.template widen<width, warp_size>(of_group, op);
+    const auto through = static_cast<T>(of_warp + sum_of_first(block.position & -(warp_size / width)));
+    return {{without(through, x), true}, through, static_cast<T>(sum_of_first(block.groups))};
   }
 };
 

@@ -12,10 +12,6 @@ inline constexpr int any_block_size = 0;
 template <class T>
 inline constexpr bool is_word = is_power_of_two(sizeof(T)) && sizeof(T) <= 8;
 
-/// Takes any type and any number of threads.
-template <class T>
-using general_method = raking<T, warp_size, 1>;
-
 /// The narrowest groups of lanes that cut `threads` into `slots` at most.
 __host__ __device__ constexpr int width_for(int threads, int slots) {
   int width = 1;
@@ -23,19 +19,23 @@ __host__ __device__ constexpr int width_for(int threads, int slots) {
   return width;
 }
 
-/// The method for up to `Threads` threads. The bounds are where one overtook another in bench/block_scan.cu on an H100.
+/// The most threads for which folding beats raking. This and the other bounds below are where one method overtook
+/// another in bench/block_scan.cu on an H100.
+inline constexpr int most_threads_to_fold = 128;
+
+/// The method for up to `Threads` threads.
 template <class T, class Op, int Threads>
 __host__ __device__ constexpr auto choose_method() {
   if constexpr (sums_integers<T, Op> && Threads > (sizeof(T) <= 4 ? 64 : 128)) {
     return summing<T, width_for(Threads, warp_size)>{};
-  } else if constexpr (Threads <= 128) {
+  } else if constexpr (Threads <= most_threads_to_fold) {
     constexpr int width = is_word<T> && Threads <= 64 ? 16 : warp_size;
     return folding<T, width, divide_up(Threads, width)>{};
   } else if constexpr (is_word<T>) {
-    constexpr int segment = sizeof(T) <= 4 || Threads <= 256 ? 8 : 4;
+    constexpr int segment = sizeof(T) <= 4 && Threads <= 512 ? 8 : 4;
     return raking<T, width_for(Threads, warp_size * segment), segment>{};
   } else {
-    return general_method<T>{};
+    return raking<T, warp_size, 1>{};
   }
 }
 
@@ -52,16 +52,11 @@ struct found_item {
 /// The bytes that any one call needs, in a block of `Threads`.
 template <class T, int Threads>
 __host__ __device__ constexpr size_t scan_buffer_bytes() {
-  if constexpr (Threads == any_block_size) {
-    return larger(scan_buffer_bytes<T, 256>(), scan_buffer_bytes<T, max_block_size>());
-  } else {
-    using for_sums = fastest_method<T, sum, Threads>;
-    using for_others = fastest_method<T, void, Threads>;
-    const size_t fastest = larger(for_sums::bytes, for_others::bytes);
-    const size_t general = for_sums::takes_any_threads && for_others::takes_any_threads ? 0 : general_method<T>::bytes;
-    const size_t count_or_find = larger<size_t>(divide_up(Threads, warp_size), sizeof(found_item<T>));
-    return round_up<size_t>(larger(larger(fastest, general), count_or_find), vector_bytes);
-  }
+  // The largest block needs the most, whatever its method.
+  constexpr int most = Threads == any_block_size ? max_block_size : Threads;
+  const size_t scan = larger(fastest_method<T, sum, most>::bytes, fastest_method<T, void, most>::bytes);
+  const size_t count_or_find = larger<size_t>(divide_up(most, warp_size), sizeof(found_item<T>));
+  return round_up<size_t>(larger(scan, count_or_find), vector_bytes);
 }
 
 }  // namespace detail

@@ -32,16 +32,23 @@ struct scanned {
   T total;          // all values
 };
 
-/// `Width` neighbouring lanes, of which the first `present` hold a value. `Full` says that all do.
+/// What is known at compile time about the threads that hold a value.
+enum class turnout : unsigned char {
+  some,  // the first few
+  all,   // every thread, though the last warp may be partial
+  full,  // every thread, in whole warps
+};
+
+/// `Width` neighbouring lanes, of which the first `present` hold a value.
 ///
 /// A mask may name lanes that a partial warp lacks: a shuffle waits only for threads that exist. None is ever read.
-template <int Width, bool Reverse, bool Full = false>
+template <int Width, bool Reverse, turnout Turnout = turnout::some>
 class lane_group {
  public:
   KERF_DETAIL_DEVICE lane_group(int lane, int present, unsigned mask = all_lanes)
-      : lane_(lane), present_(Full ? Width : present), mask_(mask) {}
+      : lane_(lane), present_(Turnout == turnout::full ? Width : present), mask_(mask) {}
 
-  [[nodiscard]] KERF_DETAIL_DEVICE bool takes_part() const { return Full || lane_ < present_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE bool takes_part() const { return Turnout != turnout::some || lane_ < present_; }
 
   /// Whether this lane is visited last, so that its inclusive result is the group's total.
   [[nodiscard]] KERF_DETAIL_DEVICE bool is_last() const {
@@ -103,20 +110,18 @@ class lane_group {
   /// The value of the lane that is visited `distance` before this one, if both take part.
   template <class Op, class T>
   KERF_DETAIL_DEVICE maybe<T> from_earlier(const T& x, int distance) const {
-    bool exists = lane_ + distance < present_;
-    if constexpr (Reverse) {
-      const auto delta = static_cast<unsigned>(Full || exists ? distance : 0);
-      return {detail::shuffle_words(x, [&](unsigned word) { return __shfl_down_sync(mask_, word, delta, Width); }),
-              exists};
-    } else {
-      // The first word's shuffle answers soonest.
-      bool* answer = &exists;
-      bool repeated = false;
-      const T value = detail::shuffle_words(x, [&](unsigned word) {
-        return shuffle_up<Width>(mask_, word, distance, lane_, *cuda::std::exchange(answer, &repeated));
-      });
-      return {value, exists && (sums_numbers<T, Op> || takes_part())};
-    }
+    bool exists = Reverse ? lane_ + distance < present_ : (takes_part() ? lane_ : 0) >= distance;
+    // The first word's shuffle tells whether the lane exists. That is enough unless this one must be kept out.
+    bool unused = false;
+    bool* in_range = Turnout != turnout::some || sums_numbers<T, Op> ? &exists : &unused;
+    const T value = detail::shuffle_words(x, [&](unsigned word) {
+      if constexpr (Reverse) {
+        return __shfl_down_sync(mask_, word, as_index(Turnout == turnout::full || exists ? distance : 0), Width);
+      } else {
+        return shuffle_up<Width>(mask_, word, distance, lane_, *cuda::std::exchange(in_range, &unused));
+      }
+    });
+    return {value, exists};
   }
 
   int lane_;

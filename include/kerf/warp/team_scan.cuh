@@ -138,10 +138,10 @@ class team_scan {
       detail::check_start<Kind, T, Options...>(1);
       return scan_first<Kind, count, reversed, true>(values, count, team_.size(), start, op);
     } else if constexpr (sums_numbers<T, decltype(op)>) {
-      // Standing in for the missing items is cheaper than steering round them.
       items<T, count> padded;
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < count; ++i) padded[i] = i < present ? values[i] : sum::identity<T>();
+      for (int i = 0; i < count; ++i) padded[i] = values[i];
+      detail::pad<sum>(padded, present);
       const T total = scan_first<Kind, count, reversed, true>(padded.at, count, team_.size(), {start.value, true}, op);
       if constexpr (Kind != scan_kind::reduce) {
         KERF_DETAIL_UNROLL

@@ -9,6 +9,19 @@ namespace kerf::detail {
 
 enum class scan_kind : unsigned char { inclusive, exclusive, reduce };
 
+/// For a sum of numbers, stands in for the items after the first `present`, which is cheaper than steering round them.
+/// Gives how many items there are to scan then.
+template <class Op, class T, int Count>
+KERF_DETAIL_DEVICE int pad([[maybe_unused]] items<T, Count>& values, int present) {
+  if constexpr (sums_numbers<T, Op>) {
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = i < present ? values[i] : sum::identity<T>();
+    return Count;
+  } else {
+    return present;
+  }
+}
+
 /// Scans the first `present` of `Count` items with 2 * Count - 1 operator calls at most.
 template <class T, int Count, bool Reverse>
 class thread_scan {

@@ -22,7 +22,7 @@ class warp_team {
 
   template <bool Reverse, bool Whole, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
-    const lane_group<Width, Reverse> lanes(rank_, threads, mask_);
+    const lane_group<Width, Reverse, Whole ? turnout::all : turnout::some> lanes(rank_, threads, mask_);
     scanned<T> result = lanes.scan(x, op);
     result.total = lanes.from_last(result.through);
     return result;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/block/scan_storage.cuh>
 #include <kerf/device/runtime.cuh>
 
 namespace kerf::detail {
@@ -180,7 +181,7 @@ struct partition_plan {
 };
 
 inline partition_plan plan_partition(const histogram_shape& shape, const device_limits& device, size_t round_tiles) {
-  constexpr size_t scan_bytes = 1 << 10;  // room for a scan_storage
+  constexpr size_t scan_bytes = sizeof(scan_storage<unsigned, max_block_size>) + vector_bytes;
   constexpr int most_key_bits = 15;
   // Every round flushes every bin, so a round is as large as the memory that the scratch pool keeps.
   constexpr size_t most_round_tiles = 1584;
