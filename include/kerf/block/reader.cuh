@@ -96,7 +96,7 @@ KERF_DETAIL_DEVICE void read_row(crew readers, T* row, Index size, size_t y, con
   constexpr int width = vector_width<T, Companion>;
   using vector = loaded_vector<plain<T>, companion_value<Companion>, width>;
   using word = typename vector::word;
-  const auto head = static_cast<unsigned>(smaller<Index>(padding_to(row, sizeof(word)) / sizeof(T), size));
+  const auto head = static_cast<unsigned>(smaller<Index>(padding_to(row, sizeof(word)) / unsigned{sizeof(T)}, size));
   const Index vectors = (size - head) / width;
   const auto* words = reinterpret_cast<const word*>(row + head);
   // Threads take their places from the start of the cache line, so that a warp's load does not straddle lines.
