@@ -15,7 +15,8 @@ function(kerf_add_flavour flavour)
   target_link_options(kerf_${flavour} INTERFACE ${ARGN})
 endfunction()
 
-kerf_add_flavour(plain -O2)
+# Kernels load a register and use it under two forms of one condition, which g++'s optimiser cannot follow.
+kerf_add_flavour(plain -O2 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 # Sanitized code takes several times longer to compile at -Og than at -O0, far more than it saves in running. The checks
 # that are turned off are slow to compile, and find little that the others miss.
 kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
