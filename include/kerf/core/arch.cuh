@@ -195,7 +195,7 @@ template <class Word>
 KERF_DETAIL_DEVICE Word add_if(bool condition, Word a, Word b) {
 #ifdef __CUDA_ARCH__
   const int flag = condition ? 1 : 0;
-  if constexpr (sizeof(Word) == 4) {
+  if constexpr (sizeof(Word) == 4) {  // NOLINT(bugprone-branch-clone): the assembly differs
     asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p add.u32 %0, %1, %0;}" : "+r"(b) : "r"(a), "r"(flag));
   } else {
     asm("{.reg .pred p; .reg .u32 a0, a1, b0, b1; setp.ne.s32 p, %2, 0; mov.b64 {a0, a1}, %1; mov.b64 {b0, b1}, %0;"
