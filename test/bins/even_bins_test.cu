@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
 #include <kerf/block/binning.cuh>
 #include <kerf/device/launch.cuh>
@@ -174,7 +175,17 @@ void check_types(unsigned seed) {
   }
 }
 
+__global__ void bin_by_edges(span<const float> edges, float x, int* bin) { *bin = kerf::edge_bins(edges)(x); }
+
 }  // namespace
+
+// It is here because this file is also built with --use_fast_math.
+TEST_CASE("edge_bins tells a subnormal from zero") {
+  const test::device_vector<float> edges{-1, 0, 1};
+  test::device_vector<int> bin(1);
+  test::run(kerf::launch(bin_by_edges, 1, 1, kerf::layout(), nullptr, edges, -1e-40F, bin.data()));
+  CHECK(bin.to_host()[0] == 0);
+}
 
 TEST_CASE("even_bins agrees with exact arithmetic at and beside the edges, for integers") {
   check_types<signed char>(1);

@@ -7,13 +7,16 @@ __global__ void misuse(span<short> narrow, span<unsigned> cells, span<float> rea
                        span<const int> fixed, span<int> whole, int* pointer) {
   kerf::block_histogram too_narrow(narrow);  // error: cells must be writable 32- or 64-bit
   kerf::block_histogram histogram(cells);
-  histogram.add(0.5);                         // error: a bin must be an integer
-  histogram.add(1, 0.5F);                     // error: integer cells would truncate these weights
-  histogram.add_range(reals);                 // error: give a binner such as kerf::even_bins
-  histogram.add_range(whole, kerf::reverse);  // error: an option that it does not take
-  histogram.add_range(pointer);               // error: expected a range
-  histogram.flush_to(fixed);                  // error: writes to a range that is const
-  kerf::block_histogram copy = histogram;     // error: deleted function
+  histogram.add(0.5);                                             // error: a bin must be an integer
+  histogram.add(1, 0.5F);                                         // error: integer cells would truncate these weights
+  histogram.add_range(reals);                                     // error: give a binner such as kerf::even_bins
+  histogram.add_range(whole, kerf::reverse);                      // error: an option that it does not take
+  histogram.add_range(pointer);                                   // error: expected a range
+  histogram.flush_to(fixed);                                      // error: writes to a range that is const
+  kerf::block_histogram copy = histogram;                         // error: deleted function
+  histogram.add_range(whole, 10);                                 // error: not their number
+  kerf::block_histogram binned(cells, kerf::even_bins(0, 8, 4));  // error: a binner goes to add_range
+  kerf::block_histogram unsized(cells.data(), 8);                 // error: expected a range
   kerf::block_histogram weighted(reals);
   static_cast<void>(weighted.claim(0));  // error: claim needs integer counters
   weighted.flush_to(whole);              // error: integer counters would truncate floating cells

@@ -19,8 +19,10 @@ __global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::spa
   __shared__ kerf::scan_storage<point> for_points;
   kerf::block_scan scan(storage);
   kerf::block_scan points(for_points);
-  auto copy = scan;  // error: deleted function
+  auto copy = scan;    // error: deleted function
+  auto own = storage;  // error: deleted function
   float floats[2] = {};
+  cuda::std::array<short, 2> shorts = {};
   const int constants[2] = {};
 
   (void)scan.exclusive(1, kerf::op(greater_of{}));        // error: needs kerf::init(x) for its first result
@@ -31,6 +33,12 @@ __global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::spa
   (void)scan.inclusive(1, kerf::length(1.5));             // error: length takes an integer
   (void)points.inclusive(point{1});                       // error: has no operator+
   scan.inclusive(floats);                                 // error: the items must have the type of the scan's storage
+  scan.inclusive(shorts);                                 // error: the items must have the type of the scan's storage
+  scan.inclusive(values);                                 // error: for a span, call inclusive_range
+  scan.exclusive(values);                                 // error: for a span, call exclusive_range
+  scan.inclusive_range(floats, values);                   // error: would truncate these floats
+  (void)scan.inclusive(1, kerf::init(0.5));               // error: would truncate these floats
+  scan.inclusive_range(values, &floats[0]);               // error: expected a range
   scan.inclusive(constants);                              // error: they cannot be const
   scan.inclusive_range(pointer, values);                  // error: expected a range
   scan.inclusive_range(values, fixed);                    // error: writes to a range that is const

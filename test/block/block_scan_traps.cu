@@ -19,6 +19,7 @@ enum class fault : unsigned char {
   short_output,
   shifted_output,
   own_array,
+  shared_items,
   different_ranges
 };
 
@@ -34,7 +35,15 @@ __global__ void misuse(fault which, span<int> values) {
   if (which == fault::shifted_output) out = values.subspan(1, 4);
   if (which == fault::own_array) in = own;
   if (which == fault::different_ranges) in = out = values.subspan(threadIdx.x / 32, 4);
+  __shared__ int common[4];
+  if (which == fault::shared_items) scan.inclusive(common);
+  scan.inclusive(own);
   scan.inclusive_range(in, out);
+}
+
+__global__ void forget_shared() {
+  kerf::scan_storage<int> storage;
+  const kerf::block_scan scan(storage);
 }
 
 void expect_trap(fault which, const char* message, unsigned threads = 64) {
@@ -56,12 +65,21 @@ TEST_CASE("an operator with no init and no items traps in a block") { expect_tra
 
 TEST_CASE("an operator with no init and no items traps in a warp") { expect_trap(fault::no_lanes, "no total unless"); }
 
+TEST_CASE("a thread's own array traps") { expect_trap(fault::own_array, "a thread's own array"); }
+
+TEST_CASE("storage that is not shared traps") {
+  test::expect_trap([] { return kerf::launch(forget_shared, 1, 32, kerf::layout(), nullptr); },
+                    "a thread's own array or storage");
+}
+
 #ifdef KERF_CHECKS
 TEST_CASE("an output that partly overlaps the input traps") {
   expect_trap(fault::shifted_output, "or lie apart from it");
 }
 
-TEST_CASE("a thread's own array traps") { expect_trap(fault::own_array, "a thread's own array"); }
+TEST_CASE("a shared array that is scanned as each thread's own traps") {
+  expect_trap(fault::shared_items, "a shared array needs inclusive_range");
+}
 
 TEST_CASE("ranges that differ between warps trap") {
   expect_trap(fault::different_ranges, "different ranges in different threads");

@@ -123,7 +123,8 @@ TEST_CASE("where rounding makes prefixes uneven, any limit under the total finds
     const dim3 block = test::uniform(engine, 2U, 70U);
     const float total = search<float>(items, {INFINITY}, block)[0].before;
     std::vector<float> limits = {0};
-    for (float k = total - 2; k >= items[0] && limits.size() < 16; k -= 2) limits.push_back(k);
+    for (int below = 2; below <= 30 && static_cast<float>(below) < total; below += 2)
+      limits.push_back(total - static_cast<float>(below));
     for (const auto& result : search(items, limits, block)) {
       REQUIRE(result.index < items.size());
       CHECK(items[result.index] > 0);

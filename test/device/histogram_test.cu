@@ -275,11 +275,11 @@ TEST_CASE("keep_counts adds chunks up, and no samples clear the counts") {
 }
 
 TEST_CASE("scratch is none for few bins, and does not grow with the samples") {
-  device_vector<unsigned> counts(1 << 19);
   const auto scratch_for = [&](size_t samples, size_t bins) {
     size_t bytes = 1;
-    const span<const int> never_read(reinterpret_cast<const int*>(counts.data() + counts.size()), samples);
-    test::run(kerf::device::histogram(never_read, counts.span().first(bins), kerf::workspace_size_to(bytes)));
+    const span<const int> no_samples(static_cast<const int*>(nullptr), samples);
+    const span<unsigned> no_counts(static_cast<unsigned*>(nullptr), bins);
+    test::run(kerf::device::histogram(no_samples, no_counts, kerf::workspace_size_to(bytes)));
     return bytes;
   };
   CHECK(scratch_for(1 << 28, 1 << 15) == 0);

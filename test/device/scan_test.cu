@@ -230,6 +230,10 @@ TEST_CASE("a refused call names the cause and writes nothing") {
                 "the workspace overlaps the output");
   check_refused(exclusive_scan_rows(kerf::image(data, 3, 4), kerf::image(out.data(), 3, 4, 2)),
                 "overlap at a pitch of 2");
+  check_refused(exclusive_scan_rows(kerf::image(data, 4, 1, 0), kerf::image(out.data(), 4, 1)),
+                "overlap at a pitch of 0");
+  check_refused(exclusive_scan_rows(kerf::image(data, 4, -1, 8), kerf::image(out.data(), 4, 8)),
+                "negative or too large");
   check_refused(exclusive_scan(span(data, size_t{1} << 45), span(data, size_t{1} << 45)), "more than 2147483647 tiles");
 
   size_t needed = 0;

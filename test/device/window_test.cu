@@ -246,7 +246,8 @@ TEST_CASE("a box needs one image of scratch at most, and works in the caller's")
   size_t bytes = 1;
   test::run(window_rows(in, out, 2, kerf::workspace_size_to(bytes)));
   CHECK(bytes == 0);
-  test::run(window_box(in, out, 2, 0, kerf::workspace_size_to(bytes)));
+  const auto unallocated = kerf::image(static_cast<float*>(nullptr), 20, 30);
+  test::run(window_box(unallocated, unallocated, 2, 0, kerf::workspace_size_to(bytes)));
   CHECK(bytes == 0);
   // Asking for the size reads no memory.
   float* const far = sums.data() + (size_t{1} << 26);

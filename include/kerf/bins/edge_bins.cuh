@@ -5,18 +5,6 @@
 #include <kerf/core/views.cuh>
 
 namespace kerf {
-namespace detail {
-
-template <class T>
-inline constexpr bool is_view = is_image<T>;
-template <class T, size_t Extent>
-inline constexpr bool is_view<span<T, Extent>> = true;
-
-/// Whether the memory of an argument may be kept after the call. A temporary that is no view may own it.
-template <class Argument>
-inline constexpr bool can_be_kept = cuda::std::is_lvalue_reference_v<Argument> || is_view<plain<Argument>>;
-
-}  // namespace detail
 
 /// Maps x to the i with edges[i] <= x < edges[i + 1], and any other x to -1. The edges must not decrease. They are not
 /// copied, so they must be in memory that the caller of `operator()` can read. No comparison rounds either side.

@@ -185,7 +185,7 @@ __host__ __device__ bool at_most(A a, B b) {
       return +b >= 0 && a <= as_index(b);
     }
   } else if constexpr (fits_in<A, float> && fits_in<B, float>) {
-    return static_cast<float>(a) <= static_cast<float>(b);
+    return float_at_most(static_cast<float>(a), static_cast<float>(b));
   } else if constexpr (fits_in<A, double> && fits_in<B, double>) {
     return to_double(a) <= to_double(b);
   } else {

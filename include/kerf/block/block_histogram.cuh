@@ -83,6 +83,14 @@ class block_histogram {
     zero();
   }
 
+  /// Chosen only to say what is wrong.
+  template <class Cells, class Binner,
+            cuda::std::enable_if_t<!detail::is_integer<Binner> && !detail::is_option<Binner>, int> = 0>
+  KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Binner /*binner*/) : block_histogram(cells) {
+    static_assert(sizeof(Binner) == 0,
+                  "kerf: a histogram is made from cells and a number of bins; a binner goes to add_range");
+  }
+
   block_histogram(const block_histogram&) = delete;
   block_histogram& operator=(const block_histogram&) = delete;
   ~block_histogram() = default;
@@ -111,6 +119,7 @@ class block_histogram {
   KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) {
     detail::takes<detail::synced_option>::check(options...);
     auto all = detail::as_plane(samples);
+    static_assert(!detail::is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
     detail::check_common(all.data, all.size());
     if (all.contiguous()) all = detail::as_one_row(all);
     detail::enter(options...);
@@ -152,7 +161,8 @@ class block_histogram {
   }
 
   /// Adds this block's totals to `counts`, atomically, so any number of blocks may share them. It clears nothing.
-  /// Collective. `counts` holds at least bins() counters, which may be wider than the cells. Option: synced.
+  /// Collective. `counts` holds at least bins() counters, which may be wider than the cells. Copies are summed in the
+  /// counters' type, so negative weights need signed cells. Option: synced.
   template <class Counts, class... Options>
   KERF_DETAIL_DEVICE void flush_to(Counts&& counts, Options... options) {
     detail::takes<detail::synced_option>::check(options...);
@@ -244,7 +254,8 @@ class block_histogram {
 };
 
 template <class Cells, class... Rest>
-block_histogram(Cells&&, Rest...) -> block_histogram<detail::element_of<Cells>>;
+block_histogram(Cells&&, Rest...)
+    -> block_histogram<typename decltype(detail::as_span(cuda::std::declval<Cells&>()))::element_type>;
 
 /// For the device layer, whose bins are in range by construction.
 template <class Count>

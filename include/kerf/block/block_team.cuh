@@ -25,6 +25,7 @@ class block_team {
 
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return Threads == any_block_size ? block_size() : Threads; }
+  [[nodiscard]] KERF_DETAIL_DEVICE static unsigned mask() { return all_lanes; }
 
   /// Scans `x` over the first `threads` threads. `Whole` says that those are all.
   template <bool Reverse, bool Whole, class Op>

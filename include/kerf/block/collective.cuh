@@ -13,11 +13,12 @@ KERF_DETAIL_DEVICE void enter(const Options&... /*options*/) {
   if constexpr (!has_option<synced_option, Options...>) __syncthreads();
 }
 
-/// With KERF_CHECKS, traps unless all threads name the same `size` elements of shared or global memory. Collective.
-KERF_DETAIL_DEVICE void check_common([[maybe_unused]] const void* data, [[maybe_unused]] size_t size) {
+/// Traps unless `size` elements are in shared or global memory and, with KERF_CHECKS, the same in all threads.
+/// Collective. The compiler nearly always knows where memory is, and then the first test costs nothing.
+KERF_DETAIL_DEVICE void check_common(const void* data, size_t size) {
+  require(__isLocal(data) == 0 || size == 0,
+          "kerf: a collective call was given a thread's own array or storage; it needs shared or global memory\n");
   if constexpr (checks_enabled) {
-    require(size == 0 || __isLocal(data) == 0,
-            "kerf: a collective call was given a thread's own array; it needs shared or global memory\n");
     // Barriers that count can compare a hash bit by bit, and need no storage. One difference in 65,536 goes unseen.
     constexpr int hash_bits = 16;
     constexpr unsigned long long golden_ratio = 0x9e3779b97f4a7c15ULL;
@@ -42,8 +43,10 @@ KERF_DETAIL_DEVICE auto common_span(Range&& range) {
 /// The same for a range that is written.
 template <class Range>
 KERF_DETAIL_DEVICE auto output_span(Range&& range) {
-  static_assert(!cuda::std::is_const_v<element_of<Range>>, "kerf: this call writes to a range that is const");
-  return detail::common_span(range);
+  const auto items = detail::common_span(range);
+  static_assert(!cuda::std::is_const_v<typename decltype(items)::element_type>,
+                "kerf: this call writes to a range that is const");
+  return items;
 }
 
 /// Whether two spans have a byte in common.

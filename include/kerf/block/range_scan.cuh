@@ -93,7 +93,7 @@ class range_scan {
     const auto raw = detail::load_items<piece>(in_.data() + first, smaller(present, piece));
     KERF_DETAIL_UNROLL
     for (int i = 0; i < piece; ++i) {
-      if (i < present) values[i] = static_cast<T>(transform_(raw[i]));
+      if (i < present) values[i] = detail::as_item<T>(transform_(raw[i]));
     }
     return values;
   }
@@ -122,7 +122,7 @@ class range_scan {
   KERF_DETAIL_DEVICE T scan_short(Team& team, Out* out, const maybe<T>& start) {
     const unsigned i = as_index(team.rank());
     const bool present = i < static_cast<unsigned>(in_.size());
-    const T x = present ? static_cast<T>(transform_(in_[i])) : sum::identity<T>();
+    const T x = present ? detail::as_item<T>(transform_(in_[i])) : sum::identity<T>();
     const scanned<T> across = team.template scan<Reverse, true>(x, team.size(), op_);
     const maybe<T> result = Kind == scan_kind::inclusive ? maybe<T>{across.through, true} : across.before;
     if (present) out[i] = static_cast<Out>(detail::combine(start, result, op_).value);

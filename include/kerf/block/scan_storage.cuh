@@ -66,6 +66,15 @@ template <class T, int Threads = detail::any_block_size>
 class scan_storage {
   static_assert(Threads >= 0 && Threads <= detail::max_block_size, "kerf: a block has 1 to 1024 threads");
 
+ public:
+  scan_storage() = default;
+  ~scan_storage() = default;
+
+  // A copy would be each thread's own. Keep what `carve` gives by reference.
+  scan_storage(const scan_storage&) = delete;
+  scan_storage& operator=(const scan_storage&) = delete;
+
+ private:
   alignas(detail::vector_bytes) cuda::std::byte buffers_[2][detail::scan_buffer_bytes<T, Threads>()];
 };
 

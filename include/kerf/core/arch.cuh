@@ -143,6 +143,17 @@ __host__ __device__ inline float fused(float a, float b, float c) {
 
 __host__ __device__ inline double fused(double a, double b, double c) { return fma(a, b, c); }
 
+/// `a <= b`. It too keeps subnormals under --use_fast_math.
+__host__ __device__ inline bool float_at_most(float a, float b) {
+#ifdef __CUDA_ARCH__
+  int holds = 0;
+  asm("{.reg .pred p; setp.le.f32 p, %1, %2; selp.s32 %0, 1, 0, p;}" : "=r"(holds) : "f"(a), "f"(b));
+  return holds != 0;
+#else
+  return a <= b;
+#endif
+}
+
 #ifndef KERF_DETAIL_KERNELS
 
 cuda::std::byte* dynamic_shared();

@@ -73,6 +73,15 @@ inline constexpr bool is_image = false;
 template <class T, class Extents, class Layout>
 inline constexpr bool is_image<cuda::std::mdspan<T, Extents, Layout>> = Extents::rank() == 2;
 
+template <class T>
+inline constexpr bool is_view = is_image<T>;
+template <class T, size_t Extent>
+inline constexpr bool is_view<span<T, Extent>> = true;
+
+/// Whether the memory of an argument may be kept after the call. A temporary that is no view may own it.
+template <class Argument>
+inline constexpr bool can_be_kept = cuda::std::is_lvalue_reference_v<Argument> || is_view<plain<Argument>>;
+
 /// An image, or a range as one row, in plain numbers.
 template <class T>
 struct plane {
@@ -111,7 +120,8 @@ template <class T>
 __host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
   using view = image_view<T>;
   // An mdspan's strides are positive, even when it has no columns.
-  const cuda::std::array<size_t, 2> strides = {larger<size_t>(pixels.row_stride, 1), pixels.col_stride};
+  const cuda::std::array<size_t, 2> strides = {
+      pixels.cols == 0 ? larger<size_t>(pixels.row_stride, 1) : pixels.row_stride, pixels.col_stride};
   return view(pixels.data, typename view::mapping_type(typename view::extents_type(pixels.rows, pixels.cols), strides));
 }
 

@@ -120,9 +120,9 @@ status histogram(const Samples& memory, Binner binner, plane<Count> counts, cons
       histogram_job<one_range, plain<decltype(*samples.data)>, Binner, decltype(given.weights), encoder, Count>;
   const job_type job = {samples, binner, given.weights, given.encode, counts};
   KERF_DETAIL_TRY(check_histogram(job, ByRows));
-  KERF_DETAIL_TRY(check_clear_of_workspace(samples, "the samples", options...));
-  KERF_DETAIL_TRY(check_clear_of_workspace(counts, "the counts", options...));
-  KERF_DETAIL_TRY(check_clear_of_workspace(bins_access::memory(binner), "the edges", options...));
+  // A size may be asked for before there is any memory.
+  if constexpr (!has_option<workspace_size_option, Options...>)
+    KERF_DETAIL_TRY(check_histogram_memory(job, options...));
   return run_histogram<ByRows>(job, options...);
 }
 

@@ -55,6 +55,22 @@ status reserve_shared(Kernel* kernel, const Layout& layout) {
   return layout.bytes() > budget.opted_in ? opt_in(kernel, budget) : status{};
 }
 
+/// The same for kerf's own kernels, which have no static shared memory. Asking the runtime about a kernel takes a
+/// microsecond, so it is skipped where the layout needs no opting in and this thread has just asked.
+template <class Kernel, class Layout>
+status reserve_own_shared(Kernel* kernel, const Layout& layout) {
+  constexpr size_t bytes_without_opting_in = 48 << 10;
+  thread_local Kernel* known_kernel = nullptr;
+  thread_local int known_device = -1;
+  int device = 0;
+  KERF_DETAIL_TRY(from_cuda(cudaGetDevice(&device), "find the current device"));
+  if (kernel == known_kernel && device == known_device && layout.bytes() <= bytes_without_opting_in) return {};
+  KERF_DETAIL_TRY(reserve_shared(kernel, layout));
+  known_kernel = kernel;
+  known_device = device;
+  return {};
+}
+
 /// Launches a kernel whose shared memory is reserved.
 template <class... Parameters, class... Arguments>
 status enqueue(const cudaLaunchConfig_t& config, void (*kernel)(Parameters...), const Arguments&... arguments) {
@@ -80,6 +96,13 @@ struct span_argument : span<T> {
 
   template <class Range, class = cuda::std::enable_if_t<cuda::std::is_convertible_v<element_of<Range> (*)[], T (*)[]>>>
   span_argument(Range&& range) : span<T>(as_span(range)) {}  // NOLINT(bugprone-forwarding-reference-overload)
+
+  /// Chosen only to say what is wrong.
+  template <class Pointer, cuda::std::enable_if_t<cuda::std::is_pointer_v<plain<Pointer>>, int> = 0>
+  span_argument(Pointer&& /*pointer*/) {  // NOLINT(bugprone-forwarding-reference-overload)
+    static_assert(sizeof(Pointer) == 0,
+                  "kerf: this parameter is a span, and was given a pointer; pass {pointer, count}");
+  }
 };
 
 template <class Parameter>

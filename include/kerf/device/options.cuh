@@ -41,6 +41,7 @@ inline constexpr detail::option<detail::accumulator_option, detail::type_tag<A>>
 /// Use these bytes of device memory as scratch, so that the call never allocates. Any address will do.
 template <class Bytes>
 detail::option<detail::workspace_option, detail::span<detail::byte>> workspace(Bytes&& range) {
+  static_assert(detail::can_be_kept<Bytes>, "kerf: workspace keeps its range, so it cannot take a temporary owner");
   const auto bytes = detail::as_span(range);
   static_assert(sizeof(detail::element_of<Bytes>) == 1 && !cuda::std::is_const_v<detail::element_of<Bytes>>,
                 "kerf: a workspace is a range of writable bytes");

@@ -44,6 +44,8 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
       Kind != scan_kind::exclusive || has_start<value, Options...>,
       "kerf: an exclusive scan with kerf::op, or of a type with no zero, needs kerf::init(x) for its first result");
 
+  KERF_DETAIL_TRY(check_shape(input, "the input"));
+  KERF_DETAIL_TRY(check_shape(output, "the output"));
   if (output.rows < input.rows || output.cols < input.cols) {
     if (input.rows == 1 && output.rows == 1) {
       return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given an output of %zu", input.cols,

@@ -33,6 +33,8 @@ struct window_images {
                     static_cast<ptrdiff_t>(in.rows), static_cast<ptrdiff_t>(in.cols), static_cast<ptrdiff_t>(out.rows),
                     static_cast<ptrdiff_t>(out.cols));
     }
+    // A size may be asked for before there is any memory.
+    if (has_option<workspace_size_option, Options...>) return check_shape(in, "the input");
     KERF_DETAIL_TRY(check_memory(in, "the input"));
     KERF_DETAIL_TRY(check_memory(out, "the output"));
     if (overlap(in, out)) {

@@ -86,9 +86,7 @@ status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Rec
   const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
   const auto kernel = window_kernel<Recipe, In, Out, Lanes>;
   const auto layout = tuning::layout(plan);
-  // Asking the runtime about the kernel shows in the time for a small image.
-  constexpr size_t bytes_without_opting_in = 48 << 10;
-  if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(reserve_shared(kernel, layout));
+  KERF_DETAIL_TRY(reserve_own_shared(kernel, layout));
   return enqueue({grid, block, layout.bytes(), on_stream, nullptr, 0}, kernel, in, out, recipe, plan, from, across);
 }
 

@@ -42,15 +42,17 @@ class group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
     return place().starts[index];
   }
 
+ private:
+  friend part_access;
+
   [[nodiscard]] __host__ __device__ constexpr size_t extent() const { return place().end; }
 
   __host__ __device__ auto view([[maybe_unused]] byte* start) const {
     [[maybe_unused]] const placement placed = place();
-    return cuda::std::tuple<decltype(cuda::std::declval<Parts>().view(start))...>(
-        get<Index, Parts>().view(start + placed.starts[Index])...);
+    return cuda::std::tuple<decltype(part_access::view(cuda::std::declval<Parts>(), start))...>(
+        part_access::view(get<Index, Parts>(), start + placed.starts[Index])...);
   }
 
- private:
   struct placement {
     size_t starts[larger<size_t>(sizeof...(Parts), 1)];
     size_t end;
@@ -63,7 +65,7 @@ class group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
 
   [[nodiscard]] __host__ __device__ constexpr placement place() const {
     placement placed{};
-    (placed.add(Index, Parts::alignment(), get<Index, Parts>().extent()), ...);
+    (placed.add(Index, Parts::alignment(), part_access::extent(get<Index, Parts>())), ...);
     return placed;
   }
 

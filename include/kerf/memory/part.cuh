@@ -11,7 +11,20 @@ inline constexpr unsigned base_alignment = 16;
 /// Layouts are smaller than this. A part with a bad count takes at least as much, so one comparison finds both faults.
 inline constexpr unsigned long long layout_limit = 1ULL << 31;
 
-/// The base of each part. `Part` has `extent()`, its bytes from an aligned start, and `view(start)`.
+/// Reaches what each part keeps private: its bytes from an aligned start, and its unchecked view there.
+struct part_access {
+  template <class Part>
+  __host__ __device__ static constexpr size_t extent(const Part& which) {
+    return which.extent();
+  }
+
+  template <class Part>
+  __host__ __device__ static decltype(auto) view(const Part& which, byte* start) {
+    return which.view(start);
+  }
+};
+
+/// The base of each part.
 template <class Part, size_t Alignment>
 class part {
  public:
@@ -20,7 +33,7 @@ class part {
 
   /// The dynamic shared memory to launch with. It has room to align the start, where an element needs more than 16.
   [[nodiscard]] __host__ __device__ constexpr size_t bytes() const {
-    return self().extent() + (larger<size_t>(Alignment, base_alignment) - base_alignment);
+    return part_access::extent(self()) + (larger<size_t>(Alignment, base_alignment) - base_alignment);
   }
 
   /// False after a negative count or a pitch narrower than its rows, and at 2^31 bytes or more.
@@ -53,7 +66,7 @@ class part {
     }
     require(bytes() <= available, too_small, bytes(), available);
     if constexpr (Alignment > base_alignment) start += padding_to(start, Alignment);
-    return self().view(start);
+    return part_access::view(self(), start);
   }
 };
 

@@ -11,10 +11,12 @@ class array_part : public part<array_part<T, Alignment>, Alignment> {
  public:
   __host__ __device__ constexpr explicit array_part(unsigned count) : count_(count) {}
 
+ private:
+  friend part_access;
+
   [[nodiscard]] __host__ __device__ constexpr size_t extent() const { return size_t{count_} * sizeof(T); }
   __host__ __device__ span<T> view(byte* start) const { return {reinterpret_cast<T*>(start), count_}; }
 
- private:
   unsigned count_;
 };
 
@@ -23,6 +25,9 @@ class matrix_part : public part<matrix_part<T>, alignof(T)> {
  public:
   __host__ __device__ constexpr matrix_part(unsigned rows, unsigned cols, unsigned pitch)
       : rows_(rows), cols_(cols), pitch_(pitch) {}
+
+ private:
+  friend part_access;
 
   [[nodiscard]] __host__ __device__ constexpr size_t extent() const {
     // A bad count must not hide in a product with 0.
@@ -34,7 +39,6 @@ class matrix_part : public part<matrix_part<T>, alignof(T)> {
     return kerf::image(reinterpret_cast<T*>(start), rows_, cols_, pitch_);
   }
 
- private:
   unsigned rows_;
   unsigned cols_;
   unsigned pitch_;
@@ -45,6 +49,9 @@ class object_part : public part<object_part<T>, alignof(T)> {
  public:
   // Not defaulted: `object_part{}` would then be free to initialise the base, whose constructor is private.
   __host__ __device__ constexpr object_part() {}  // NOLINT(modernize-use-equals-default)
+
+ private:
+  friend part_access;
 
   [[nodiscard]] __host__ __device__ constexpr size_t extent() const { return sizeof(T); }
   __host__ __device__ T& view(byte* start) const { return *reinterpret_cast<T*>(start); }
@@ -58,6 +65,14 @@ __host__ __device__ constexpr auto array(Count count) {
   static_assert(detail::is_power_of_two(Alignment), "kerf: an array's alignment must be a power of two");
   static_assert(Alignment >= alignof(T), "kerf: an array's alignment cannot be less than its element's");
   return detail::array_part<T, Alignment>(detail::saturated_count(count));
+}
+
+/// Chosen only to say what is wrong.
+template <class T, detail::size_t Alignment = alignof(T)>
+__host__ __device__ constexpr auto array() {
+  static_assert(sizeof(T) == 0,
+                "kerf: array takes its count in parentheses; a second template argument is the alignment");
+  return kerf::array<T>(0);
 }
 
 /// `rows` rows of `pitch` uninitialised elements, of which `cols` are in view. Carves to what `kerf::image` gives.

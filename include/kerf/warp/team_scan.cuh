@@ -19,11 +19,19 @@ template <class T, class... Options>
 inline constexpr bool has_start = has_option<init_option, Options...> ||
                                   (!has_option<op_option, Options...> && cuda::std::is_default_constructible_v<T>);
 
+/// Converts what is to be scanned to the scan's type.
+template <class T, class From>
+KERF_DETAIL_DEVICE T as_item(const From& x) {
+  static_assert(!cuda::std::is_integral_v<T> || cuda::std::is_integral_v<From> || !is_number<From>,
+                "kerf: a scan of integers would truncate these floats; scan a floating type, or round them first");
+  return static_cast<T>(x);
+}
+
 /// What precedes the first item: `init`, or nothing. For the default sum, nothing has the value zero.
 template <class T, class... Options>
 KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options) {
   if constexpr (has_option<init_option, Options...>) {
-    return {static_cast<T>(option_value<init_option>(options...)), true};
+    return {detail::as_item<T>(option_value<init_option>(options...)), true};
   } else if constexpr (has_start<T, Options...>) {
     return {T{}, false};
   } else {
@@ -54,10 +62,15 @@ KERF_DETAIL_DEVICE Size length_within(Size size, [[maybe_unused]] const Options&
   }
 }
 
-/// Scans by a `Team` of threads, which has rank(), size(), and scan() of one value in each of its first threads.
+/// Scans by a `Team` of threads, which has rank(), size(), the mask() of its lanes, and scan() of one value in each of
+/// its first threads.
 template <class T, class Team>
 class team_scan {
   static_assert(cuda::std::is_trivially_copyable_v<T>, "kerf: a scan's type must be trivially copyable");
+
+  // A scan's type may itself be an array, and then that is one item.
+  template <class Item, size_t Count>
+  using if_items = cuda::std::enable_if_t<!cuda::std::is_same_v<cuda::std::array<Item, Count>, T>, int>;
 
  public:
   /// Gives `{value, total}`: this thread's item combined with all that are visited before it, and all items combined.
@@ -98,19 +111,30 @@ class team_scan {
     return scan<scan_kind::reduce, Count>(values, options...);
   }
 
-  template <size_t Count, class... Options>
-  KERF_DETAIL_DEVICE T inclusive(cuda::std::array<T, Count>& values, Options... options) {
+  template <class Item, size_t Count, class... Options, if_items<Item, Count> = 0>
+  KERF_DETAIL_DEVICE T inclusive(cuda::std::array<Item, Count>& values, Options... options) {
     return scan<scan_kind::inclusive, Count>(values.data(), options...);
   }
 
-  template <size_t Count, class... Options>
-  KERF_DETAIL_DEVICE T exclusive(cuda::std::array<T, Count>& values, Options... options) {
+  template <class Item, size_t Count, class... Options, if_items<Item, Count> = 0>
+  KERF_DETAIL_DEVICE T exclusive(cuda::std::array<Item, Count>& values, Options... options) {
     return scan<scan_kind::exclusive, Count>(values.data(), options...);
   }
 
-  template <size_t Count, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const cuda::std::array<T, Count>& values, Options... options) {
+  template <class Item, size_t Count, class... Options, if_items<Item, Count> = 0>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const cuda::std::array<Item, Count>& values, Options... options) {
     return scan<scan_kind::reduce, Count>(values.data(), options...);
+  }
+
+  /// Chosen only to say what is wrong.
+  template <class Item, size_t Extent, class... Rest>
+  KERF_DETAIL_DEVICE void inclusive(span<Item, Extent> /*range*/, Rest... /*rest*/) {
+    static_assert(sizeof(Item) == 0, "kerf: inclusive takes a thread's own items; for a span, call inclusive_range");
+  }
+
+  template <class Item, size_t Extent, class... Rest>
+  KERF_DETAIL_DEVICE void exclusive(span<Item, Extent> /*range*/, Rest... /*rest*/) {
+    static_assert(sizeof(Item) == 0, "kerf: exclusive takes a thread's own items; for a span, call exclusive_range");
   }
 
  protected:
@@ -127,6 +151,7 @@ class team_scan {
     static_assert(Kind == scan_kind::reduce || !cuda::std::is_const_v<Item>,
                   "kerf: items are scanned in place, so they cannot be const");
     static_assert(Size > 0, "kerf: each thread needs at least one item");
+    if constexpr (checks_enabled && Size > 1) check_own(values);
     constexpr int count = Size;
     constexpr bool reversed = has_option<reverse_option, Options...>;
     auto op = option_or<op_option>(sum{}, options...);
@@ -155,6 +180,16 @@ class team_scan {
       detail::check_start<Kind, T, Options...>(length);
       return scan_first<Kind, count, reversed, false>(values, present, divide_up(length, count), start, op);
     }
+  }
+
+  /// Traps if neighbouring threads name the same array as their own.
+  KERF_DETAIL_DEVICE void check_own(const void* values) const {
+    const auto address = static_cast<unsigned>(reinterpret_cast<cuda::std::uintptr_t>(values));
+    const unsigned distance = team_.rank() % warp_size == 0 ? 0 : 1;
+    const bool repeated = __shfl_up_sync(team_.mask(), address, distance) == address && distance != 0;
+    require(!repeated || __isLocal(values) != 0,
+            "kerf: every thread gave the same array as its own items; a shared array needs inclusive_range or "
+            "exclusive_range\n");
   }
 
   /// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.

@@ -19,6 +19,7 @@ class warp_team {
 
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return size_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned mask() const { return mask_; }
 
   template <bool Reverse, bool Whole, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {

@@ -171,9 +171,7 @@ struct histogram_queue {
       return refuse(cudaErrorInvalidValue, "kerf: this histogram needs %zu blocks, and a grid has at most %zu", blocks,
                     most_blocks);
     }
-    // Asking what the kernel may have takes a microsecond, and every kernel may have 48 KB.
-    constexpr size_t surely_granted = 40 << 10;
-    return layout.bytes() <= surely_granted ? status{} : reserve_shared(kernel, layout);
+    return reserve_own_shared(kernel, layout);
   }
 
   template <class Kernel, class... Arguments>

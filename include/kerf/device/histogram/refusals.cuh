@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/bins/edge_bins.cuh>
-#include <kerf/device/runtime.cuh>
+#include <kerf/device/scratch.cuh>
 
 namespace kerf::detail {
 
@@ -35,8 +35,7 @@ struct bins_access {
 
   template <class Edge>
   static status check(const edge_bins<Edge>& binner) {
-    KERF_DETAIL_TRY(check_bin_count(binner.size(), "edge_bins"));
-    return check_memory(as_plane(binner.edges_), "the edges");
+    return check_bin_count(binner.size(), "edge_bins");
   }
 
   template <class Binner>
@@ -69,21 +68,30 @@ constexpr uint64 largest_count() {
   }
 }
 
-template <class T, class Count>
-status check_input(plane<T> input, plane<Count> counts, const char* name) {
-  KERF_DETAIL_TRY(check_memory(input, name));
-  return overlap(input, counts) ? refuse(cudaErrorInvalidValue, "kerf: the counts overlap %s", name) : status{};
+/// Refuses addresses that are bad, and counts or a workspace that would overwrite an input.
+template <class Job, class... Options>
+status check_histogram_memory(const Job& job, const Options&... options) {
+  const auto check_input = [&](auto input, const char* name) {
+    KERF_DETAIL_TRY(check_memory(input, name));
+    if (overlap(input, job.counts)) return refuse(cudaErrorInvalidValue, "kerf: the counts overlap %s", name);
+    return check_clear_of_workspace(input, name, options...);
+  };
+  KERF_DETAIL_TRY(check_memory(job.counts, "the counts"));
+  KERF_DETAIL_TRY(check_input(job.samples, "the samples"));
+  KERF_DETAIL_TRY(check_input(bins_access::memory(job.binner), "the edges"));
+  if constexpr (Job::weighted) KERF_DETAIL_TRY(check_input(job.weights.values, "the weights"));
+  return check_clear_of_workspace(job.counts, "the counts", options...);
 }
 
+/// Refuses binners and sizes that are bad, or that disagree.
 template <class Job>
 status check_histogram(const Job& job, bool by_rows) {
   using count = plain<decltype(*job.counts.data)>;
   const auto& samples = job.samples;
   KERF_DETAIL_TRY(bins_access::check(job.binner));
   KERF_DETAIL_TRY(check_bin_count(job.counts.cols, "the counts"));
-  KERF_DETAIL_TRY(check_memory(job.counts, "the counts"));
-  KERF_DETAIL_TRY(check_input(samples, job.counts, "the samples"));
-  KERF_DETAIL_TRY(check_input(bins_access::memory(job.binner), job.counts, "the edges"));
+  KERF_DETAIL_TRY(check_shape(job.counts, "the counts"));
+  KERF_DETAIL_TRY(check_shape(samples, "the samples"));
   if constexpr (has_size<decltype(job.binner)>) {
     if (const auto bins = static_cast<size_t>(job.binner.size()); bins != job.counts.cols) {
       return refuse(cudaErrorInvalidValue, "kerf: the binner has %zu bins, and the counts have %zu", bins,
@@ -96,7 +104,6 @@ status check_histogram(const Job& job, bool by_rows) {
   }
   if constexpr (Job::weighted) {
     const auto& weights = job.weights.values;
-    KERF_DETAIL_TRY(check_input(weights, job.counts, "the weights"));
     if (weights.rows != samples.rows || weights.cols != samples.cols) {
       return refuse(cudaErrorInvalidValue, "kerf: there are %zu x %zu samples, and %zu x %zu weights", samples.rows,
                     samples.cols, weights.rows, weights.cols);

@@ -19,7 +19,7 @@ using forced_schedule = option<scan_schedule_option, scan_schedule>;
 
 inline constexpr size_t most_tiles = 0x7fffffff;
 
-/// The largest cluster that every GPU with clusters can run.
+/// The largest cluster that needs no opting in.
 inline constexpr unsigned most_tiles_in_cluster = 8;
 
 /// The shares of L2 for input that is fetched ahead of the scan, and before its start. On an H100, with 50 MiB, leads
@@ -38,24 +38,33 @@ status choose_schedule(scan_schedule& schedule, const Options&... options) {
   return {};
 }
 
-/// Whether the current device has clusters, and runs code that was compiled for them. Asking takes a tenth of the time
-/// of a small scan, so each thread remembers its last answer.
+/// The most tiles in a cluster on the current device: 0 if it has no clusters, or runs code that was not compiled for
+/// them, and few on a small partition of a GPU. Asking is slow beside a small scan, so each thread remembers its
+/// answer.
 template <class Job>
-status can_cluster(bool& answer) {
+status largest_cluster(unsigned& tiles) {
   thread_local int known_device = -1;
-  thread_local bool known_answer = false;
+  thread_local int known_tiles = 0;
   int device = 0;
   KERF_DETAIL_TRY(from_cuda(cudaGetDevice(&device), "find the current device"));
   if (device != known_device) {
+    const auto kernel = scan_rows_in_clusters<Job>;
     int has_clusters = 0;
     KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
     cudaFuncAttributes compiled{};
-    KERF_DETAIL_TRY(
-        from_cuda(cudaFuncGetAttributes(&compiled, scan_rows_in_clusters<Job>), "find the kernel on this device"));
-    known_answer = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
+    KERF_DETAIL_TRY(from_cuda(cudaFuncGetAttributes(&compiled, kernel), "find the kernel on this device"));
+    int found = 0;
+    if (has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters) {
+      KERF_DETAIL_TRY(reserve_shared(kernel, Job::shared::plan()));
+      const cudaLaunchConfig_t config = {
+          most_tiles_in_cluster, Job::shape::threads, Job::shared::plan().bytes(), nullptr, nullptr, 0};
+      KERF_DETAIL_TRY(
+          from_cuda(cudaOccupancyMaxPotentialClusterSize(&found, kernel, &config), "find the largest cluster"));
+    }
+    known_tiles = found;
     known_device = device;
   }
-  answer = known_answer;
+  tiles = static_cast<unsigned>(known_tiles);
   return {};
 }
 
@@ -64,9 +73,8 @@ template <class Job, class... Arguments>
 status launch_blocks(void (*kernel)(Job, Arguments...), size_t blocks, unsigned cluster, cudaStream_t on_stream,
                      const Job& job, const Arguments&... arguments) {
   if (blocks == 0) return {};
-  constexpr size_t bytes_without_opting_in = 48 << 10;
   constexpr auto plan = Job::shared::plan();
-  if constexpr (plan.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(reserve_shared(kernel, plan));
+  KERF_DETAIL_TRY(reserve_own_shared(kernel, plan));
   cudaLaunchAttribute clustering{};
   clustering.id = cudaLaunchAttributeClusterDimension;
   clustering.val.clusterDim = {cluster, 1, 1};
@@ -124,9 +132,9 @@ status launch_scan(const Job& job, const Options&... options) {
   scan_schedule schedule{};
   KERF_DETAIL_TRY(choose_schedule(schedule, options...));
 
-  bool in_clusters = schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster;
-  if (in_clusters) KERF_DETAIL_TRY(can_cluster<Job>(in_clusters));
-  if (in_clusters) {
+  unsigned cluster = 0;
+  if (schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster) KERF_DETAIL_TRY(largest_cluster<Job>(cluster));
+  if (tiles_in_row <= cluster) {
     const auto launch = [&](byte* /*scratch*/) {
       return launch_blocks(scan_rows_in_clusters<Job>, rows * tiles_in_row, tiles_in_row, on_stream, job, tiles_in_row);
     };
