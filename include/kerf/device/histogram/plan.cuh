@@ -65,7 +65,8 @@ struct piece {
 
 /// The samples cut into equal pieces, which are numbered row by row.
 struct tiling {
-  static constexpr size_t column_step = 128;  // pieces start on cache lines if their row does
+  // Pieces start where a warp's loads are aligned, if their row does. For bytes on an H100, 128 was slower.
+  static constexpr size_t column_step = 512;
 
   size_t all_rows;
   size_t all_cols;
