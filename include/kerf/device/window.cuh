@@ -34,7 +34,11 @@ struct window_images {
                     static_cast<ptrdiff_t>(out.cols));
     }
     // A size may be asked for before there is any memory.
-    if (has_option<workspace_size_option, Options...>) return check_shape(in, "the input");
+    return has_option<workspace_size_option, Options...> ? check_shape(in, "the input") : check_addresses(options...);
+  }
+
+  template <class... Options>
+  [[nodiscard]] status check_addresses(const Options&... options) const {
     KERF_DETAIL_TRY(check_memory(in, "the input"));
     KERF_DETAIL_TRY(check_memory(out, "the output"));
     if (overlap(in, out)) {
