@@ -50,6 +50,21 @@ std::vector<found<T>> search(const std::vector<T>& items, const std::vector<T>& 
   return results;
 }
 
+__host__ __device__ auto reused_storage() {
+  return kerf::overlay(kerf::array<int>(sizeof(kerf::scan_storage<int>) / sizeof(int)), block_of<>::plan<int>());
+}
+
+/// Uses the storage's bytes for something else just before the constructor, and just after `find` returns.
+__global__ void reuse_storage(span<const int> ones, unsigned* wrong) {
+  auto [words, storage] = reused_storage().carve();
+  for (int round = 0; round < 2; ++round) {
+    for (size_t i = threadIdx.x; i < words.size(); i += blockDim.x) words[i] = -1;
+    kerf::block_scan scan(storage);
+    const bool right = scan.reduce(1) == 64 && scan.find(ones, 40, kerf::synced).index == 40;
+    if (!right) atomicAdd(wrong, 1U);
+  }
+}
+
 struct doubled {
   __device__ int operator()(int x) const { return 2 * x; }
 };
@@ -136,5 +151,12 @@ TEST_SUITE("races") {
   TEST_CASE("find is a barrier on entry and on return") {
     auto engine = test::random_engine(12);
     check_random_search(engine, 70, 1200);
+  }
+
+  TEST_CASE("the constructor takes over bytes that are in use, and find leaves them free") {
+    const test::device_vector<int> ones(std::vector<int>(100, 1));
+    test::device_vector<unsigned> wrong{0U};
+    test::run(kerf::launch(reuse_storage, 1, 64, reused_storage(), nullptr, ones, wrong.data()));
+    CHECK(wrong.to_host()[0] == 0);
   }
 }

@@ -124,8 +124,8 @@ TEST_CASE("a range of any length, at any address, matches a serial scan in any b
 
 TEST_CASE("F3: 8 threads scan 16 ones in dynamic shared memory") { check_ones(16, 8); }
 
-TEST_CASE("the exclusive scan of ones counts up, for lengths around a tile") {
-  for (const size_t size : {0U, 1U, 33U, 511U, 512U, 513U}) check_ones(size, 64);
+TEST_CASE("the exclusive scan of ones counts up, for lengths around the block size and a tile") {
+  for (const size_t size : {0U, 1U, 33U, 64U, 65U, 511U, 512U, 513U}) check_ones(size, 64);
 }
 
 TEST_CASE("an exclusive scan works in place, and its total includes init") {

@@ -16,6 +16,7 @@ enum class fault : unsigned char {
   ragged_view,
   no_part,
   no_row,
+  row_past_end,
   strided_row
 };
 
@@ -29,6 +30,7 @@ __global__ void misuse(fault which, cuda::std::span<cuda::std::byte> bytes) {
   if (which == fault::ragged_view) static_cast<void>(kerf::view_as<int>(bytes.first(10)));
   if (which == fault::no_part) static_cast<void>(plan(1).offset(2));
   if (which == fault::no_row) static_cast<void>(kerf::row(pixels, -1));
+  if (which == fault::row_past_end) static_cast<void>(kerf::row(pixels, 2));
   if (which == fault::strided_row) static_cast<void>(kerf::row(by_columns, 0));
 }
 
@@ -63,4 +65,7 @@ TEST_CASE("the offset of a part past the last traps") {
   expect_trap(fault::no_part, "offset(2) was asked of a layout of 2 parts");
 }
 TEST_CASE("a row outside the image traps") { expect_trap(fault::no_row, "row -1 is outside an image of 2 rows"); }
+TEST_CASE("the row just past the last traps") {
+  expect_trap(fault::row_past_end, "row 2 is outside an image of 2 rows");
+}
 TEST_CASE("a row whose elements are apart traps") { expect_trap(fault::strided_row, "this one is 2"); }
