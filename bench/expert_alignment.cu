@@ -15,7 +15,7 @@ namespace {
 template <int Items>
 __global__ void align_with_cub(span<const int> ids, whole_tiles padded, span<unsigned> ends, span<unsigned> sorted) {
   using block_scan = cub::BlockScan<unsigned, threads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ typename block_scan::TempStorage storage;
+  __shared__ block_scan::TempStorage storage;
   __shared__ unsigned places[threads * Items];
   for (int i = 0; i < Items; ++i) places[(i * threads) + threadIdx.x] = 0;
   __syncthreads();

@@ -25,15 +25,16 @@ template <bool Backward, int Threads, int Items, cub::BlockScanAlgorithm Algorit
 __global__ __launch_bounds__(Threads) void recur_with_cub(const step* steps, float* states, int length) {
   using block_scan = cub::BlockScan<step, Threads, Algorithm>;
   __shared__ typename block_scan::TempStorage storage[2];
-  const size_t row = size_t{blockIdx.x} * static_cast<size_t>(length);
+  steps += size_t{blockIdx.x} * static_cast<size_t>(length);
+  states += size_t{blockIdx.x} * static_cast<size_t>(length);
   const auto place = [&](int visited) { return Backward ? length - 1 - visited : visited; };
   running_prefix prefix = {{1, 0}};
   for (int start = 0; start < length; start += Threads * Items) {
     const int first = start + (static_cast<int>(threadIdx.x) * Items);
     step own[Items];
-    for (int i = 0; i < Items; ++i) own[i] = first + i < length ? (steps + row)[place(first + i)] : step{1, 0};
+    for (int i = 0; i < Items; ++i) own[i] = first + i < length ? steps[place(first + i)] : step{1, 0};
     block_scan(storage[(start / (Threads * Items)) % 2]).InclusiveScan(own, own, then{}, prefix);
-    for (int i = 0; i < Items && first + i < length; ++i) (states + row)[place(first + i)] = own[i].b;
+    for (int i = 0; i < Items && first + i < length; ++i) states[place(first + i)] = own[i].b;
   }
 }
 
@@ -45,13 +46,14 @@ __device__ step shuffle_up(step x, unsigned distance) {
 template <bool Backward, int Threads, int Items>
 __global__ __launch_bounds__(Threads) void recur_by_hand(const step* steps, float* states, int length) {
   __shared__ step warp_totals[2][Threads / 32];
-  const size_t row = size_t{blockIdx.x} * static_cast<size_t>(length);
+  steps += size_t{blockIdx.x} * static_cast<size_t>(length);
+  states += size_t{blockIdx.x} * static_cast<size_t>(length);
   const auto place = [&](int visited) { return Backward ? length - 1 - visited : visited; };
   step carry = {1, 0};
   for (int start = 0; start < length; start += Threads * Items) {
     const int first = start + (static_cast<int>(threadIdx.x) * Items);
     step own[Items];
-    for (int i = 0; i < Items; ++i) own[i] = first + i < length ? (steps + row)[place(first + i)] : step{1, 0};
+    for (int i = 0; i < Items; ++i) own[i] = first + i < length ? steps[place(first + i)] : step{1, 0};
     for (int i = 1; i < Items; ++i) own[i] = then{}(own[i - 1], own[i]);
     step in_warp = own[Items - 1];
     for (unsigned distance = 1; distance < 32; distance *= 2) in_warp = then{}(shuffle_up(in_warp, distance), in_warp);
@@ -64,7 +66,7 @@ __global__ __launch_bounds__(Threads) void recur_by_hand(const step* steps, floa
       carry = then{}(carry, totals[warp]);
     }
     before = then{}(before, shuffle_up(in_warp, 1));
-    for (int i = 0; i < Items && first + i < length; ++i) (states + row)[place(first + i)] = then{}(before, own[i]).b;
+    for (int i = 0; i < Items && first + i < length; ++i) states[place(first + i)] = then{}(before, own[i]).b;
   }
 }
 

@@ -32,16 +32,17 @@ template <class... Direction>
 __global__ __launch_bounds__(threads) void recur(const step* steps, float* states, int length, Direction... direction) {
   __shared__ kerf::scan_storage<step, threads> storage;
   kerf::block_scan scan(storage, kerf::synced);
-  const size_t row = size_t{blockIdx.x} * static_cast<size_t>(length);
+  steps += size_t{blockIdx.x} * static_cast<size_t>(length);
+  states += size_t{blockIdx.x} * static_cast<size_t>(length);
   const int tiles = (length + tile - 1) / tile;
   step carry = {1, 0};
   for (int visited = 0; visited < tiles; ++visited) {
     const int start = (sizeof...(direction) == 0 ? visited : tiles - 1 - visited) * tile;
     const int first = start + (static_cast<int>(threadIdx.x) * items);
     step own[items];
-    for (int i = 0; i < items; ++i) own[i] = first + i < length ? (steps + row)[first + i] : step{};
+    for (int i = 0; i < items; ++i) own[i] = first + i < length ? steps[first + i] : step{};
     carry = scan.inclusive(own, kerf::op(then{}), kerf::init(carry), kerf::length(length - start), direction...);
-    for (int i = 0; i < items && first + i < length; ++i) (states + row)[first + i] = own[i].b;
+    for (int i = 0; i < items && first + i < length; ++i) states[first + i] = own[i].b;
   }
 }
 

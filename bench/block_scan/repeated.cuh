@@ -26,6 +26,7 @@ __host__ __device__ T scaled_back(T x, Scale scale) {
 /// Keeps the compiler from simplifying one scan together with the next. It costs no instruction.
 template <class T>
 __device__ void make_opaque(T& x) {
+  // NOLINTBEGIN(bugprone-branch-clone): the constraints differ
   if constexpr (is_map<T>) {
     asm volatile("" : "+f"(x.x), "+f"(x.y));
   } else if constexpr (std::is_floating_point_v<T>) {
@@ -35,6 +36,7 @@ __device__ void make_opaque(T& x) {
   } else {
     asm volatile("" : "+r"(x));
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 /// Every block scans the same items, and writes the same result.
