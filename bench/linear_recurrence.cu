@@ -11,6 +11,7 @@
 
 namespace {
 
+// NOLINTBEGIN(readability-non-const-parameter): the linter misses writes whose index depends on a template parameter
 struct running_prefix {
   step carry;
   __device__ step operator()(step of_tile) {
@@ -69,6 +70,7 @@ __global__ __launch_bounds__(Threads) void recur_by_hand(const step* steps, floa
     for (int i = 0; i < Items && first + i < length; ++i) states[place(first + i)] = then{}(before, own[i]).b;
   }
 }
+// NOLINTEND(readability-non-const-parameter)
 
 struct random_step {
   __device__ step operator()(size_t i) const {

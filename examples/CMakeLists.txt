@@ -36,3 +36,10 @@ foreach(source IN LISTS sources)
     kerf_add_emulated_tests(${name}.emulated random)
   endif()
 endforeach()
+
+if(TARGET equalize.emulated AND NOT KERF_PLATFORM STREQUAL "gpu")
+  set(run ${KERF_SANITIZER_LAUNCHER} $<TARGET_FILE:equalize.emulated>)
+  add_test(NAME equalize.bad_pictures COMMAND "${CMAKE_COMMAND}" "-DRUN=${run}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/bad"
+                                              -P "${PROJECT_SOURCE_DIR}/cmake/check_bad_picture.cmake")
+  set_tests_properties(equalize.bad_pictures PROPERTIES LABELS emulator)
+endif()
