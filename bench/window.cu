@@ -11,8 +11,8 @@ namespace {
 constexpr int side = 8192;
 constexpr size_t most_pixels = size_t{side} * side;
 
-using input = decltype(kerf::image(static_cast<const float*>(nullptr), 0, 0));
-using output = decltype(kerf::image(static_cast<float*>(nullptr), 0, 0));
+using input = kerf::image_view<const float>;
+using output = kerf::image_view<float>;
 
 /// Whole numbers below 16, so that sums of up to 2^20 are exact and any order gives the same bits.
 struct random_level {

@@ -13,13 +13,10 @@ constexpr int width = 512;
 constexpr int height = 1024;
 constexpr int radius = 70;
 
-template <class T>
-using image_of = decltype(kerf::image(static_cast<T*>(nullptr), 0, 0));
-
 __host__ __device__ auto plan() { return kerf::array<double>(kerf::window_cells<double>(radius)); }
 
 // A block takes a row. The cells are doubles, so that is what the floats are summed in.
-__global__ void sum_windows(image_of<const float> pixels, image_of<double> sums) {
+__global__ void sum_windows(kerf::image_view<const float> pixels, kerf::image_view<double> sums) {
   kerf::block_window window(plan().carve(), radius);
   window.reduce_range(kerf::row(pixels, blockIdx.x), kerf::row(sums, blockIdx.x));
 }
@@ -66,7 +63,7 @@ int main() {
   managed_vector<double> by_block(pixels.size());
   managed_vector<double> by_device(pixels.size());
 
-  const image_of<const float> image = kerf::image(pixels.data(), height, width);
+  const kerf::image_view<const float> image = kerf::image(pixels.data(), height, width);
   require(kerf::launch(sum_windows, height, 96, plan(), nullptr, image, kerf::image(by_block.data(), height, width)));
   require(kerf::device::window_rows(image, kerf::image(by_device.data(), height, width), radius));
   require(cudaDeviceSynchronize());

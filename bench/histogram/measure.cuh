@@ -58,7 +58,7 @@ inline double patient_us(const std::function<void()>& call) {
 /// `copies` of the same samples lie `step` elements apart, so that calls which take them in turn miss the L2 cache.
 template <class Sample>
 struct input {
-  using image = decltype(kerf::image(static_cast<const Sample*>(nullptr), 0, 0));
+  using image = kerf::image_view<const Sample>;
 
   image first;
   bool by_rows = false;

@@ -1,3 +1,4 @@
+#include <array>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/block/block_histogram.cuh>
 
@@ -7,11 +8,15 @@ __global__ void misuse(span<short> narrow, span<unsigned> cells, span<float> rea
                        span<const int> fixed, span<int> whole, int* pointer) {
   kerf::block_histogram too_narrow(narrow);  // error: cells must be writable 32- or 64-bit
   kerf::block_histogram histogram(cells);
-  histogram.add(0.5);                                             // error: a bin must be an integer
-  histogram.add(1, 0.5F);                                         // error: integer cells would truncate these weights
-  histogram.add_range(reals);                                     // error: give a binner such as kerf::even_bins
-  histogram.add_range(whole, kerf::reverse);                      // error: an option that it does not take
-  histogram.add_range(pointer);                                   // error: expected a range
+  histogram.add(0.5);                         // error: a bin must be an integer
+  histogram.add(1, 0.5F);                     // error: integer cells would truncate these weights
+  histogram.add_range(reals);                 // error: give a binner such as kerf::even_bins
+  histogram.add_range(whole, kerf::reverse);  // error: an option that it does not take
+  histogram.add_range(pointer);               // error: expected a range
+  __shared__ std::array<unsigned, 4> of_host;
+  __shared__ std::array<int, 4> ids_of_host;
+  histogram.flush_to(of_host);                                    // error: ("data") from a __device__ function
+  histogram.add_range(ids_of_host);                               // error: ("data") from a __device__ function
   histogram.flush_to(fixed);                                      // error: writes to a range that is const
   kerf::block_histogram copy = histogram;                         // error: deleted function
   histogram.add_range(whole, 10);                                 // error: not their number

@@ -39,9 +39,6 @@ std::vector<unsigned> serial_counts(const std::vector<T>& samples, int bins) {
   return counts;
 }
 
-template <class T>
-using image_of = decltype(kerf::image(static_cast<const T*>(nullptr), 0, 0));
-
 /// Every block counts all the samples.
 template <class Samples>
 __global__ void count_all(Samples samples, int cells, span<unsigned> counts) {
@@ -109,6 +106,11 @@ __global__ void count_binned(span<const float> samples, span<unsigned> counts) {
   kerf::block_histogram histogram(kerf::array<unsigned>(counts.size()).carve());
   histogram.add_range(samples, kerf::even_bins(0, 1, counts.size() - 1));
   histogram.flush_to(counts);
+}
+
+template <class Count>
+__global__ void construct_on(span<Count> cells, int bins) {
+  const kerf::block_histogram histogram(cells, bins);
 }
 
 __global__ void flush_wide(span<unsigned long long> counts) {
@@ -224,18 +226,20 @@ TEST_CASE("add_range takes structs that do not suit vectors") {
 TEST_CASE("add_range counts the pixels of an image, and nothing between them") {
   auto engine = test::random_engine(5);
   for (int round = 0; round < test::rounds(24); ++round) {
-    const auto rows = test::uniform<size_t>(engine, 1, 20);
-    const auto cols = test::uniform<size_t>(engine, 1, round % 2 == 0 ? 20 : 600);
+    // In every eighth round there are enough long rows for few threads to take each.
+    const bool large = round % 8 == 1;
+    const auto rows = test::uniform<size_t>(engine, 1, 20) + (large ? 50 : 0);
+    const auto cols = test::uniform<size_t>(engine, 1, round % 2 == 0 ? 20 : 600) + (large ? 1100 : 0);
     const size_t step = round % 4 == 3 ? 3 : 1;
     const size_t pitch = (cols * step) + test::uniform<size_t>(engine, 0, 3);
     const auto values = test::random_values<unsigned char>(engine, ((rows - 1) * pitch) + (cols * step), 0, 255);
     const test::device_vector<unsigned char> memory(values);
     std::vector<unsigned char> pixels;
     for (size_t i = 0; i < rows * cols; ++i) pixels.push_back(values[(i / cols * pitch) + (i % cols * step)]);
-    using view = image_of<unsigned char>;
+    using view = kerf::image_view<const unsigned char>;
     const view image(memory.data(), {view::extents_type(rows, cols), cuda::std::array<size_t, 2>{pitch, step}});
     CAPTURE(round);
-    const auto counts = block_counts(image, 256, 1024, test::random_block(engine));
+    const auto counts = block_counts(image, 256, 1024, large ? dim3(70) : test::random_block(engine));
     CHECK(test::first_difference(counts, serial_counts(pixels, 256)) == "");
   }
 }
@@ -258,6 +262,25 @@ TEST_CASE_TEMPLATE("weights are summed in the cells' type", Count, int, long lon
     test::run(kerf::launch(add_weighted<Count>, 1, 70, kerf::array<Count>(cells), nullptr, device_ids, device_weights,
                            cells, counts));
     CHECK(test::first_difference(counts.to_host(), expected) == "");
+  }
+}
+
+TEST_CASE_TEMPLATE("a new histogram clears the most copies that fit, and no other cell, at any address", Count, int,
+                   double) {
+  auto engine = test::random_engine(16);
+  for (int round = 0; round < test::rounds(60); ++round) {
+    const int bins = test::uniform(engine, 1, 9);
+    const auto start = test::uniform<size_t>(engine, 0, 4);
+    const int cells = (bins << (round % 7)) + (round % 3 == 0 ? 0 : test::uniform(engine, 0, bins << (round % 7)));
+    int copies = 1;
+    while (copies < 32 && 2 * copies * bins <= cells) copies *= 2;
+    std::vector<Count> expected(start + static_cast<size_t>(cells) + 4, 7);
+    test::device_vector<Count> memory(expected);
+    test::run(kerf::launch(construct_on<Count>, 1, test::uniform(engine, 1U, 40U), kerf::layout(), nullptr,
+                           {memory.data() + start, static_cast<size_t>(cells)}, bins));
+    std::fill_n(expected.data() + start, copies * bins, 0);
+    CAPTURE(round);
+    CHECK(test::first_difference(memory.to_host(), expected) == "");
   }
 }
 

@@ -1,3 +1,5 @@
+#include <cuda_fp16.h>
+
 #include <kerf/block/block_scan.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
@@ -36,6 +38,11 @@ __global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::spa
   scan.inclusive(shorts);                                 // error: the items must have the type of the scan's storage
   scan.inclusive(values);                                 // error: for a span, call inclusive_range
   scan.exclusive(values);                                 // error: for a span, call exclusive_range
+  (void)scan.reduce(values);                              // error: let each thread combine its share
+  (void)scan.inclusive(0.5F);                             // error: would truncate these floats
+  (void)scan.exclusive(static_cast<__half>(1));           // error: would truncate these floats
+  (void)kerf::warp_scan<long long>{}.reduce(0.5F);        // error: would truncate these floats
+  const int sum = scan.inclusive(1);                      // error: write auto [value, total]
   scan.inclusive_range(floats, values);                   // error: would truncate these floats
   (void)scan.inclusive(1, kerf::init(0.5));               // error: would truncate these floats
   scan.inclusive_range(values, &floats[0]);               // error: expected a range

@@ -22,6 +22,7 @@ void misuse(span<int> ints, span<const int> fixed, span<short> shorts, span<no_s
   status = inclusive_scan(ints, ints, kerf::length(1), kerf::length(2));  // error: the same option twice
   status = exclusive_scan(shorts, shorts, kerf::op(larger_of{}));         // error: needs kerf::init(x)
   status = inclusive_scan(plain, plain);                                  // error: has no operator+
+  status = inclusive_scan(span<float>(), ints);                           // error: would truncate these floats
   static_cast<void>(kerf::workspace(cuda::std::array<char, 8>{}));        // error: cannot take a temporary owner
   static_cast<void>(kerf::total_to(fixed.data()));                        // error: memory that can be written
 }

@@ -58,7 +58,7 @@ words counting(size_t size, unsigned first) {
 template <class Check>
 void for_shapes(std::mt19937_64& engine, size_t tile_size, int step, Check check) {
   for (int round = 0; round < test::rounds(test::on_gpu ? 3 : 1); ++round) {
-    const int most = kerf::detail::floor_log2(tile_size) + (test::on_gpu ? 4 : 1);
+    const int most = kerf::detail::bit_length(tile_size) + (test::on_gpu ? 3 : 0);
     for (int exponent = most; exponent >= 0; exponent -= test::on_gpu ? 1 : step) {
       check(test::random_shape(engine, tile_size, exponent));
     }
@@ -253,6 +253,18 @@ TEST_CASE("scratch is a small share of a large input, and its size needs no memo
   CHECK(needed(1000, tile) == 0);
   CHECK(needed(1, size_t{1} << 33) < (size_t{4} << 33) / 1000);
   CHECK(needed(1000, tile + 1) < 1000 * tile * 4 / 200);
+}
+
+TEST_CASE("a scan that takes scratch from the pool works after the device is reset") {
+  const size_t n = (9 * tile) + 1;
+  for (int round = 0; round < 2; ++round) {
+    {
+      device_vector<unsigned> values(std::vector<unsigned>(n, 1));
+      test::run(exclusive_scan(values, values, kerf::init(0U)));
+      CHECK(test::first_difference(values.to_host(), counting(n, 0)) == "");
+    }
+    REQUIRE(cudaDeviceReset() == cudaSuccess);
+  }
 }
 
 TEST_SUITE("large") {

@@ -22,5 +22,6 @@ void misuse_on_host(span<int> values, span<const int> fixed, span<point> points)
   (void)kerf::device::window_rows(fixed, values, 1.5F);  // error: must be an integer
   (void)kerf::device::window_rows(fixed, values, 1, 1);  // error: or an argument too many
   (void)kerf::device::window_box(fixed, values, 1, 1, kerf::init(0));  // error: an option that it does not take
+  (void)kerf::device::window_rows(span<float>(), values, 1);           // error: would truncate these floats
   (void)kerf::device::window_rows(points, points, 1);                  // error: has no operator+
 }

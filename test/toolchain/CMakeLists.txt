@@ -64,7 +64,9 @@ endif()
 add_test(NAME snippets COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}"
                                "-DCOMPILE=${KERF_NVCC};${syntax_only};-arch=sm_75;-I${include}"
                                -P "${PROJECT_SOURCE_DIR}/cmake/check_snippets.cmake")
-set_tests_properties(host_only snippets PROPERTIES LABELS toolchain)
+add_test(NAME host_range COMMAND ${KERF_NVCC} -arch=sm_75 -cubin "-I${include}" "${CMAKE_CURRENT_SOURCE_DIR}/host_range.cu")
+set_tests_properties(host_range PROPERTIES PASS_REGULAR_EXPRESSION "Unresolved .*wrap_this_range_in_a_cuda_std_span")
+set_tests_properties(host_only snippets host_range PROPERTIES LABELS toolchain)
 
 # Whether `header` includes core/views.cuh, at any depth.
 function(kerf_includes_views header result)

@@ -35,7 +35,7 @@ __device__ inline void call_everything(cuda::std::span<const int> values, answer
   matrix(1, rank) = mine;
   answers got{};
 
-  kerf::block_scan scan(storage);
+  const kerf::block_scan scan(storage);
   int items[2] = {mine, mine};
   got.inclusive = scan.inclusive(mine).value;
   got.exclusive = scan.exclusive(mine, kerf::op(maximum{}), kerf::init(0)).value;
@@ -49,15 +49,16 @@ __device__ inline void call_everything(cuda::std::span<const int> values, answer
   got.matrix = kerf::row(matrix, 1)[2];
 
   kerf::block_histogram histogram(counters, bins);
-  histogram.add_range(values, kerf::even_bins(0, threads, bins));
-  histogram.add(0, 2);
-  histogram.flush_to(out.flushed);
+  const auto& adder = histogram;
+  adder.add_range(values, kerf::even_bins(0, threads, bins));
+  adder.add(0, 2);
+  adder.flush_to(out.flushed);
   histogram.clear();
   histogram.add(1);
   const auto counts = histogram.counts();
-  if (rank == kerf::block_size() - 1) got.claim = static_cast<int>(histogram.claim(1) + counts[0]);
+  if (rank == kerf::block_size() - 1) got.claim = static_cast<int>(adder.claim(1) + counts[0]);
 
-  kerf::block_window window(cells, radius);
+  const kerf::block_window window(cells, radius);
   window.reduce_range(values, windows, kerf::border::mirror);
   got.window = windows[rank];
 

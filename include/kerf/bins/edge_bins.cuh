@@ -15,7 +15,7 @@ class edge_bins {
  public:
   template <class Edges, class = cuda::std::enable_if_t<detail::is_range<Edges>>>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a binner is no range, so copies do not come here
-  __host__ __device__ explicit edge_bins(Edges&& edges) : edges_(detail::as_span(edges)) {
+  __host__ __device__ explicit edge_bins(Edges&& edges) : edges_(detail::either_side_span(edges)) {
     static_assert(detail::can_be_kept<Edges>, "kerf: edge_bins keeps its edges, so it cannot take a temporary owner");
   }
 

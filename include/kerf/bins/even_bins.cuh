@@ -26,11 +26,11 @@ class even_bins {
   template <class Integer>
   __host__ __device__ even_bins(Lo lo, Hi hi, Integer n) : lo_(lo), hi_(hi), size_(detail::saturated_count(n)) {
     using namespace detail;
-    const exact_number lower = exactly(lo);
-    const exact_number upper = exactly(hi);
+    const exact_number lower = detail::exactly(lo);
+    const exact_number upper = detail::exactly(hi);
     if (!lower.finite || !upper.finite || !is_below(lower, upper) || size_ == 0 || size_ > max_bins) return;
     bins_ = size_;
-    const even_interval interval = {to_double(lo), to_double(hi), bins_,
+    const even_interval interval = {detail::to_double(lo), detail::to_double(hi), bins_,
                                     smaller(lower.lowest_bit(), upper.lowest_bit()),
                                     larger(lower.exponent, upper.exponent) + 64};
     in_float_ = edge_estimate<float>(interval);

@@ -110,12 +110,12 @@ class edge_estimate {
     const Real shifted = fused(x, scale_, offset_) + rounder;
     const Real edge = shifted - rounder;
     const Real side = fused(x, per_sample_, fused(edge, per_edge_, constant_));
-    const bits index = bits_as<bits>(shifted) - bits_as<bits>(rounder);
+    const bits index = detail::bits_as<bits>(shifted) - detail::bits_as<bits>(rounder);
     const Real doubt = fused(edge, doubt_per_edge_, doubt_);
     // A double NaN has an index past any bin, so it needs no second look. That of a float may be among 2^31 bins.
     const bool sure = sizeof(Real) == 8 ? !(fabs(side) <= doubt) : fabs(side) > doubt;
     // The sign is read as a bit, because a comparison under --use_fast_math takes a subnormal as zero.
-    return {index, index - (bits_as<bits>(side) >> ((8 * sizeof(Real)) - 1)), sure};
+    return {index, index - (detail::bits_as<bits>(side) >> ((8 * sizeof(Real)) - 1)), sure};
   }
 
  private:
@@ -132,7 +132,8 @@ class edge_estimate {
 /// for below the interval, and `bins` for its upper edge and above. `upper_edge_bin` is the result for `hi` itself.
 template <class Sample, class Lo, class Hi>
 KERF_DETAIL_RARE int search_exactly(Sample sample, Lo lo, Hi hi, int bins, int upper_edge_bin, int first, int last) {
-  product sides[3] = {{exactly(sample), static_cast<unsigned>(bins)}, {exactly(lo), 0}, {exactly(hi), 0}};
+  product sides[3] = {
+      {detail::exactly(sample), static_cast<unsigned>(bins)}, {detail::exactly(lo), 0}, {detail::exactly(hi), 0}};
   if (!sides[0].number.finite) return -1;
   while (first < last) {
     const int edge = last - ((last - 1 - first) / 2);

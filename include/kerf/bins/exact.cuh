@@ -50,7 +50,7 @@ __host__ __device__ Real to_real(T x) {
   if constexpr (sizeof(Real) == 4) {
     return static_cast<float>(x);
   } else {
-    return to_double(x);
+    return detail::to_double(x);
   }
 }
 
@@ -58,9 +58,6 @@ __host__ __device__ Real to_real(T x) {
 __host__ __device__ inline double power_of_two(int exponent) {
   return bits_as<double>(static_cast<uint64>(exponent + 1023) << 52);
 }
-
-/// The bits that `x` needs: 0 for 0.
-__host__ __device__ inline int bit_length(uint64 x) { return 64 - cuda::std::countl_zero(x); }
 
 /// `mantissa` * 2^`exponent`, with a sign. The mantissa has its top bit set, unless it is zero.
 struct exact_number {
@@ -80,8 +77,8 @@ struct exact_number {
 
 template <class T>
 __host__ __device__ exact_number exactly(T value) {
-  const auto x = unpacked(value);
-  using number = decltype(unpacked(value));
+  const auto x = detail::unpacked(value);
+  using number = decltype(detail::unpacked(value));
   exact_number result = {0, 0, false, true};
   if constexpr (cuda::std::is_integral_v<number>) {
     if constexpr (cuda::std::is_signed_v<number>) result.negative = x < 0;
@@ -91,7 +88,7 @@ __host__ __device__ exact_number exactly(T value) {
     constexpr int bias = cuda::std::numeric_limits<number>::max_exponent - 1;
     constexpr int all_ones = (2 * bias) + 1;
     constexpr uint64 implied = uint64{1} << fraction_bits;
-    const uint64 bits = bits_as<bits_of<number>>(x);
+    const uint64 bits = detail::bits_as<bits_of<number>>(x);
     const int field = static_cast<int>(bits >> fraction_bits) & all_ones;
     result = {(bits & (implied - 1)) | (field == 0 ? 0 : implied), larger(field, 1) - bias - fraction_bits,
               (bits >> ((8 * sizeof(number)) - 1)) != 0, field != all_ones};
@@ -180,18 +177,18 @@ __host__ __device__ bool at_most(A a, B b) {
     if constexpr (is_signed_v<decltype(+a)> == is_signed_v<decltype(+b)>) {
       return +a <= +b;
     } else if constexpr (is_signed_v<decltype(+a)>) {
-      return +a < 0 || as_index(a) <= b;
+      return +a < 0 || detail::as_index(a) <= b;
     } else {
-      return +b >= 0 && a <= as_index(b);
+      return +b >= 0 && a <= detail::as_index(b);
     }
   } else if constexpr (fits_in<A, float> && fits_in<B, float>) {
     return float_at_most(static_cast<float>(a), static_cast<float>(b));
   } else if constexpr (fits_in<A, double> && fits_in<B, double>) {
-    return to_double(a) <= to_double(b);
+    return detail::to_double(a) <= detail::to_double(b);
   } else {
     // Rounding keeps the order, so only a tie is in doubt.
-    if (to_double(a) != to_double(b)) return to_double(a) < to_double(b);
-    return !is_below(exactly(b), exactly(a));
+    if (detail::to_double(a) != detail::to_double(b)) return detail::to_double(a) < detail::to_double(b);
+    return !is_below(detail::exactly(b), detail::exactly(a));
   }
 }
 

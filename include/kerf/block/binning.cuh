@@ -12,7 +12,7 @@ __host__ __device__ constexpr auto bin_index(Bin bin) {
   static_assert(is_integer<Bin>,
                 "kerf: a bin must be an integer; for other samples, give a binner such as kerf::even_bins");
   if constexpr (is_integer<Bin>) {
-    return as_index(bin);
+    return detail::as_index(bin);
   } else {
     return 0U;
   }

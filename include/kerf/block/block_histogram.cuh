@@ -3,46 +3,17 @@
 
 #include <kerf/block/binning.cuh>
 #include <kerf/block/collective.cuh>
+#include <kerf/block/counters.cuh>
 #include <kerf/block/reader.cuh>
 #include <kerf/core/operators.cuh>
 
 namespace kerf {
 namespace detail {
 
-template <class Count>
-inline constexpr bool is_counter = cuda::std::is_arithmetic_v<Count> && (sizeof(Count) == 4 || sizeof(Count) == 8);
-
-/// Adds atomically, and gives the value before. Integers wrap.
-template <class Count>
-KERF_DETAIL_DEVICE Count atomic_add(Count* counter, Count amount) {
-  if constexpr (cuda::std::is_integral_v<Count>) {
-    using word = cuda::std::conditional_t<sizeof(Count) == 4, unsigned, unsigned long long>;
-    return static_cast<Count>(atomicAdd(reinterpret_cast<word*>(counter), static_cast<word>(amount)));
-  } else {
-    return atomicAdd(counter, amount);
-  }
-}
-
-/// Adds atomically in shared memory. There a 64-bit atomic is a compare-and-swap loop, which takes a turn for each
-/// thread that wants the cell, so 64-bit integers are added as two halves and a carry.
-template <class Count>
-KERF_DETAIL_DEVICE void add_to_cell(Count* cell, Count amount) {
-  if constexpr (cuda::std::is_integral_v<Count> && sizeof(Count) == 8) {
-    auto* halves = reinterpret_cast<unsigned*>(cell);
-    const auto low = static_cast<unsigned>(amount);
-    const unsigned carry = atomicAdd(halves, low) + low < low ? 1 : 0;
-    const unsigned high = static_cast<unsigned>(as_index(amount) >> 32) + carry;
-    if (high != 0) atomicAdd(halves + 1, high);
-  } else {
-    detail::atomic_add(cell, amount);
-  }
-}
-
 /// log2 of the copies of `bins` bins that `cells` cells hold: one for each lane at most.
-__host__ __device__ constexpr int copy_shift(size_t cells, size_t bins) {
-  int shift = 0;
-  while ((1 << shift) < warp_size && (cells >> (shift + 1)) >= bins) ++shift;
-  return shift;
+__host__ __device__ constexpr int copy_shift(unsigned cells, unsigned bins) {
+  const int shift = smaller(bit_length(cells) - bit_length(bins), bit_length(unsigned{warp_size}));
+  return shift <= 0 ? 0 : smaller(shift - ((cells >> shift) < bins ? 1 : 0), bit_length(warp_size - 1U));
 }
 
 template <class Count>
@@ -54,9 +25,9 @@ struct unchecked;
 /// A negative `bins` gives more than a layout can hold.
 template <class Count, class Integer>
 __host__ __device__ constexpr detail::size_t histogram_cells(Integer bins) {
-  constexpr detail::size_t budget = 32 * 1024 / sizeof(Count);
-  const detail::size_t count = detail::saturated_count(bins);
-  return count << detail::copy_shift(budget, count);
+  constexpr unsigned budget = 32 * 1024 / sizeof(Count);
+  const unsigned count = detail::saturated_count(bins);
+  return detail::size_t{count} << detail::copy_shift(budget, count);
 }
 
 /// Counts into cells of type `Count`: a 32- or 64-bit integer, float or double.
@@ -76,9 +47,11 @@ class block_histogram {
   KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Integer bins, Options... options)
       : cells_(detail::common_span(cells).data()), bins_(detail::saturated_count(bins)) {
     detail::takes<detail::synced_option>::check(options...);
-    const auto capacity = detail::smaller<detail::size_t>(detail::as_span(cells).size(), max_cells);
+    const auto capacity = detail::smaller(detail::saturated_count(detail::as_span(cells).size()), max_cells);
     detail::require(bins_ <= capacity, "kerf: a histogram of %lld bins was given %lld cells\n", bins, capacity);
-    cleared_shift_ = detail::copy_shift(capacity, bins_);
+    // The compiler sees through this test where there is one bin for each cell, and drops all code for copies.
+    cleared_shift_ =
+        bins_ == detail::saturated_count(detail::as_span(cells).size()) ? 0 : detail::copy_shift(capacity, bins_);
     detail::enter(options...);
     zero();
   }
@@ -99,7 +72,7 @@ class block_histogram {
 
   /// Adds `weight` to a bin. Any thread may call it, in any branch. A bin outside [0, bins()) is dropped.
   template <class Bin, class Weight = Count>
-  KERF_DETAIL_DEVICE void add(Bin bin, Weight weight = 1) {
+  KERF_DETAIL_DEVICE void add(Bin bin, Weight weight = 1) const {
     static_assert(detail::is_integer<Weight> || !cuda::std::is_integral_v<Count>,
                   "kerf: integer cells would truncate these weights; use float cells, or kerf::fixed_point");
     if (holds(bin)) add_held(static_cast<unsigned>(bin), static_cast<Count>(weight));
@@ -107,7 +80,7 @@ class block_histogram {
 
   /// Adds 1 to a bin and gives its count before, or `Count(-1)` if the bin is dropped. It uses the first copy alone.
   template <class Bin>
-  [[nodiscard]] KERF_DETAIL_DEVICE Count claim(Bin bin) {
+  [[nodiscard]] KERF_DETAIL_DEVICE Count claim(Bin bin) const {
     static_assert(cuda::std::is_integral_v<Count>, "kerf: claim needs integer counters");
     return holds(bin) ? detail::atomic_add<Count>(cells_ + (static_cast<unsigned>(bin) << shift_), 1)
                       : static_cast<Count>(-1);
@@ -116,12 +89,13 @@ class block_histogram {
   /// Adds 1 to bin `binner(sample)` for each sample of a range or an image. Collective; a barrier on entry and on
   /// return. Option: synced.
   template <class Samples, class Binner, class... Options, cuda::std::enable_if_t<!detail::is_option<Binner>, int> = 0>
-  KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) {
+  KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) const {
     detail::takes<detail::synced_option>::check(options...);
+    detail::check_device_members(samples);
     auto all = detail::as_plane(samples);
     static_assert(!detail::is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
     detail::check_common(all.data, all.size());
-    if (all.contiguous()) all = detail::as_one_row(all);
+    if (all.contiguous()) all = all.as_one_row();
     detail::enter(options...);
     if constexpr (cuda::std::is_same_v<Binner, detail::unchanged> &&
                   cuda::std::is_same_v<detail::plain<decltype(*all.data)>, unsigned char>) {
@@ -139,7 +113,7 @@ class block_histogram {
 
   /// The same, where each sample is its bin.
   template <class Samples, class... Options, cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
-  KERF_DETAIL_DEVICE void add_range(Samples&& samples, Options... options) {
+  KERF_DETAIL_DEVICE void add_range(Samples&& samples, Options... options) const {
     add_range(samples, detail::unchanged{}, options...);
   }
 
@@ -164,7 +138,7 @@ class block_histogram {
   /// Collective. `counts` holds at least bins() counters, which may be wider than the cells. Copies are summed in the
   /// counters' type, so negative weights need signed cells. Option: synced.
   template <class Counts, class... Options>
-  KERF_DETAIL_DEVICE void flush_to(Counts&& counts, Options... options) {
+  KERF_DETAIL_DEVICE void flush_to(Counts&& counts, Options... options) const {
     detail::takes<detail::synced_option>::check(options...);
     const auto out = detail::output_span(counts);
     using counter = detail::element_of<Counts>;
@@ -208,7 +182,7 @@ class block_histogram {
   }
 
   // A bin's copies are neighbours, so lanes that use different copies use different banks.
-  KERF_DETAIL_DEVICE void add_held(unsigned bin, Count weight) {
+  KERF_DETAIL_DEVICE void add_held(unsigned bin, Count weight) const {
     detail::add_to_cell(reinterpret_cast<Count*>(own_copy_ + (bin * bin_bytes_)), weight);
   }
 
@@ -239,8 +213,15 @@ class block_histogram {
 
   KERF_DETAIL_DEVICE void zero() {
     use_copies(cleared_shift_);
+    constexpr unsigned in_vector = detail::vector_bytes / sizeof(Count);
+    const unsigned cells = bins_ << shift_;
+    const unsigned in_vectors = detail::aligned_for_words<Count, in_vector>(cells_) ? cells / in_vector * in_vector : 0;
     KERF_DETAIL_NO_UNROLL
-    for (unsigned cell = rank(); cell < bins_ << shift_; cell += threads()) cells_[cell] = 0;
+    for (unsigned cell = rank() * in_vector; cell < in_vectors; cell += threads() * in_vector) {
+      detail::store_words(cells_ + cell, detail::blank<Count, in_vector>());
+    }
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned cell = in_vectors + rank(); cell < cells; cell += threads()) cells_[cell] = 0;
     __syncthreads();
   }
 

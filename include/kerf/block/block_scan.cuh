@@ -3,6 +3,7 @@
 
 #include <kerf/block/collective.cuh>
 #include <kerf/block/range_scan.cuh>
+#include <kerf/warp/team_scan.cuh>
 
 namespace kerf {
 
@@ -27,26 +28,26 @@ class block_scan : public detail::team_scan<T, detail::block_team<T, Threads>> {
   /// Scans the range `in` to the range `out`, which is at least as long and may be `in` itself. Gives the total.
   /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced.
   template <class In, class Out, class... Options>
-  KERF_DETAIL_DEVICE T inclusive_range(In&& in, Out&& out, Options... options) {
+  KERF_DETAIL_DEVICE T inclusive_range(In&& in, Out&& out, Options... options) const {
     return scan_range<detail::scan_kind::inclusive>(detail::common_span(in), detail::output_span(out), options...);
   }
 
   template <class In, class Out, class... Options>
-  KERF_DETAIL_DEVICE T exclusive_range(In&& in, Out&& out, Options... options) {
+  KERF_DETAIL_DEVICE T exclusive_range(In&& in, Out&& out, Options... options) const {
     return scan_range<detail::scan_kind::exclusive>(detail::common_span(in), detail::output_span(out), options...);
   }
 
   /// Gives `{before, total}`: how many flags are set in threads visited before this one, and in all.
   /// Options: init, length, reverse.
   template <class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE detail::count_result count(bool flag, Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::count_result count(bool flag, Options... options) const {
     using namespace detail;
     takes<init_option, length_option, reverse_option>::check(options...);
     auto& team = this->team();
     const bool takes_part =
-        !has_option<length_option, Options...> || team.rank() < length_within(team.size(), options...);
+        !has_option<length_option, Options...> || team.rank() < detail::length_within(team.size(), options...);
     const count_result flags = team.template count<has_option<reverse_option, Options...>>(flag && takes_part);
-    const auto start = static_cast<int>(option_or<init_option>(0, options...));
+    const auto start = static_cast<int>(detail::option_or<init_option>(0, options...));
     return {start + flags.before, start + flags.total};
   }
 
@@ -54,9 +55,9 @@ class block_scan : public detail::team_scan<T, detail::block_team<T, Threads>> {
   /// visited before it. Items are not negative, and a zero is never picked. If the sum never exceeds `k`, the index
   /// is `in.size()` and `before` is the total. Barriers and options are those of `inclusive_range`.
   template <class In, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE detail::find_result<T> find(In&& in, T k, Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::find_result<T> find(In&& in, T k, Options... options) const {
     range_options::check(options...);
-    detail::check_start<detail::scan_kind::exclusive, T, Options...>(1);
+    detail::check_first_result<detail::scan_kind::exclusive, T, Options...>();
     const auto items = detail::common_span(in);
     detail::enter(options...);
     const auto found = detail::make_range_scan<T>(items, options...)
@@ -70,19 +71,20 @@ class block_scan : public detail::team_scan<T, detail::block_team<T, Threads>> {
                                       detail::reverse_option, detail::transform_option, detail::synced_option>;
 
   template <detail::scan_kind Kind, class In, class Out, class... Options>
-  KERF_DETAIL_DEVICE T scan_range(cuda::std::span<In> in, cuda::std::span<Out> out, const Options&... options) {
+  KERF_DETAIL_DEVICE T scan_range(cuda::std::span<In> in, cuda::std::span<Out> out, const Options&... options) const {
     using namespace detail;
     range_options::check(options...);
-    require(out.size() >= in.size(), "kerf: a scan of %lld items was given an output of %lld\n", in.size(), out.size());
+    detail::require(out.size() >= in.size(), "kerf: a scan of %lld items was given an output of %lld\n", in.size(),
+                    out.size());
     if constexpr (checks_enabled) {
       const bool in_place = static_cast<const void*>(in.data()) == out.data() && sizeof(In) == sizeof(Out);
-      require(in_place || !detail::share_bytes(in, out.first(in.size())),
-              "kerf: a scan's output must be its input, or lie apart from it\n");
+      detail::require(in_place || !detail::overlap(in, out.first(in.size())),
+                      "kerf: a scan's output must be its input, or lie apart from it\n");
     }
-    check_start<Kind, T, Options...>(length_within(in.size(), options...));
-    enter(options...);
-    const T total =
-        make_range_scan<T>(in, options...).template scan<Kind>(this->team(), out.data(), start_of<T>(options...));
+    detail::check_start<Kind, T, Options...>(detail::length_within(in.size(), options...));
+    detail::enter(options...);
+    const T total = detail::make_range_scan<T>(in, options...)
+                        .template scan<Kind>(this->team(), out.data(), detail::start_of<T>(options...));
     __syncthreads();
     return total;
   }

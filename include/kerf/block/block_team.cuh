@@ -19,8 +19,8 @@ class block_team {
     // This adds 0. Unable to see that, the compiler keeps the address in a register; otherwise it would derive it
     // again after each branch, from a special register that is slow to read.
     buffers_ = reinterpret_cast<byte*>(&storage) + (warp_start_ & vector_bytes);
-    require(block_size() == size(), "kerf: this scan_storage is for %lld threads, and the block has %lld\n", size(),
-            block_size());
+    detail::require(block_size() == size(), "kerf: this scan_storage is for %lld threads, and the block has %lld\n",
+                    size(), block_size());
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
@@ -32,16 +32,7 @@ class block_team {
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) {
     const scan_call call = begin_call(threads);
     constexpr turnout known = Whole ? of_block : turnout::some;
-    if constexpr (Threads != any_block_size) {
-      return fastest_method<T, Op, Threads>::template scan<Reverse, known>(call, x, op);
-    } else if constexpr (sums_integers<T, Op>) {
-      return fastest_method<T, Op, max_block_size>::template scan<Reverse, known>(call, x, op);
-    } else {
-      scanned<T> result = scan_any_size<Reverse, known>(call, x, op);
-      // All methods say the same, and said here it need not be carried through the branch.
-      result.before.present = Reverse ? rank_ + 1 < threads : rank_ > 0 && (Whole || rank_ < threads);
-      return result;
-    }
+    return fastest_method<T, Op, Threads>::template scan<Reverse, known>(call, x, op);
   }
 
   /// Counts the flags that are set in threads visited before this one, and in all.
@@ -55,7 +46,7 @@ class block_team {
     if (lane == 0) flags_set[warps.position] = static_cast<unsigned char>(__popc(flags));
     __syncthreads();
     // One sum carries both numbers, in 16 bits each.
-    const unsigned both = sum_slots<of_block>(
+    const unsigned both = detail::sum_slots<of_block>(
         call, warps.groups, [&](int slot) { return flags_set[slot] * (slot < warps.position ? 0x10001U : 0x10000U); });
     const unsigned earlier_lanes = Reverse ? ~1U << lane : ~(all_lanes << lane);
     return {static_cast<int>(both & 0xffffU) + __popc(flags & earlier_lanes), static_cast<int>(both >> 16)};
@@ -72,19 +63,6 @@ class block_team {
  private:
   static constexpr turnout of_block =
       Threads != any_block_size && Threads % warp_size == 0 ? turnout::full : turnout::all;
-
-  /// Each choice is a branch and more registers, so there are fewer than for a fixed size, and they favour folding.
-  template <bool Reverse, turnout Turnout, class Op>
-  KERF_DETAIL_DEVICE scanned<T> scan_any_size(const scan_call& call, const T& x, Op& op) const {
-    if (size() <= most_threads_to_fold)
-      return fastest_method<T, Op, most_threads_to_fold>::template scan<Reverse, Turnout>(call, x, op);
-    if constexpr (is_word<T>) {
-      constexpr int warps = 2 * most_threads_to_fold / warp_size;
-      if (size() <= warps * warp_size)
-        return folding<T, warp_size, warps>::template scan<Reverse, Turnout>(call, x, op);
-    }
-    return fastest_method<T, Op, max_block_size>::template scan<Reverse, Turnout>(call, x, op);
-  }
 
   /// Calls alternate between two buffers, and each has a barrier. So a call's first write cannot overtake a slow
   /// reader of the last call, and the readers of the call before that are done.

@@ -21,8 +21,8 @@ struct block_window_tuning {
 
   /// Enough for any operator at any address, from many warps' items to a single thread's many carries.
   __host__ __device__ static constexpr size_t least_bytes(int radius) {
-    const auto wide = window_layout<A, maybe<A>>({radius, warp_size * piece, warps}, 1, true);
-    const auto narrow = window_layout<A, maybe<A>>({radius, piece, 1}, 1, false);
+    const auto wide = detail::window_layout<A, maybe<A>>({radius, warp_size * piece, warps}, 1, true);
+    const auto narrow = detail::window_layout<A, maybe<A>>({radius, piece, 1}, 1, false);
     return larger(wide.bytes(), narrow.bytes()) + base_alignment - 1;
   }
 };
@@ -50,11 +50,12 @@ class block_window {
       : cells_(detail::output_span(cells)), radius_(static_cast<int>(detail::saturated_count(radius))) {
     using namespace detail;
     takes<synced_option>::check(options...);
-    require(saturated_count(radius) <= max_window_radius,
-            "kerf: a window's radius is %lld, and must be from 0 to %lld\n", radius, max_window_radius);
-    require(cells_.size() >= window_cells<A>(radius_), "kerf: this window needs %lld cells, and was given %lld\n",
-            window_cells<A>(radius_), cells_.size());
-    enter(options...);
+    detail::require(detail::saturated_count(radius) <= max_window_radius,
+                    "kerf: a window's radius is %lld, and must be from 0 to %lld\n", radius, max_window_radius);
+    detail::require(cells_.size() >= window_cells<A>(radius_),
+                    "kerf: this window needs %lld cells, and was given %lld\n", window_cells<A>(radius_),
+                    cells_.size());
+    detail::enter(options...);
   }
 
   block_window(const block_window&) = delete;
@@ -65,24 +66,24 @@ class block_window {
   /// `out` is at least as long as `in`, and apart from it and from the cells. Collective; a barrier on entry and on
   /// return. Options: op, transform, border, synced.
   template <class In, class Out, class... Options>
-  KERF_DETAIL_DEVICE void reduce_range(In&& in, Out&& out, Options... options) {
+  KERF_DETAIL_DEVICE void reduce_range(In&& in, Out&& out, Options... options) const {
     using namespace detail;
     takes<op_option, transform_option, border_option, synced_option>::check(options...);
     const auto source = detail::common_span(in);
     const auto target = detail::output_span(out);
-    require(target.size() >= source.size(), "kerf: the windows of %lld items were given an output of %lld\n",
-            source.size(), target.size());
+    detail::require(target.size() >= source.size(), "kerf: the windows of %lld items were given an output of %lld\n",
+                    source.size(), target.size());
     const auto written = target.first(source.size());
-    require(!detail::share_bytes(source, written), "kerf: a window's output overlaps its input\n");
-    require(!detail::share_bytes(source, cells_) && !detail::share_bytes(written, cells_),
-            "kerf: a window's input or output overlaps its cells\n");
-    enter(options...);
+    detail::require(!detail::overlap(source, written), "kerf: a window's output overlaps its input\n");
+    detail::require(!detail::overlap(source, cells_) && !detail::overlap(written, cells_),
+                    "kerf: a window's input or output overlaps its cells\n");
+    detail::enter(options...);
     const span<const plain<element_of<In>>> items = source;
     // Each whole warp takes a stretch. In a block that has none, each thread does.
     if (block_size() >= warp_size) {
-      reduce_tiles<warp_size>(items, written, make_window_recipe<A>(options...));
+      reduce_tiles<warp_size>(items, written, detail::make_window_recipe<A>(options...));
     } else {
-      reduce_tiles<1>(items, written, make_window_recipe<A>(options...));
+      reduce_tiles<1>(items, written, detail::make_window_recipe<A>(options...));
     }
     // Each tile ends with a barrier.
     if (source.empty()) __syncthreads();
@@ -92,7 +93,8 @@ class block_window {
   using tuning = detail::block_window_tuning<A>;
 
   template <int Lanes, class In, class Out, class Recipe>
-  KERF_DETAIL_DEVICE void reduce_tiles(cuda::std::span<const In> in, cuda::std::span<Out> out, const Recipe& recipe) {
+  KERF_DETAIL_DEVICE void reduce_tiles(cuda::std::span<const In> in, cuda::std::span<Out> out,
+                                       const Recipe& recipe) const {
     using namespace detail;
     const size_t spare_warps = (cells_.size_bytes() - tuning::least_bytes(radius_)) / tuning::warp_bytes;
     const size_t room = (tuning::warps + spare_warps) * (warp_size / Lanes);
@@ -101,7 +103,7 @@ class block_window {
     const team_place team = {thread_rank() / Lanes, thread_rank() % Lanes};
 
     const auto bytes = cuda::std::as_writable_bytes(cells_);
-    const auto layout = window_layout<A, typename Recipe::total>(plan, 1, Lanes != 1);
+    const auto layout = detail::window_layout<A, typename Recipe::total>(plan, 1, Lanes != 1);
     const window_storage storage(layout.carve(bytes.subspan(padding_to(bytes.data(), base_alignment))), plan, 0, 1);
     KERF_DETAIL_NO_UNROLL
     for (size_t first = 0; first < in.size(); first += static_cast<size_t>(plan.tile)) {

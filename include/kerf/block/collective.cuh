@@ -22,8 +22,7 @@ KERF_DETAIL_DEVICE void check_common(const void* data, size_t size) {
     // Barriers that count can compare a hash bit by bit, and need no storage. One difference in 65,536 goes unseen.
     constexpr int hash_bits = 16;
     constexpr unsigned long long golden_ratio = 0x9e3779b97f4a7c15ULL;
-    const unsigned long long hash =
-        ((reinterpret_cast<cuda::std::uintptr_t>(data) * golden_ratio) + size) * golden_ratio;
+    const unsigned long long hash = ((address_of(data) * golden_ratio) + size) * golden_ratio;
     for (int bit = 64 - hash_bits; bit < 64; ++bit) {
       const int ones = __syncthreads_count(static_cast<int>((hash >> bit) & 1));
       require(ones == 0 || ones == block_size(),
@@ -32,9 +31,20 @@ KERF_DETAIL_DEVICE void check_common(const void* data, size_t size) {
   }
 }
 
+/// Has the compiler refuse a range whose members are host functions.
+template <class Range>
+KERF_DETAIL_DEVICE void check_device_members([[maybe_unused]] Range& range) {
+  if constexpr (is_range<Range> && !cuda::std::is_array_v<Range>) {
+    [[maybe_unused]] auto data = range.data();
+    if constexpr (!cuda::std::is_pointer_v<decltype(data)>) static_cast<void>(data.get());
+    static_cast<void>(range.size());
+  }
+}
+
 /// A collective call's range as a span.
 template <class Range>
 KERF_DETAIL_DEVICE auto common_span(Range&& range) {
+  detail::check_device_members(range);
   const auto items = detail::as_span(range);
   check_common(items.data(), items.size());
   return items;
@@ -47,14 +57,6 @@ KERF_DETAIL_DEVICE auto output_span(Range&& range) {
   static_assert(!cuda::std::is_const_v<typename decltype(items)::element_type>,
                 "kerf: this call writes to a range that is const");
   return items;
-}
-
-/// Whether two spans have a byte in common.
-template <class T, class U>
-KERF_DETAIL_DEVICE bool share_bytes(span<T> a, span<U> b) {
-  const auto start_of_a = reinterpret_cast<cuda::std::uintptr_t>(a.data());
-  const auto start_of_b = reinterpret_cast<cuda::std::uintptr_t>(b.data());
-  return larger(start_of_a, start_of_b) < smaller(start_of_a + a.size_bytes(), start_of_b + b.size_bytes());
 }
 
 }  // namespace kerf::detail

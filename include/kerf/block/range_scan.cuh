@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/block/block_team.cuh>
-#include <kerf/warp/team_scan.cuh>
+#include <kerf/warp/scan_options.cuh>
 
 namespace kerf::detail {
 
@@ -29,7 +29,7 @@ class range_scan {
   template <scan_kind Kind, class Team, class Out>
   KERF_DETAIL_DEVICE T scan(Team& team, Out* out, maybe<T> start) {
     if constexpr (pads) {
-      if (in_.size() <= as_index(team.size())) return scan_short<Kind>(team, out, start);
+      if (in_.size() <= detail::as_index(team.size())) return scan_short<Kind>(team, out, start);
       return scan_tiles<Kind>(team, out, start);
     } else {
       return scan_runs<Kind>(team, out, start);
@@ -40,14 +40,14 @@ class range_scan {
   template <class Team, class Limit>
   KERF_DETAIL_DEVICE find_result<T> find(Team& team, const Limit& k, maybe<T> carry, size_t none) {
     for (tile_walk tile(in_.size(), team); tile.length > 0; tile.next()) {
-      const size_t first = tile.first + as_index(team.rank() * piece);
+      const size_t first = tile.first + detail::as_index(team.rank() * piece);
       const int present = tile.length - (team.rank() * piece);
       const items<T, piece> values = load(first, present);
       items<T, piece> before = values;
       const maybe<T> total = scan_tile<scan_kind::exclusive>(team, tile.length, before, carry);
       if (k < total.value) {
         const found_item<T> item = pick(team, values, before, present, k);
-        if (item.index >= 0) return {tile.first + as_index(item.index), item.before};
+        if (item.index >= 0) return {tile.first + detail::as_index(item.index), item.before};
       }
       carry = total;
     }
@@ -66,7 +66,8 @@ class range_scan {
     int length;
 
     template <class Team>
-    KERF_DETAIL_DEVICE tile_walk(size_t size, const Team& team) : size_(size), step_(as_index(team.size() * piece)) {
+    KERF_DETAIL_DEVICE tile_walk(size_t size, const Team& team)
+        : size_(size), step_(detail::as_index(team.size() * piece)) {
       if (Reverse && size > step_) first = (size - 1) / step_ * step_;
       length = static_cast<int>(smaller<size_t>(size - first, step_));
     }
@@ -120,7 +121,7 @@ class range_scan {
   /// One item a thread. This is how the counts of a histogram are most often scanned, and pieces would only slow it.
   template <scan_kind Kind, class Team, class Out>
   KERF_DETAIL_DEVICE T scan_short(Team& team, Out* out, const maybe<T>& start) {
-    const unsigned i = as_index(team.rank());
+    const unsigned i = detail::as_index(team.rank());
     const bool present = i < static_cast<unsigned>(in_.size());
     const T x = present ? detail::as_item<T>(transform_(in_[i])) : sum::identity<T>();
     const scanned<T> across = team.template scan<Reverse, true>(x, team.size(), op_);
@@ -134,7 +135,7 @@ class range_scan {
   KERF_DETAIL_DEVICE T scan_tiles(Team& team, Out* out, maybe<T> carry) {
     KERF_DETAIL_NO_UNROLL
     for (tile_walk tile(in_.size(), team); tile.length > 0; tile.next()) {
-      const size_t first = tile.first + as_index(team.rank() * piece);
+      const size_t first = tile.first + detail::as_index(team.rank() * piece);
       const int present = tile.length - (team.rank() * piece);
       items<T, piece> values = load(first, present);
       carry = scan_tile<Kind>(team, tile.length, values, carry);
@@ -148,8 +149,8 @@ class range_scan {
   template <scan_kind Kind, class Team, class Out>
   KERF_DETAIL_DEVICE T scan_runs(Team& team, Out* out, const maybe<T>& start) {
     // An odd number of pieces spreads the threads' runs over the banks of shared memory.
-    const size_t run = (divide_up<size_t>(in_.size(), as_index(team.size() * piece)) | 1) * piece;
-    const size_t first = smaller(run * as_index(team.rank()), in_.size());
+    const size_t run = (divide_up<size_t>(in_.size(), detail::as_index(team.size() * piece)) | 1) * piece;
+    const size_t first = smaller(run * detail::as_index(team.rank()), in_.size());
     const size_t pieces = divide_up<size_t>(smaller(run, in_.size() - first), piece);
     const auto piece_at = [&](size_t step) { return first + ((Reverse ? pieces - 1 - step : step) * piece); };
 
@@ -217,8 +218,8 @@ class range_scan {
 /// The part of `in` that takes part, with the call's operator, transform and direction.
 template <class T, class In, class... Options>
 KERF_DETAIL_DEVICE auto make_range_scan(span<In> in, const Options&... options) {
-  auto op = option_or<op_option>(sum{}, options...);
-  auto transform = option_or<transform_option>(unchanged{}, options...);
+  auto op = detail::option_or<op_option>(sum{}, options...);
+  auto transform = detail::option_or<transform_option>(unchanged{}, options...);
   return range_scan<T, plain<In>, has_option<reverse_option, Options...>, decltype(op), decltype(transform)>(
       in.first(detail::length_within(in.size(), options...)), op, transform);
 }

@@ -3,7 +3,6 @@
 
 #include <kerf/core/items.cuh>
 #include <kerf/core/thread.cuh>
-#include <kerf/memory/view_as.cuh>
 
 namespace kerf::detail {
 
@@ -138,10 +137,18 @@ KERF_DETAIL_DEVICE void share_rows(Index rows, size_t loads, Read read) {
   const auto rank = static_cast<unsigned>(thread_rank());
   unsigned size = threads;
   if (rows > 1) {
-    // Enough threads to have a whole row in flight, and no fewer than read a cache line at once.
+    // At most enough threads to have a whole row in flight, but no fewer than read a cache line at once.
     constexpr size_t line_vectors = line_bytes / vector_bytes;
-    const size_t wanted = larger(loads / loads_in_flight, smaller(loads, line_vectors));
-    for (size = 1; size < wanted && size * 2 <= threads;) size *= 2;
+    const size_t most = larger(loads / loads_in_flight, smaller(loads, line_vectors));
+    // Each thread pays for starting each of its rows, so where rows are plenty, fewer threads go further along them.
+    // These three were the best of a sweep on an H100.
+    constexpr size_t loads_each = 32;
+    constexpr size_t smallest_crew = 16;
+    constexpr size_t rows_each = 8;
+    const auto is_enough = [&](size_t readers) {
+      return readers >= smallest_crew && readers * loads_each >= loads && readers * rows >= rows_each * threads;
+    };
+    for (size = 1; size < most && !is_enough(size) && size * 2 <= threads;) size *= 2;
   }
   const unsigned crews = rows > 1 ? threads / size : 1;
   const unsigned own = rows > 1 ? rank / size : 0;
@@ -168,12 +175,6 @@ KERF_DETAIL_DEVICE void read_unordered(plane<T> samples, const Companion& compan
   detail::share_rows(static_cast<Index>(samples.rows), samples.cols, [&](crew readers, size_t y) {
     detail::read_singly<Index>(readers, samples, y, companion, visit);
   });
-}
-
-/// Contiguous samples as one row, which is the quickest to read.
-template <class T>
-__host__ __device__ constexpr plane<T> as_one_row(plane<T> samples) {
-  return {samples.data, 1, samples.size(), samples.size(), 1};
 }
 
 }  // namespace kerf::detail

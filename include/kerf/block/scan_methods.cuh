@@ -51,7 +51,7 @@ struct folding {
     const grouping<Width, Reverse, Turnout> block(call);
     scanned<T> result = block.lanes.scan(x, op);
     if (block.lanes.is_last())
-      detail::store_words(call.buffer + (as_index(block.position) * sizeof(T)), result.through);
+      detail::store_words(call.buffer + (detail::as_index(block.position) * sizeof(T)), result.through);
     __syncthreads();
     const auto totals = detail::load_words<T, Slots>(call.buffer);
     detail::prepend({fold<Slots - 1>(totals, block.position, op), block.position > 0}, result, op);
@@ -147,7 +147,7 @@ KERF_DETAIL_DEVICE auto sum_slots(const scan_call& call, int count, Value value)
 /// The narrower the groups, the sooner they post, and the more of the warp's own scan overlaps the wait.
 template <class T, int FullWidth>
 struct summing {
-  using word = decltype(as_index(T{}));
+  using word = decltype(detail::as_index(T{}));
   static constexpr size_t bytes = warp_size * sizeof(word);
 
   template <bool Reverse, turnout Turnout>
@@ -158,15 +158,15 @@ struct summing {
     const grouping<width, Reverse, Turnout> block(call);
     const auto warp = grouping<warp_size, Reverse, Turnout>(call).lanes;
     auto* slots = reinterpret_cast<word*>(call.buffer);
-    const word of_group = warp.template widen<1, width>(as_index(x), op);
+    const word of_group = warp.template widen<1, width>(detail::as_index(x), op);
     if (block.lanes.is_last()) slots[block.position] = of_group;
     __syncthreads();
     const auto sum_of_first = [&](int count) {
-      return sum_slots<Turnout>(call, count, [slots](int slot) { return slots[slot]; });
+      return detail::sum_slots<Turnout>(call, count, [slots](int slot) { return slots[slot]; });
     };
     const word of_warp = warp.template widen<width, warp_size>(of_group, op);
     const auto through = static_cast<T>(of_warp + sum_of_first(block.position & -(warp_size / width)));
-    return {{without(through, x), true}, through, static_cast<T>(sum_of_first(block.groups))};
+    return {{detail::without(through, x), true}, through, static_cast<T>(sum_of_first(block.groups))};
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/block/scan_methods.cuh>
+#include <kerf/core/thread.cuh>
 
 namespace kerf {
 namespace detail {
@@ -40,7 +41,45 @@ __host__ __device__ constexpr auto choose_method() {
 }
 
 template <class T, class Op, int Threads>
-using fastest_method = decltype(choose_method<T, Op, Threads>());
+using method_for = decltype(detail::choose_method<T, Op, Threads>());
+
+/// The method for a size that is read at run time. Each choice is a branch and more registers, so there are fewer than
+/// for a fixed size, and they favour folding.
+template <class T, class Op>
+struct by_block_size {
+ private:
+  static constexpr int most_words_to_fold = 2 * most_threads_to_fold;
+  using few = method_for<T, Op, most_threads_to_fold>;
+  using more = folding<T, warp_size, most_words_to_fold / warp_size>;
+  using many = method_for<T, Op, max_block_size>;
+
+  template <bool Reverse, turnout Turnout>
+  KERF_DETAIL_DEVICE static scanned<T> choose(const scan_call& call, const T& x, Op& op) {
+    if (block_size() <= most_threads_to_fold) return few::template scan<Reverse, Turnout>(call, x, op);
+    if constexpr (is_word<T>) {
+      if (block_size() <= most_words_to_fold) return more::template scan<Reverse, Turnout>(call, x, op);
+    }
+    return many::template scan<Reverse, Turnout>(call, x, op);
+  }
+
+ public:
+  static constexpr size_t bytes = larger(larger(few::bytes, more::bytes), many::bytes);
+
+  template <bool Reverse, turnout Turnout>
+  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call& call, const T& x, Op& op) {
+    scanned<T> result = choose<Reverse, Turnout>(call, x, op);
+    // All methods say the same, and said here it need not be carried through the branch.
+    result.before.present = Reverse ? call.rank + 1 < call.threads
+                                    : call.rank > 0 && (Turnout != turnout::some || call.rank < call.threads);
+    return result;
+  }
+};
+
+/// An integer sum takes the largest block's method at any size.
+template <class T, class Op, int Threads>
+using fastest_method =
+    cuda::std::conditional_t<Threads == any_block_size && !sums_integers<T, Op>, by_block_size<T, Op>,
+                             method_for<T, Op, Threads == any_block_size ? max_block_size : Threads>>;
 
 /// What `find` passes from the thread that holds the item to all the others.
 template <class T>
@@ -49,12 +88,14 @@ struct found_item {
   int index;
 };
 
+/// Stands for every operator but the sum: they all get the same methods.
+struct any_operator;
+
 /// The bytes that any one call needs, in a block of `Threads`.
 template <class T, int Threads>
 __host__ __device__ constexpr size_t scan_buffer_bytes() {
-  // The largest block needs the most, whatever its method.
   constexpr int most = Threads == any_block_size ? max_block_size : Threads;
-  const size_t scan = larger(fastest_method<T, sum, most>::bytes, fastest_method<T, void, most>::bytes);
+  const size_t scan = larger(fastest_method<T, sum, Threads>::bytes, fastest_method<T, any_operator, Threads>::bytes);
   const size_t count_or_find = larger<size_t>(divide_up(most, warp_size), sizeof(found_item<T>));
   return round_up<size_t>(larger(scan, count_or_find), vector_bytes);
 }

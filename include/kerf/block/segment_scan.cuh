@@ -145,8 +145,8 @@ class segment_scan {
   }
 
   items<T, Piece> values_;
-  maybe<total> before_ = detail::blank<maybe<total>, 1>()[0];  // the segment's items that are visited before the piece
-  int missing_ = 0;                                            // how many of those are still to be taken in
+  maybe<total> before_ = detail::nothing<total>();  // the segment's items that are visited before the piece
+  int missing_ = 0;                                 // how many of those are still to be taken in
   unsigned skipped_ = 0;
   unsigned starts_ = 0;  // a bit for each step
 };

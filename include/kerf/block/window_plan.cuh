@@ -25,10 +25,10 @@ struct window_recipe {
 template <class A, class... Options>
 __host__ __device__ auto make_window_recipe(const Options&... options) {
   static_assert(cuda::std::is_trivially_copyable_v<A>, "kerf: a window's accumulator must be trivially copyable");
-  auto op = option_or<op_option>(sum{}, options...);
-  auto transform = option_or<transform_option>(unchanged{}, options...);
+  auto op = detail::option_or<op_option>(sum{}, options...);
+  auto transform = detail::option_or<transform_option>(unchanged{}, options...);
   return window_recipe<A, decltype(op), decltype(transform)>{
-      {op}, transform, option_or<border_option>(border_rule::skip, options...)};
+      {op}, transform, detail::option_or<border_option>(border_rule::skip, options...)};
 }
 
 /// How a team walks a line. A tile is a whole number of segments. The team takes it in one round, unless a single

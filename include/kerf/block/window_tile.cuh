@@ -119,7 +119,7 @@ class window_tile {
     if constexpr (swaps_as<In>) swap<true>(raw);
     items<accumulator, Piece> values;
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Piece; ++i) values[i] = static_cast<accumulator>(recipe_.transform(raw[i]));
+    for (int i = 0; i < Piece; ++i) values[i] = detail::as_item<accumulator>(recipe_.transform(raw[i]));
     if constexpr (!swaps_as<In>) swap<true>(values);
     const int own = team_.lane * Piece;
     half.begin(team_.lane, plan_.cuts, output_place(round) + own, values,

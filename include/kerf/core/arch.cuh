@@ -38,7 +38,8 @@
 #define KERF_DETAIL_NO_UNROLL
 #endif
 
-// Goes before a host and device template that may be given a host-only type, such as a vector.
+// Goes before a host and device template that may be given a host-only type, such as a vector. In device code nvcc
+// then drops such a call without a word, so what leads there must have refused the type.
 #if defined(__NVCC__) && !defined(__CUDACC_RTC__)
 #define KERF_DETAIL_EITHER_SIDE _Pragma("nv_exec_check_disable")
 #else
@@ -77,6 +78,18 @@ inline constexpr unsigned all_lanes = 0xffffffffU;
   if (kerf_emulator::in_kernel()) __trap();
 #endif
   std::abort();
+#endif
+}
+
+#if defined(__NVCC__) && !defined(__CUDACC_RTC__)
+/// Defined nowhere. Its name is the error message.
+extern "C" __device__ void kerf_in_a_kernel_wrap_this_range_in_a_cuda_std_span();
+#endif
+
+/// Fails nvcc's build if a kernel reaches it. Unlike a static_assert, it lets a function pass that only the host calls.
+__host__ __device__ inline void refuse_range_in_kernel() {
+#if defined(__NVCC__) && !defined(__CUDACC_RTC__) && defined(__CUDA_ARCH__)
+  kerf_in_a_kernel_wrap_this_range_in_a_cuda_std_span();
 #endif
 }
 
@@ -160,6 +173,19 @@ cuda::std::byte* dynamic_shared();
 unsigned dynamic_shared_size();
 
 #else
+
+/// Tells the compiler that the block has one dimension, which makes ranks and sizes free.
+KERF_DETAIL_DEVICE void assume_flat_block() {
+#ifdef __CUDA_ARCH__
+  // Clang takes these built-ins for calls, which an assumption may not hold.
+  const uint3 index = threadIdx;
+  const dim3 size = blockDim;
+  __builtin_assume(index.y == 0);
+  __builtin_assume(index.z == 0);
+  __builtin_assume(size.y == 1);
+  __builtin_assume(size.z == 1);
+#endif
+}
 
 /// The start of the kernel's dynamic shared memory. Asking for more than 16 here would pad every kernel in the file.
 KERF_DETAIL_DEVICE cuda::std::byte* dynamic_shared() {
@@ -258,6 +284,13 @@ KERF_DETAIL_DEVICE void store_relaxed(unsigned long long* global, unsigned long 
 KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const void* global) {
 #ifndef KERF_EMULATOR
   asm volatile("prefetch.global.L2 [%0];" : : "l"(global));
+#endif
+}
+
+/// The same for many whole vectors of 16 bytes, where the chip has one instruction for that. Others do nothing.
+KERF_DETAIL_DEVICE void prefetch_vectors([[maybe_unused]] const void* global, [[maybe_unused]] unsigned bytes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(global), "r"(bytes));
 #endif
 }
 

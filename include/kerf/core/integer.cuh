@@ -1,6 +1,7 @@
 // Integer helpers that mean the same in host and device code.
 #pragma once
 
+#include <cuda/std/bit>
 #include <cuda/std/type_traits>
 #include <kerf/core/arch.cuh>
 
@@ -30,12 +31,18 @@ __host__ __device__ constexpr T round_up(T x, T step) {
 
 __host__ __device__ constexpr bool is_power_of_two(size_t x) { return x != 0 && (x & (x - 1)) == 0; }
 
+/// The bits that the unsigned `x` needs: 0 for 0.
+template <class Unsigned>
+__host__ __device__ constexpr int bit_length(Unsigned x) {
+  return int{8 * sizeof(x)} - cuda::std::countl_zero(x);
+}
+
 /// An integer of any type as an unsigned one of at least 32 bits, in which a negative value is 2^31 or more.
 /// One comparison then tests both ends of a range.
 template <class Integer>
 __host__ __device__ constexpr auto as_index(Integer x) {
   if constexpr (cuda::std::is_enum_v<Integer>) {
-    return as_index(static_cast<cuda::std::underlying_type_t<Integer>>(x));
+    return detail::as_index(static_cast<cuda::std::underlying_type_t<Integer>>(x));
   } else {
     return static_cast<cuda::std::make_unsigned_t<decltype(+x)>>(+x);
   }
@@ -48,7 +55,7 @@ inline constexpr bool is_integer = cuda::std::is_integral_v<T> || cuda::std::is_
 template <class Integer>
 __host__ __device__ constexpr unsigned saturated_count(Integer count) {
   static_assert(is_integer<Integer>, "kerf: a count must be an integer");
-  const auto index = as_index(count);
+  const auto index = detail::as_index(count);
   return static_cast<unsigned>(smaller<decltype(index)>(index, 0xffffffffU));
 }
 

@@ -70,7 +70,7 @@ KERF_DETAIL_DEVICE void store_words(void* address, const T& value) {
 
 template <class T, int Count>
 KERF_DETAIL_DEVICE bool aligned_for_words(const T* address) {
-  return reinterpret_cast<cuda::std::uintptr_t>(address) % sizeof(word_of<sizeof(T) * Count>) == 0;
+  return address_of(address) % sizeof(word_of<sizeof(T) * Count>) == 0;
 }
 
 /// Loads the first `present` of `Count` values from any address: in words where that is possible, else one by one.

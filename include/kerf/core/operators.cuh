@@ -25,7 +25,7 @@ struct sum {
   template <class T>
   __host__ __device__ T operator()(const T& a, const T& b) const {
     if constexpr (cuda::std::is_integral_v<T>) {
-      return static_cast<T>(as_index(a) + as_index(b));
+      return static_cast<T>(detail::as_index(a) + detail::as_index(b));
     } else if constexpr (has_plus<T>) {
       return static_cast<T>(a + b);
     } else {
@@ -57,6 +57,18 @@ struct unchanged {
     return x;
   }
 };
+
+template <class T, class From>
+inline constexpr bool truncates = cuda::std::is_integral_v<T> && !cuda::std::is_integral_v<From> && is_number<From>;
+
+/// Converts an item to the type in which items are combined.
+template <class T, class From>
+KERF_DETAIL_DEVICE T as_item(const From& x) {
+  static_assert(!truncates<T, From>,
+                "kerf: combining in integers would truncate these floats; give the storage, the cells or "
+                "kerf::accumulator a floating type, or round them first");
+  return static_cast<T>(x);
+}
 
 /// A value that may stand for nothing, which gives every operator an identity. An absent value never reaches an
 /// operator. Where `present` is known at compile time, it costs nothing.

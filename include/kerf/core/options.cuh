@@ -36,7 +36,8 @@ struct takes {
   template <class... Options>
   __host__ __device__ static constexpr void check(const Options&... /*options*/) {
     static_assert((0 + ... + times_given<Kinds, Options...>) == sizeof...(Options),
-                  "kerf: this call was given an option that it does not take, or an argument too many");
+                  "kerf: this call was given an option that it does not take, or an argument too many; "
+                  "a value needs its name, as in kerf::op(f), kerf::init(x) or kerf::stream(s)");
     static_assert(((times_given<Kinds, Options...> <= 1) && ...), "kerf: this call was given the same option twice");
   }
 };
@@ -53,14 +54,14 @@ __host__ __device__ constexpr auto option_or([[maybe_unused]] Fallback fallback,
   if constexpr (is_kind<Kind, First>) {
     return first.value;
   } else {
-    return option_or<Kind>(fallback, rest...);
+    return detail::option_or<Kind>(fallback, rest...);
   }
 }
 
 /// The value of an option that `has_option` has found.
 template <class Kind, class... Options>
 __host__ __device__ constexpr auto option_value(const Options&... options) {
-  return option_or<Kind>(nullptr, options...);
+  return detail::option_or<Kind>(nullptr, options...);
 }
 
 struct op_option;

@@ -22,6 +22,9 @@ inline status refuse(cudaError_t code, const char* format, ...);
 /// Success, or why a call did nothing. A default-constructed status is success.
 class [[nodiscard]] status {
  public:
+  // A call makes dozens of these. Zeroing each one's message would take longer than the rest of its work on the host.
+  status() noexcept { message_[0] = '\0'; }
+
   [[nodiscard]] bool ok() const noexcept { return code_ == cudaSuccess; }
   [[nodiscard]] cudaError_t code() const noexcept { return code_; }
 
@@ -32,7 +35,7 @@ class [[nodiscard]] status {
   friend status detail::refuse(cudaError_t code, const char* format, ...);
 
   cudaError_t code_ = cudaSuccess;
-  char message_[252] = {};
+  char message_[252];
 };
 
 /// A failed status, with a message made as by printf.

@@ -6,10 +6,16 @@
 #include <cuda/std/span>
 #include <cuda/std/type_traits>
 #include <cuda/std/utility>
+#include <kerf/core/address.cuh>
 #include <kerf/core/checks.cuh>
 #include <kerf/core/integer.cuh>
 
 namespace kerf {
+
+/// What `image` gives, and a `matrix` carves to: the type for a kernel's parameter.
+template <class T>
+using image_view = cuda::std::mdspan<T, cuda::std::dextents<cuda::std::size_t, 2>, cuda::std::layout_stride>;
+
 namespace detail {
 
 using cuda::std::byte;
@@ -49,6 +55,7 @@ inline constexpr bool is_range = false;
 template <class Range>
 inline constexpr bool is_range<Range, cuda::std::void_t<element_of<Range>>> = true;
 
+/// For host code, and for ranges that device code is known to be able to read.
 KERF_DETAIL_EITHER_SIDE
 template <class Range>
 __host__ __device__ constexpr auto as_span(Range&& range) {
@@ -66,7 +73,19 @@ __host__ __device__ constexpr auto as_span(Range&& range) {
 }
 
 template <class T>
-using image_view = cuda::std::mdspan<T, cuda::std::dextents<size_t, 2>, cuda::std::layout_stride>;
+inline constexpr bool works_on_either_side = cuda::std::is_array_v<T>;
+template <class T, size_t Extent>
+inline constexpr bool works_on_either_side<span<T, Extent>> = true;
+template <class T, size_t Size>
+inline constexpr bool works_on_either_side<cuda::std::array<T, Size>> = true;
+
+/// For a public call that both sides make. There is no asking whether a type's members are device functions, so in a
+/// kernel it takes only the types above.
+template <class Range>
+__host__ __device__ auto either_side_span(Range&& range) {
+  if constexpr (!works_on_either_side<plain<Range>>) refuse_range_in_kernel();
+  return detail::as_span(range);
+}
 
 template <class T>
 inline constexpr bool is_image = false;
@@ -101,6 +120,22 @@ struct plane {
   __host__ __device__ constexpr T& operator()(size_t y, size_t x) const {
     return data[(y * row_stride) + (x * col_stride)];
   }
+
+  [[nodiscard]] __host__ __device__ constexpr plane<const plain<T>> read_only() const {
+    return {data, rows, cols, row_stride, col_stride};
+  }
+
+  [[nodiscard]] __host__ __device__ constexpr plane transposed() const {
+    return {data, cols, rows, col_stride, row_stride};
+  }
+
+  /// The elements of a contiguous plane as one row.
+  [[nodiscard]] __host__ __device__ constexpr plane as_one_row() const { return {data, 1, size(), size(), 1}; }
+
+  /// The bytes from the start of the first element to the end of the last.
+  [[nodiscard]] __host__ __device__ constexpr size_t reach() const {
+    return size() == 0 ? 0 : (((rows - 1) * row_stride) + ((cols - 1) * col_stride) + 1) * sizeof(T);
+  }
 };
 
 KERF_DETAIL_EITHER_SIDE
@@ -111,9 +146,22 @@ __host__ __device__ constexpr auto as_plane(RangeOrImage&& memory) {
         memory.data_handle(), static_cast<size_t>(memory.extent(0)), static_cast<size_t>(memory.extent(1)),
         static_cast<size_t>(memory.stride(0)), static_cast<size_t>(memory.stride(1))};
   } else {
-    const auto items = as_span(memory);
+    const auto items = detail::as_span(memory);
     return plane<element_of<RangeOrImage>>{items.data(), 1, items.size(), items.size(), 1};
   }
+}
+
+/// Whether two planes, each from its first element to its last, have a byte in common.
+template <class T, class U>
+__host__ __device__ bool overlap(plane<T> a, plane<U> b) {
+  const size_t start_of_a = address_of(a.data);
+  const size_t start_of_b = address_of(b.data);
+  return larger(start_of_a, start_of_b) < smaller(start_of_a + a.reach(), start_of_b + b.reach());
+}
+
+template <class T, class U>
+__host__ __device__ bool overlap(span<T> a, span<U> b) {
+  return detail::overlap(detail::as_plane(a), detail::as_plane(b));
 }
 
 template <class T>
@@ -129,7 +177,7 @@ __host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
 
 /// A view of `rows` rows of `cols` elements, indexed as `image(y, x)`. A row starts `pitch` elements after the last.
 template <class T, class Rows, class Cols, class Pitch>
-__host__ __device__ constexpr detail::image_view<T> image(T* pointer, Rows rows, Cols cols, Pitch pitch) {
+__host__ __device__ constexpr image_view<T> image(T* pointer, Rows rows, Cols cols, Pitch pitch) {
   static_assert(detail::is_integer<Rows> && detail::is_integer<Cols> && detail::is_integer<Pitch>,
                 "kerf: an image's sizes must be integers");
   using detail::size_t;
@@ -138,8 +186,15 @@ __host__ __device__ constexpr detail::image_view<T> image(T* pointer, Rows rows,
 }
 
 template <class T, class Rows, class Cols>
-__host__ __device__ constexpr detail::image_view<T> image(T* pointer, Rows rows, Cols cols) {
+__host__ __device__ constexpr image_view<T> image(T* pointer, Rows rows, Cols cols) {
   return kerf::image(pointer, rows, cols, cols);
+}
+
+/// The same for a pointer in a wrapper that has `get()`, such as Thrust's.
+template <class Wrapper, class... Sizes>
+__host__ __device__ constexpr auto image(const Wrapper& pointer, Sizes... sizes)
+    -> decltype(kerf::image(pointer.get(), sizes...)) {
+  return kerf::image(pointer.get(), sizes...);
 }
 
 /// Row `y` of an image, as a span. Traps if there is no such row, or if its elements are not neighbours.

@@ -24,7 +24,7 @@ struct fixed_point_encoder : fixed_point {
 struct plain_encoder {
   template <class Weight>
   __host__ __device__ auto operator()(Weight weight) const {
-    return unpacked(weight);
+    return detail::unpacked(weight);
   }
 };
 
@@ -36,16 +36,10 @@ struct weighting {
   Encode encode;
 };
 
-template <class Memory>
-auto read_only_plane(Memory&& memory) {
-  const auto all = as_plane(memory);
-  return plane<const plain<decltype(*all.data)>>{all.data, all.rows, all.cols, all.row_stride, all.col_stride};
-}
-
 template <class Weights, class Encode>
 auto make_weights_option(Weights&& weights, Encode encode) {
   static_assert(can_be_kept<Weights>, "kerf: weights keeps its range, so it cannot take a temporary owner");
-  const auto values = read_only_plane(weights);
+  const auto values = detail::as_plane(weights).read_only();
   using weight = plain<decltype(*values.data)>;
   static_assert(is_binnable<weight>, "kerf: weights must be integers or floats of up to 64 bits");
   return option<weights_option, weighting<weight_plane<weight>, Encode, !is_image<plain<Weights>>>>{{{values}, encode}};
@@ -59,26 +53,29 @@ void straighten(Job& job) {
     if constexpr (Job::weighted) job.weights.values = change(job.weights.values);
   };
   if (job.samples.rows > 1 && (job.samples.cols == 1 || job.samples.row_stride < job.samples.col_stride)) {
-    change_both([](auto all) { return decltype(all){all.data, all.cols, all.rows, all.col_stride, all.row_stride}; });
+    change_both([](auto all) { return all.transposed(); });
   }
   bool contiguous = job.samples.contiguous();
   if constexpr (Job::weighted) contiguous = contiguous && job.weights.values.contiguous();
-  if (contiguous) change_both([](auto all) { return as_one_row(all); });
+  if (contiguous) change_both([](auto all) { return all.as_one_row(); });
 }
 
 template <bool ByRows, class Job, class... Options>
 status run_histogram(Job job, const Options&... options) {
-  const histogram_queue queue = {stream_of(options...), has_option<keep_counts_option, Options...>};
-  const auto without_scratch = [&](auto work) { return with_scratch(0, [&](byte*) { return work(); }, options...); };
+  const histogram_queue queue = {detail::stream_of(options...), has_option<keep_counts_option, Options...>};
+  const auto without_scratch = [&](auto work) {
+    return detail::with_scratch(0, [&](byte*) { return work(); }, options...);
+  };
   if (job.samples.size() == 0) return without_scratch([&] { return queue.clear(job.counts); });
-  if constexpr (!ByRows) straighten(job);
+  if constexpr (!ByRows) detail::straighten(job);
 
-  const auto overrides = option_or<overrides_option>(histogram_overrides{}, options...);
+  const auto overrides = detail::option_or<overrides_option>(histogram_overrides{}, options...);
   device_limits device{};
   KERF_DETAIL_TRY(read_limits(device));
   device.shared_bytes = smaller(device.shared_bytes, overrides.shared_bytes);
   if constexpr (ByRows && !Job::weighted) {
-    if (suits_channels(job, device)) return without_scratch([&] { return run_channels(job, device, queue); });
+    if (detail::suits_channels(job, device))
+      return without_scratch([&] { return detail::run_channels(job, device, queue); });
   }
   const histogram_shape shape = {
       job.samples.rows, job.samples.cols,           sizeof(typename Job::sample) + decltype(job.weights)::loaded_bytes,
@@ -87,17 +84,17 @@ status run_histogram(Job job, const Options&... options) {
   if constexpr (!Job::counts_bytes) {
     const histogram_strategy strategy = choose_strategy(shape, device, overrides.strategy);
     if (strategy == histogram_strategy::global) {
-      return without_scratch([&] { return run_in_global(job, shape, device, queue); });
+      return without_scratch([&] { return detail::run_in_global(job, shape, device, queue); });
     }
     if constexpr (!ByRows && !Job::weighted) {
       if (strategy == histogram_strategy::partitioned) {
         const partition_plan plan = plan_partition(shape, device, overrides.round_tiles);
-        const auto work = [&](byte* scratch) { return run_partitioned(job, plan, device, scratch, queue); };
-        return with_scratch(partition_scratch(plan).bytes(), work, options...);
+        const auto work = [&](byte* scratch) { return detail::run_partitioned(job, plan, device, scratch, queue); };
+        return detail::with_scratch(partition_scratch(plan).bytes(), work, options...);
       }
     }
   }
-  return without_scratch([&] { return run_in_shared(job, plan_shared(shape, device), queue); });
+  return without_scratch([&] { return detail::run_in_shared(job, plan_shared(shape, device), queue); });
 }
 
 template <bool ByRows, class Samples, class Binner, class Count, class... Options>
@@ -106,7 +103,7 @@ status histogram(const Samples& memory, Binner binner, plane<Count> counts, cons
         overrides_option>::check(options...);
   static_assert(is_counter<Count> && !cuda::std::is_const_v<Count>,
                 "kerf: a histogram's counts must be writable 32- or 64-bit integers, float or double");
-  const auto given = option_or<weights_option>(weighting<ones, plain_encoder, true>{}, options...);
+  const auto given = detail::option_or<weights_option>(weighting<ones, plain_encoder, true>{}, options...);
   using encoder = decltype(given.encode);
   static_assert(!cuda::std::is_same_v<encoder, fixed_point_encoder> ||
                     (cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8),
@@ -114,16 +111,16 @@ status histogram(const Samples& memory, Binner binner, plane<Count> counts, cons
   static_assert(
       !cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<decltype(given.encode(given.weights(0, 0)))>,
       "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
-  const auto samples = read_only_plane(memory);
+  const auto samples = detail::as_plane(memory).read_only();
   constexpr bool one_range = !is_image<Samples> && decltype(given)::is_range;
   using job_type =
       histogram_job<one_range, plain<decltype(*samples.data)>, Binner, decltype(given.weights), encoder, Count>;
   const job_type job = {samples, binner, given.weights, given.encode, counts};
-  KERF_DETAIL_TRY(check_histogram(job, ByRows));
+  KERF_DETAIL_TRY(detail::check_histogram(job, ByRows));
   // A size may be asked for before there is any memory.
   if constexpr (!has_option<workspace_size_option, Options...>)
-    KERF_DETAIL_TRY(check_histogram_memory(job, options...));
-  return run_histogram<ByRows>(job, options...);
+    KERF_DETAIL_TRY(detail::check_histogram_memory(job, options...));
+  return detail::run_histogram<ByRows>(job, options...);
 }
 
 }  // namespace detail

@@ -1,75 +1,12 @@
 // Launches a kernel with the shared memory that a layout describes.
 #pragma once
 
-#include <kerf/device/runtime.cuh>
+#include <kerf/device/memory_checks.cuh>
+#include <kerf/device/shared_budget.cuh>
 #include <kerf/memory/layout.cuh>
 
 namespace kerf {
 namespace detail {
-
-/// The shared memory of one kernel on the current device, in bytes.
-struct shared_budget {
-  size_t device;    // the most that a block can have
-  size_t fixed;     // the kernel's static shared memory
-  size_t opted_in;  // the dynamic shared memory that the kernel may be launched with as things stand
-
-  [[nodiscard]] size_t dynamic() const { return device - smaller(device, round_up<size_t>(fixed, base_alignment)); }
-};
-
-template <class Kernel>
-status read_budget(Kernel* kernel, shared_budget& budget) {
-  int device_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_bytes));
-  cudaFuncAttributes attributes{};
-  KERF_DETAIL_TRY(from_cuda(cudaFuncGetAttributes(&attributes, kernel), "find the kernel on this device"));
-  budget = {static_cast<size_t>(device_bytes), attributes.sharedSizeBytes,
-            static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)};
-  return {};
-}
-
-/// Opts in for all that there is, so that host threads which launch different sizes cannot lower each other's limit.
-template <class Kernel>
-status opt_in(Kernel* kernel, const shared_budget& budget) {
-  if (budget.opted_in >= budget.dynamic()) return {};
-  return from_cuda(
-      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(budget.dynamic())),
-      "raise the kernel's shared memory limit");
-}
-
-/// Makes sure that `kernel` can be launched with `layout`.
-template <class Kernel, class Layout>
-status reserve_shared(Kernel* kernel, const Layout& layout) {
-  if (!layout.valid()) {
-    return refuse(cudaErrorInvalidValue,
-                  "kerf: the layout has a negative count, a pitch narrower than its rows, or 2 GiB or more");
-  }
-  if (layout.bytes() == 0) return {};
-  shared_budget budget{};
-  KERF_DETAIL_TRY(read_budget(kernel, budget));
-  if (layout.bytes() > budget.dynamic()) {
-    return refuse(cudaErrorInvalidValue,
-                  "kerf: the layout needs %zu bytes of shared memory, and this kernel can have %zu "
-                  "(the device gives a block %zu, and the kernel has %zu static)",
-                  layout.bytes(), budget.dynamic(), budget.device, budget.fixed);
-  }
-  return layout.bytes() > budget.opted_in ? opt_in(kernel, budget) : status{};
-}
-
-/// The same for kerf's own kernels, which have no static shared memory. Asking the runtime about a kernel takes a
-/// microsecond, so it is skipped where the layout needs no opting in and this thread has just asked.
-template <class Kernel, class Layout>
-status reserve_own_shared(Kernel* kernel, const Layout& layout) {
-  constexpr size_t bytes_without_opting_in = 48 << 10;
-  thread_local Kernel* known_kernel = nullptr;
-  thread_local int known_device = -1;
-  int device = 0;
-  KERF_DETAIL_TRY(from_cuda(cudaGetDevice(&device), "find the current device"));
-  if (kernel == known_kernel && device == known_device && layout.bytes() <= bytes_without_opting_in) return {};
-  KERF_DETAIL_TRY(reserve_shared(kernel, layout));
-  known_kernel = kernel;
-  known_device = device;
-  return {};
-}
 
 /// Launches a kernel whose shared memory is reserved.
 template <class... Parameters, class... Arguments>
@@ -95,7 +32,7 @@ struct span_argument : span<T> {
   span_argument() = default;
 
   template <class Range, class = cuda::std::enable_if_t<cuda::std::is_convertible_v<element_of<Range> (*)[], T (*)[]>>>
-  span_argument(Range&& range) : span<T>(as_span(range)) {}  // NOLINT(bugprone-forwarding-reference-overload)
+  span_argument(Range&& range) : span<T>(detail::as_span(range)) {}  // NOLINT(bugprone-forwarding-reference-overload)
 
   /// Chosen only to say what is wrong.
   template <class Pointer, cuda::std::enable_if_t<cuda::std::is_pointer_v<plain<Pointer>>, int> = 0>

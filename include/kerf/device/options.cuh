@@ -3,6 +3,7 @@
 
 #include <kerf/core/operators.cuh>
 #include <kerf/core/options.cuh>
+#include <kerf/core/views.cuh>
 #include <kerf/device/runtime.cuh>
 
 namespace kerf {
@@ -20,12 +21,12 @@ struct type_tag {
 
 template <class... Options>
 cudaStream_t stream_of(const Options&... options) {
-  return option_or<stream_option>(cudaStream_t{}, options...);
+  return detail::option_or<stream_option>(cudaStream_t{}, options...);
 }
 
 /// The type to accumulate in: the one asked for, or else `Output`, or `float` for a 16-bit float.
 template <class Output, class... Options>
-using accumulator_of = typename decltype(option_or<accumulator_option>(
+using accumulator_of = typename decltype(detail::option_or<accumulator_option>(
     type_tag<cuda::std::conditional_t<is_short_float<Output>, float, Output>>{},
     cuda::std::declval<Options>()...))::type;
 

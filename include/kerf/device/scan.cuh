@@ -11,24 +11,24 @@ struct total_option;
 /// Refuses addresses that are bad, and outputs that would overwrite an input or each other.
 template <class In, class Out, class Total, class... Options>
 status check_scan_memory(plane<const In> in, plane<Out> out, plane<Total> totals, const Options&... options) {
-  KERF_DETAIL_TRY(check_memory(in, "the input"));
-  KERF_DETAIL_TRY(check_memory(out, "the output"));
-  KERF_DETAIL_TRY(check_memory(totals, "total_to"));
+  KERF_DETAIL_TRY(detail::check_memory(in, "the input"));
+  KERF_DETAIL_TRY(detail::check_memory(out, "the output"));
+  KERF_DETAIL_TRY(detail::check_memory(totals, "total_to"));
   const bool in_place = static_cast<const void*>(in.data) == out.data && sizeof(In) == sizeof(Out) &&
                         (in.rows == 1 || in.row_stride == out.row_stride) &&
                         (in.cols == 1 || in.col_stride == out.col_stride);
-  if (!in_place && overlap(in, out)) {
+  if (!in_place && detail::overlap(in, out)) {
     return refuse(cudaErrorInvalidValue,
                   "kerf: the output at %p overlaps the input at %p; it must be the input, or lie apart from it",
                   static_cast<const void*>(out.data), static_cast<const void*>(in.data));
   }
-  if (overlap(totals, in) || overlap(totals, out)) {
+  if (detail::overlap(totals, in) || detail::overlap(totals, out)) {
     return refuse(cudaErrorInvalidValue, "kerf: total_to at %p overlaps the %s", static_cast<const void*>(totals.data),
-                  overlap(totals, out) ? "output" : "input");
+                  detail::overlap(totals, out) ? "output" : "input");
   }
-  KERF_DETAIL_TRY(check_clear_of_workspace(in, "the input", options...));
-  KERF_DETAIL_TRY(check_clear_of_workspace(out, "the output", options...));
-  return check_clear_of_workspace(totals, "total_to", options...);
+  KERF_DETAIL_TRY(detail::check_clear_of_workspace(in, "the input", options...));
+  KERF_DETAIL_TRY(detail::check_clear_of_workspace(out, "the output", options...));
+  return detail::check_clear_of_workspace(totals, "total_to", options...);
 }
 
 template <scan_kind Kind, class In, class Out, class... Options>
@@ -40,12 +40,10 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
   static_assert(cuda::std::is_trivially_copyable_v<In> && cuda::std::is_trivially_copyable_v<Out> &&
                     cuda::std::is_trivially_copyable_v<value>,
                 "kerf: a scan's input, output and accumulator must be trivially copyable");
-  static_assert(
-      Kind != scan_kind::exclusive || has_start<value, Options...>,
-      "kerf: an exclusive scan with kerf::op, or of a type with no zero, needs kerf::init(x) for its first result");
+  detail::check_first_result<Kind, value, Options...>();
 
-  KERF_DETAIL_TRY(check_shape(input, "the input"));
-  KERF_DETAIL_TRY(check_shape(output, "the output"));
+  KERF_DETAIL_TRY(detail::check_shape(input, "the input"));
+  KERF_DETAIL_TRY(detail::check_shape(output, "the output"));
   if (output.rows < input.rows || output.cols < input.cols) {
     if (input.rows == 1 && output.rows == 1) {
       return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given an output of %zu", input.cols,
@@ -54,11 +52,7 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
     return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu x %zu items was given an output of %zu x %zu", input.rows,
                   input.cols, output.rows, output.cols);
   }
-  size_t cols = input.cols;
-  if constexpr (has_option<length_option, Options...>) {
-    const auto length = option_value<length_option>(options...);
-    cols = length <= 0 ? 0 : smaller(static_cast<size_t>(length), cols);
-  }
+  const size_t cols = detail::length_within(input.cols, options...);
   constexpr bool has_totals = has_option<total_option, Options...>;
   if (has_totals && !has_start<value, Options...> && cols == 0 && input.rows > 0) {
     return refuse(cudaErrorInvalidValue, "kerf: a scan of no items has no total unless it is given kerf::init(x)");
@@ -71,31 +65,31 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
                                  output.col_stride};
   // A size may be asked for before there is any memory.
   if constexpr (!has_option<workspace_size_option, Options...>) {
-    const span totals(option_or<total_option>(static_cast<byte*>(nullptr), options...), has_totals ? rows : 0);
-    KERF_DETAIL_TRY(check_scan_memory(in, out, as_plane(totals), options...));
+    const span totals(detail::option_or<total_option>(static_cast<byte*>(nullptr), options...), has_totals ? rows : 0);
+    KERF_DETAIL_TRY(detail::check_scan_memory(in, out, detail::as_plane(totals), options...));
   }
 
-  const auto op = option_or<op_option>(sum{}, options...);
-  const auto transform = option_or<transform_option>(unchanged{}, options...);
-  const auto init = option_or<init_option>(not_given{}, options...);
-  const auto totals = option_or<total_option>(not_given{}, options...);
+  const auto op = detail::option_or<op_option>(sum{}, options...);
+  const auto transform = detail::option_or<transform_option>(unchanged{}, options...);
+  const auto init = detail::option_or<init_option>(not_given{}, options...);
+  const auto totals = detail::option_or<total_option>(not_given{}, options...);
   using job = scan_job<Kind, has_option<reverse_option, Options...>, value, plain<In>, plain<Out>, plain<decltype(op)>,
                        plain<decltype(transform)>, plain<decltype(init)>, plain<decltype(totals)>>;
-  return launch_scan(job{in, out, op, transform, init, totals}, options...);
+  return detail::launch_scan(job{in, out, op, transform, init, totals}, options...);
 }
 
 template <scan_kind Kind, class In, class Out, class... Options>
 status scan_range(In& in, Out& out, const Options&... options) {
   static_assert(!is_image<plain<In>> && !is_image<plain<Out>>,
                 "kerf: this scan takes ranges; inclusive_scan_rows and exclusive_scan_rows take images");
-  return scan_planes<Kind>(as_plane(in), as_plane(out), options...);
+  return detail::scan_planes<Kind>(detail::as_plane(in), detail::as_plane(out), options...);
 }
 
 template <scan_kind Kind, class In, class Out, class... Options>
 status scan_rows(In& in, Out& out, const Options&... options) {
   static_assert(is_image<plain<In>> && is_image<plain<Out>>,
                 "kerf: a scan of rows takes two rank-2 mdspans, such as kerf::image gives");
-  return scan_planes<Kind>(as_plane(in), as_plane(out), options...);
+  return detail::scan_planes<Kind>(detail::as_plane(in), detail::as_plane(out), options...);
 }
 
 }  // namespace detail
@@ -105,6 +99,12 @@ template <class T>
 detail::option<detail::total_option, T*> total_to(T* pointer) {
   static_assert(!cuda::std::is_const_v<T>, "kerf: total_to takes a pointer to memory that can be written");
   return {pointer};
+}
+
+/// The same for a pointer in a wrapper that has `get()`, such as Thrust's.
+template <class Wrapper>
+auto total_to(const Wrapper& pointer) -> decltype(kerf::total_to(pointer.get())) {
+  return kerf::total_to(pointer.get());
 }
 
 namespace device {

@@ -1,6 +1,7 @@
 // Scratch for one call of the device layer: the caller's workspace, or else stream-ordered memory.
 #pragma once
 
+#include <kerf/device/memory_checks.cuh>
 #include <kerf/device/options.cuh>
 #include <map>
 #include <mutex>
@@ -8,7 +9,7 @@
 namespace kerf::detail {
 
 /// Scratch starts at a multiple of this, as memory from cudaMalloc does.
-inline constexpr size_t scratch_alignment = 256;
+inline constexpr unsigned scratch_alignment = 256;
 
 /// What kerf's pool may keep over a synchronisation: two of the 32 MiB pieces in which the driver grows a pool.
 inline constexpr cuda::std::uint64_t pool_kept_bytes = cuda::std::uint64_t{64} << 20;
@@ -47,7 +48,7 @@ inline status scratch_pool(cudaMemPool_t& pool) {
   };
   static auto& pools = *new registry;  // never destroyed, so that a static object's destructor may still call kerf
   int device = 0;
-  KERF_DETAIL_TRY(from_cuda(cudaGetDevice(&device), "find the current device"));
+  KERF_DETAIL_TRY(current_device(device));
   const std::scoped_lock lock(pools.mutex);
   cudaMemPool_t& known = pools.of_device[device];
   if (known == nullptr) {
@@ -76,7 +77,7 @@ status with_pooled_scratch(size_t bytes, cudaStream_t on_stream, Work& work) {
 /// Refuses a workspace that shares a byte with `memory`, the argument called `name`.
 template <class T, class... Options>
 status check_clear_of_workspace(plane<T> memory, const char* name, const Options&... options) {
-  if (overlap(memory, as_plane(option_or<workspace_option>(span<byte>{}, options...)))) {
+  if (detail::overlap(memory, detail::as_plane(detail::option_or<workspace_option>(span<byte>{}, options...)))) {
     return refuse(cudaErrorInvalidValue, "kerf: the workspace overlaps %s", name);
   }
   return {};
@@ -89,19 +90,19 @@ status with_scratch(size_t bytes, [[maybe_unused]] Work work, const Options&... 
   // The room to align is always asked for, so that whether a workspace is accepted does not depend on its address.
   [[maybe_unused]] const size_t needed = bytes == 0 ? 0 : bytes + scratch_alignment - 1;
   if constexpr (has_option<workspace_size_option, Options...>) {
-    *option_value<workspace_size_option>(options...) = needed;
+    *detail::option_value<workspace_size_option>(options...) = needed;
     return {};
   } else if constexpr (has_option<workspace_option, Options...>) {
-    const span<byte> given = option_value<workspace_option>(options...);
+    const span<byte> given = detail::option_value<workspace_option>(options...);
     if (given.size() < needed) {
       return refuse(cudaErrorInvalidValue, "kerf: the workspace has %zu bytes, and this call needs %zu", given.size(),
                     needed);
     }
     KERF_DETAIL_TRY(check_memory(as_plane(given), "the workspace"));
-    const auto address = static_cast<size_t>(reinterpret_cast<cuda::std::uintptr_t>(given.data()));
-    return work(bytes == 0 ? nullptr : given.data() + (round_up(address, scratch_alignment) - address));
+    return work(bytes == 0 ? nullptr : given.data() + padding_to(given.data(), scratch_alignment));
   } else {
-    return bytes == 0 ? work(static_cast<byte*>(nullptr)) : with_pooled_scratch(bytes, stream_of(options...), work);
+    return bytes == 0 ? work(static_cast<byte*>(nullptr))
+                      : detail::with_pooled_scratch(bytes, detail::stream_of(options...), work);
   }
 }
 

@@ -15,7 +15,7 @@ using window_options = takes<op_option, transform_option, border_option, accumul
 
 template <int Most, class Integer>
 status check_radius(Integer radius, const char* name) {
-  if (saturated_count(radius) <= Most) return {};
+  if (detail::saturated_count(radius) <= Most) return {};
   return refuse(cudaErrorInvalidValue, "kerf: %s is %lld, and must be from 0 to %d", name,
                 static_cast<long long>(radius), Most);
 }
@@ -34,33 +34,33 @@ struct window_images {
                     static_cast<ptrdiff_t>(out.cols));
     }
     // A size may be asked for before there is any memory.
-    return has_option<workspace_size_option, Options...> ? check_shape(in, "the input") : check_addresses(options...);
+    return has_option<workspace_size_option, Options...> ? detail::check_shape(in, "the input")
+                                                         : check_addresses(options...);
   }
 
   template <class... Options>
   [[nodiscard]] status check_addresses(const Options&... options) const {
-    KERF_DETAIL_TRY(check_memory(in, "the input"));
-    KERF_DETAIL_TRY(check_memory(out, "the output"));
-    if (overlap(in, out)) {
+    KERF_DETAIL_TRY(detail::check_memory(in, "the input"));
+    KERF_DETAIL_TRY(detail::check_memory(out, "the output"));
+    if (detail::overlap(in, out)) {
       return refuse(cudaErrorInvalidValue,
                     "kerf: the output at %p overlaps the input at %p; windows cannot be in place",
                     static_cast<const void*>(out.data), static_cast<const void*>(in.data));
     }
-    KERF_DETAIL_TRY(check_clear_of_workspace(in, "the input", options...));
-    return check_clear_of_workspace(out, "the output", options...);
+    KERF_DETAIL_TRY(detail::check_clear_of_workspace(in, "the input", options...));
+    return detail::check_clear_of_workspace(out, "the output", options...);
   }
 };
 
 template <class In, class Out>
 auto as_window_images(In&& in, Out&& out) {
-  const auto source = as_plane(in);
-  auto target = as_plane(out);
+  const auto source = detail::as_plane(in);
+  auto target = detail::as_plane(out);
   using out_type = cuda::std::remove_reference_t<decltype(*target.data)>;
   static_assert(!cuda::std::is_const_v<out_type>, "kerf: this call writes to an image or range that is const");
   // A range, unlike an image, may be longer than the input.
   if (!is_image<plain<Out>> && source.rows == 1) target.cols = smaller(target.cols, source.cols);
-  return window_images<plain<decltype(*source.data)>, out_type>{
-      {source.data, source.rows, source.cols, source.row_stride, source.col_stride}, target};
+  return window_images<plain<decltype(*source.data)>, out_type>{source.read_only(), target};
 }
 
 /// How many columns a box is reduced in at once. A band's scratch stays in kerf's pool from call to call, where a whole
@@ -79,10 +79,10 @@ template <class A, class In, class Out, class... Options>
 status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, size_t band, const Options&... options) {
   const plane<const In> in = images.in;
   const plane<Out> out = images.out;
-  const auto along = make_window_recipe<A>(options...);
-  const auto down = make_window_recipe<A>(kerf::op(option_or<op_option>(sum{}, options...)),
-                                          option<border_option, border_rule>{along.border});
-  cudaStream_t on_stream = stream_of(options...);
+  const auto along = detail::make_window_recipe<A>(options...);
+  const auto down = detail::make_window_recipe<A>(kerf::op(detail::option_or<op_option>(sum{}, options...)),
+                                                  option<border_option, border_rule>{along.border});
+  cudaStream_t on_stream = detail::stream_of(options...);
   // A pass of radius 0 only converts. It is left out where there is nothing to convert.
   constexpr bool starts_ready = cuda::std::is_same_v<In, A> && !has_option<transform_option, Options...>;
   constexpr bool ends_ready = cuda::std::is_same_v<A, Out>;
@@ -94,22 +94,23 @@ status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, s
   const auto passes = [&](byte* scratch) -> status {
     if (in.size() == 0) return {};
     if constexpr (ends_ready) {
-      if (only_rows) return reduce_rows(in, out, 0, along, radius_x, on_stream);
+      if (only_rows) return detail::reduce_rows(in, out, 0, along, radius_x, on_stream);
     }
     if constexpr (starts_ready) {
-      if (only_columns) return reduce_columns(in, out, down, radius_y, on_stream);
+      if (only_columns) return detail::reduce_columns(in, out, down, radius_y, on_stream);
     }
     A* between = reinterpret_cast<A*>(scratch);
     for (size_t from = 0; from < in.cols; from += band) {
       const size_t cols = smaller(band, in.cols - from);
-      KERF_DETAIL_TRY(reduce_rows(in, plane<A>{between, in.rows, cols, band, 1}, from, along, radius_x, on_stream));
-      KERF_DETAIL_TRY(reduce_columns(plane<const A>{between, in.rows, cols, band, 1},
-                                     plane<Out>{&out(0, from), in.rows, cols, out.row_stride, out.col_stride}, down,
-                                     radius_y, on_stream));
+      KERF_DETAIL_TRY(
+          detail::reduce_rows(in, plane<A>{between, in.rows, cols, band, 1}, from, along, radius_x, on_stream));
+      KERF_DETAIL_TRY(detail::reduce_columns(plane<const A>{between, in.rows, cols, band, 1},
+                                             plane<Out>{&out(0, from), in.rows, cols, out.row_stride, out.col_stride},
+                                             down, radius_y, on_stream));
     }
     return {};
   };
-  return with_scratch(only_rows || only_columns ? 0 : in.rows * band * sizeof(A), passes, options...);
+  return detail::with_scratch(only_rows || only_columns ? 0 : in.rows * band * sizeof(A), passes, options...);
 }
 
 }  // namespace detail
@@ -123,15 +124,17 @@ template <class In, class Out, class Integer, class... Options>
 status window_rows(In&& in, Out&& out, Integer radius, Options... options) {
   using namespace detail;
   window_options::check(options...);
-  const auto images = as_window_images(in, out);
-  KERF_DETAIL_TRY(check_radius<max_window_radius>(radius, "the radius"));
+  const auto images = detail::as_window_images(in, out);
+  KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius, "the radius"));
   KERF_DETAIL_TRY(images.check(options...));
-  const auto recipe = make_window_recipe<accumulator_of<plain<decltype(*images.out.data)>, Options...>>(options...);
+  const auto recipe =
+      detail::make_window_recipe<accumulator_of<plain<decltype(*images.out.data)>, Options...>>(options...);
   const auto pass = [&](byte* /*scratch*/) -> status {
     if (images.in.size() == 0) return {};
-    return reduce_rows(images.in, images.out, 0, recipe, static_cast<int>(radius), stream_of(options...));
+    return detail::reduce_rows(images.in, images.out, 0, recipe, static_cast<int>(radius),
+                               detail::stream_of(options...));
   };
-  return with_scratch(0, pass, options...);
+  return detail::with_scratch(0, pass, options...);
 }
 
 /// Sets each `out(y, x)` to the reduction of the box that reaches `radius_y` rows and `radius_x` columns from it, row
@@ -140,13 +143,14 @@ template <class In, class Out, class IntegerY, class IntegerX, class... Options>
 status window_box(In&& in, Out&& out, IntegerY radius_y, IntegerX radius_x, Options... options) {
   using namespace detail;
   window_options::check(options...);
-  const auto images = as_window_images(in, out);
-  KERF_DETAIL_TRY(check_radius<max_column_radius>(radius_y, "radius_y"));
-  KERF_DETAIL_TRY(check_radius<max_window_radius>(radius_x, "radius_x"));
+  const auto images = detail::as_window_images(in, out);
+  KERF_DETAIL_TRY(detail::check_radius<max_column_radius>(radius_y, "radius_y"));
+  KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius_x, "radius_x"));
   KERF_DETAIL_TRY(images.check(options...));
   using accumulated = accumulator_of<plain<decltype(*images.out.data)>, Options...>;
   const size_t band = band_width(images.in.rows, images.in.cols, static_cast<int>(radius_x), sizeof(accumulated));
-  return reduce_boxes<accumulated>(images, static_cast<int>(radius_y), static_cast<int>(radius_x), band, options...);
+  return detail::reduce_boxes<accumulated>(images, static_cast<int>(radius_y), static_cast<int>(radius_x), band,
+                                           options...);
 }
 
 }  // namespace device

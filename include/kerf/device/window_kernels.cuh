@@ -36,7 +36,7 @@ struct window_tuning {
   static constexpr int lines = warp_size / Lanes;
 
   __host__ __device__ static constexpr auto layout(const window_plan& plan) {
-    return window_layout<typename Recipe::accumulator, typename Recipe::total>(plan, lines, !down_columns);
+    return detail::window_layout<typename Recipe::accumulator, typename Recipe::total>(plan, lines, !down_columns);
   }
 };
 
@@ -81,13 +81,14 @@ status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Rec
   const size_t across = tuning::down_columns ? tiles : groups;
   constexpr size_t most_grid_y = 65535;
   const size_t layers = divide_up(across, most_grid_y);
-  const dim3 grid(saturated_count(tuning::down_columns ? groups : tiles), saturated_count(divide_up(across, layers)),
-                  saturated_count(layers));
+  const dim3 grid(detail::saturated_count(tuning::down_columns ? groups : tiles),
+                  saturated_count(divide_up(across, layers)), saturated_count(layers));
   const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
   const auto kernel = window_kernel<Recipe, In, Out, Lanes>;
   const auto layout = tuning::layout(plan);
-  KERF_DETAIL_TRY(reserve_own_shared(kernel, layout));
-  return enqueue({grid, block, layout.bytes(), on_stream, nullptr, 0}, kernel, in, out, recipe, plan, from, across);
+  KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
+  return detail::enqueue({grid, block, layout.bytes(), on_stream, nullptr, 0}, kernel, in, out, recipe, plan, from,
+                         across);
 }
 
 /// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
@@ -97,17 +98,15 @@ status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe
   // Rows that would leave half a warp or more idle go four to a warp.
   constexpr size_t short_row = long_row_lanes / 2 * window_tuning<Recipe, In, long_row_lanes>::piece;
   if (out.cols <= short_row && static_cast<size_t>(useful_radius(radius, in.cols, recipe.border)) <= short_row) {
-    return launch_windows<short_row_lanes>(in, out, from, recipe, radius, on_stream);
+    return detail::launch_windows<short_row_lanes>(in, out, from, recipe, radius, on_stream);
   }
-  return launch_windows<long_row_lanes>(in, out, from, recipe, radius, on_stream);
+  return detail::launch_windows<long_row_lanes>(in, out, from, recipe, radius, on_stream);
 }
 
 /// Reduces down the columns of an image that is not empty.
 template <class Recipe, class In, class Out>
 status reduce_columns(plane<const In> in, plane<Out> out, const Recipe& recipe, int radius, cudaStream_t on_stream) {
-  return launch_windows<column_lanes>(plane<const In>{in.data, in.cols, in.rows, in.col_stride, in.row_stride},
-                                      plane<Out>{out.data, out.cols, out.rows, out.col_stride, out.row_stride}, 0,
-                                      recipe, radius, on_stream);
+  return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), 0, recipe, radius, on_stream);
 }
 
 }  // namespace kerf::detail

@@ -30,7 +30,8 @@ class group;
 
 template <arrangement Arrangement, size_t... Index, class... Parts>
 class group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
-    : public part<group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>, strictest_alignment<Parts...>()> {
+    : public part<group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>,
+                  detail::strictest_alignment<Parts...>()> {
  public:
   __host__ __device__ constexpr explicit group(Parts... parts) : parts_{{parts}...} {}
 
@@ -38,7 +39,8 @@ class group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
   template <class Integer>
   [[nodiscard]] __host__ __device__ constexpr size_t offset(Integer i) const {
     const auto index = static_cast<size_t>(i);
-    require(((index == Index) || ...), "kerf: offset(%lld) was asked of a layout of %lld parts\n", i, sizeof...(Parts));
+    detail::require(((index == Index) || ...), "kerf: offset(%lld) was asked of a layout of %lld parts\n", i,
+                    sizeof...(Parts));
     return place().starts[index];
   }
 

@@ -62,9 +62,10 @@ class part {
 
   __host__ __device__ decltype(auto) carve_from(byte* start, size_t available, const char* too_small) const {
     if constexpr (checks_enabled) {
-      require(valid(), "kerf: carve was given a layout with a negative count, a narrow pitch, or 2 GiB or more\n");
+      detail::require(valid(),
+                      "kerf: carve was given a layout with a negative count, a narrow pitch, or 2 GiB or more\n");
     }
-    require(bytes() <= available, too_small, bytes(), available);
+    detail::require(bytes() <= available, too_small, bytes(), available);
     if constexpr (Alignment > base_alignment) start += padding_to(start, Alignment);
     return part_access::view(self(), start);
   }

@@ -4,19 +4,6 @@
 #include <kerf/core/views.cuh>
 
 namespace kerf {
-namespace detail {
-
-__host__ __device__ inline size_t address_of(const volatile void* pointer) {
-  return reinterpret_cast<cuda::std::uintptr_t>(pointer);
-}
-
-/// How far it is from `pointer` to the next multiple of `alignment`, a power of two.
-/// Adding this to a pointer keeps its address space, which rounding it through an integer would lose.
-__host__ __device__ inline unsigned padding_to(const volatile void* pointer, unsigned alignment) {
-  return (0U - static_cast<unsigned>(address_of(pointer))) & (alignment - 1);
-}
-
-}  // namespace detail
 
 /// Whether a `T` may be at this address.
 template <class T>
@@ -27,7 +14,7 @@ __host__ __device__ bool is_aligned(const volatile void* pointer) {
 /// A range of bytes as a span of `T`. Traps unless the bytes are aligned for `T` and hold a whole number of them.
 template <class T, class Bytes>
 __host__ __device__ cuda::std::span<T> view_as(Bytes&& range) {
-  const auto bytes = detail::as_span(range);
+  const auto bytes = detail::either_side_span(range);
   using byte_type = detail::element_of<Bytes>;
   static_assert(sizeof(byte_type) == 1, "kerf: view_as takes a range of bytes");
   static_assert(cuda::std::is_const_v<T> || !cuda::std::is_const_v<byte_type>,

@@ -21,7 +21,13 @@ KERF_DETAIL_DEVICE T shuffle_words(T value, Shuffle shuffle) {
 /// An integer sum with `x` taken out again. Integers wrap, so this is exactly the sum of the other terms.
 template <class T>
 KERF_DETAIL_DEVICE T without(T total, T x) {
-  return static_cast<T>(as_index(total) - as_index(x));
+  return static_cast<T>(detail::as_index(total) - detail::as_index(x));
+}
+
+/// An absent value, of blank bits.
+template <class T>
+KERF_DETAIL_DEVICE maybe<T> nothing() {
+  return {detail::blank<T, 1>()[0], false};
 }
 
 /// What a scan across threads tells each of them.
@@ -75,7 +81,7 @@ class lane_group {
       }
     }
     if constexpr (sums_integers<T, Op>) {
-      result.before = {without(result.through, x), true};
+      result.before = {detail::without(result.through, x), true};
     } else if constexpr (shuffles_before) {
       result.before.value = from_earlier<Op>(result.through, 1).value;
     }
@@ -101,7 +107,7 @@ class lane_group {
   template <class T, class Op>
   KERF_DETAIL_DEVICE static T prepended(const maybe<T>& earlier, const T& x, Op& op) {
     if constexpr (sums_integers<T, Op>) {
-      return static_cast<T>(add_if(earlier.present, as_index(earlier.value), as_index(x)));
+      return static_cast<T>(detail::add_if(earlier.present, detail::as_index(earlier.value), detail::as_index(x)));
     } else {
       return detail::combine(earlier, x, op);
     }
@@ -118,7 +124,7 @@ class lane_group {
       if constexpr (Reverse) {
         return __shfl_down_sync(mask_, word, as_index(Turnout == turnout::full || exists ? distance : 0), Width);
       } else {
-        return shuffle_up<Width>(mask_, word, distance, lane_, *cuda::std::exchange(in_range, &unused));
+        return detail::shuffle_up<Width>(mask_, word, distance, lane_, *cuda::std::exchange(in_range, &unused));
       }
     });
     return {value, exists};

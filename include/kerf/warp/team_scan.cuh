@@ -2,9 +2,7 @@
 #pragma once
 
 #include <cuda/std/array>
-#include <kerf/core/options.cuh>
-#include <kerf/warp/lane_scan.cuh>
-#include <kerf/warp/thread_scan.cuh>
+#include <kerf/warp/scan_options.cuh>
 
 namespace kerf::detail {
 
@@ -12,55 +10,13 @@ template <class T>
 struct scan_result {
   T value;
   T total;
+
+  /// Chosen only to say what is wrong.
+  __host__ __device__ operator T() const {
+    static_assert(sizeof(T) == 0, "kerf: a scan of one item gives two results; write auto [value, total] = ...");
+    return value;
+  }
 };
-
-/// Whether a scan of `T` with these options has a result for no items.
-template <class T, class... Options>
-inline constexpr bool has_start = has_option<init_option, Options...> ||
-                                  (!has_option<op_option, Options...> && cuda::std::is_default_constructible_v<T>);
-
-/// Converts what is to be scanned to the scan's type.
-template <class T, class From>
-KERF_DETAIL_DEVICE T as_item(const From& x) {
-  static_assert(!cuda::std::is_integral_v<T> || cuda::std::is_integral_v<From> || !is_number<From>,
-                "kerf: a scan of integers would truncate these floats; scan a floating type, or round them first");
-  return static_cast<T>(x);
-}
-
-/// What precedes the first item: `init`, or nothing. For the default sum, nothing has the value zero.
-template <class T, class... Options>
-KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options) {
-  if constexpr (has_option<init_option, Options...>) {
-    return {detail::as_item<T>(option_value<init_option>(options...)), true};
-  } else if constexpr (has_start<T, Options...>) {
-    return {T{}, false};
-  } else {
-    return {detail::blank<T, 1>()[0], false};
-  }
-}
-
-/// Checks that a scan of `count` items has a value wherever it must give one.
-template <scan_kind Kind, class T, class... Options, class Count>
-KERF_DETAIL_DEVICE void check_start([[maybe_unused]] Count count) {
-  static_assert(
-      Kind != scan_kind::exclusive || has_start<T, Options...>,
-      "kerf: an exclusive scan with kerf::op, or of a type with no zero, needs kerf::init(x) for its first result");
-  if constexpr (!has_start<T, Options...>) {
-    require(count > 0, "kerf: a scan of no items has no total unless it is given kerf::init(x)\n");
-  }
-}
-
-/// `size`, or the `length` option clamped to it.
-template <class Size, class... Options>
-KERF_DETAIL_DEVICE Size length_within(Size size, [[maybe_unused]] const Options&... options) {
-  if constexpr (has_option<length_option, Options...>) {
-    const auto length = option_value<length_option>(options...);
-    using wide = cuda::std::common_type_t<decltype(as_index(length)), decltype(as_index(size))>;
-    return length <= 0 ? 0 : static_cast<Size>(smaller<wide>(as_index(length), as_index(size)));
-  } else {
-    return size;
-  }
-}
 
 /// Scans by a `Team` of threads, which has rank(), size(), the mask() of its lanes, and scan() of one value in each of
 /// its first threads.
@@ -72,79 +28,104 @@ class team_scan {
   template <class Item, size_t Count>
   using if_items = cuda::std::enable_if_t<!cuda::std::is_same_v<cuda::std::array<Item, Count>, T>, int>;
 
+  template <class From>
+  using if_truncated = cuda::std::enable_if_t<truncates<T, From>, int>;
+
  public:
   /// Gives `{value, total}`: this thread's item combined with all that are visited before it, and all items combined.
   /// Collective. Options: op, init, length, reverse.
   template <class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE scan_result<T> inclusive(T x, Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE scan_result<T> inclusive(T x, Options... options) const {
     const T total = scan<scan_kind::inclusive, 1>(&x, options...);
     return {x, total};
   }
 
   /// As `inclusive`, but `value` leaves this thread's own item out.
   template <class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE scan_result<T> exclusive(T x, Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE scan_result<T> exclusive(T x, Options... options) const {
     const T total = scan<scan_kind::exclusive, 1>(&x, options...);
     return {x, total};
   }
 
   /// The total alone.
   template <class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(T x, Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(T x, Options... options) const {
     return scan<scan_kind::reduce, 1>(&x, options...);
   }
 
   /// The same for a `T[K]` or `cuda::std::array<T, K>` in each thread, in place. Thread t owns items t * K onwards.
   /// Each gives the total.
   template <class Item, size_t Count, class... Options>
-  KERF_DETAIL_DEVICE T inclusive(Item (&values)[Count], Options... options) {
+  KERF_DETAIL_DEVICE T inclusive(Item (&values)[Count], Options... options) const {
     return scan<scan_kind::inclusive, Count>(values, options...);
   }
 
   template <class Item, size_t Count, class... Options>
-  KERF_DETAIL_DEVICE T exclusive(Item (&values)[Count], Options... options) {
+  KERF_DETAIL_DEVICE T exclusive(Item (&values)[Count], Options... options) const {
     return scan<scan_kind::exclusive, Count>(values, options...);
   }
 
   template <class Item, size_t Count, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&values)[Count], Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&values)[Count], Options... options) const {
     return scan<scan_kind::reduce, Count>(values, options...);
   }
 
   template <class Item, size_t Count, class... Options, if_items<Item, Count> = 0>
-  KERF_DETAIL_DEVICE T inclusive(cuda::std::array<Item, Count>& values, Options... options) {
+  KERF_DETAIL_DEVICE T inclusive(cuda::std::array<Item, Count>& values, Options... options) const {
     return scan<scan_kind::inclusive, Count>(values.data(), options...);
   }
 
   template <class Item, size_t Count, class... Options, if_items<Item, Count> = 0>
-  KERF_DETAIL_DEVICE T exclusive(cuda::std::array<Item, Count>& values, Options... options) {
+  KERF_DETAIL_DEVICE T exclusive(cuda::std::array<Item, Count>& values, Options... options) const {
     return scan<scan_kind::exclusive, Count>(values.data(), options...);
   }
 
   template <class Item, size_t Count, class... Options, if_items<Item, Count> = 0>
-  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const cuda::std::array<Item, Count>& values, Options... options) {
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const cuda::std::array<Item, Count>& values, Options... options) const {
     return scan<scan_kind::reduce, Count>(values.data(), options...);
   }
 
-  /// Chosen only to say what is wrong.
+  /// These are chosen only to say what is wrong.
+  template <class Float, class... Rest, if_truncated<Float> = 0>
+  KERF_DETAIL_DEVICE scan_result<T> inclusive(Float x, Rest... /*rest*/) const {
+    return inclusive(detail::as_item<T>(x));
+  }
+
+  template <class Float, class... Rest, if_truncated<Float> = 0>
+  KERF_DETAIL_DEVICE scan_result<T> exclusive(Float x, Rest... /*rest*/) const {
+    return exclusive(detail::as_item<T>(x));
+  }
+
+  template <class Float, class... Rest, if_truncated<Float> = 0>
+  KERF_DETAIL_DEVICE T reduce(Float x, Rest... /*rest*/) const {
+    return detail::as_item<T>(x);
+  }
+
   template <class Item, size_t Extent, class... Rest>
-  KERF_DETAIL_DEVICE void inclusive(span<Item, Extent> /*range*/, Rest... /*rest*/) {
+  KERF_DETAIL_DEVICE void inclusive(span<Item, Extent> /*range*/, Rest... /*rest*/) const {
     static_assert(sizeof(Item) == 0, "kerf: inclusive takes a thread's own items; for a span, call inclusive_range");
   }
 
   template <class Item, size_t Extent, class... Rest>
-  KERF_DETAIL_DEVICE void exclusive(span<Item, Extent> /*range*/, Rest... /*rest*/) {
+  KERF_DETAIL_DEVICE void exclusive(span<Item, Extent> /*range*/, Rest... /*rest*/) const {
     static_assert(sizeof(Item) == 0, "kerf: exclusive takes a thread's own items; for a span, call exclusive_range");
+  }
+
+  template <class Item, size_t Extent, class... Rest>
+  KERF_DETAIL_DEVICE T reduce(span<Item, Extent> /*range*/, Rest... /*rest*/) const {
+    static_assert(sizeof(Item) == 0,
+                  "kerf: reduce takes a thread's own items; for a span, let each thread combine its share first");
+    return detail::nothing<T>().value;
   }
 
  protected:
   KERF_DETAIL_DEVICE explicit team_scan(const Team& team) : team_(team) {}
 
-  KERF_DETAIL_DEVICE Team& team() { return team_; }
+  KERF_DETAIL_DEVICE Team& team() const { return team_; }
 
  private:
   template <scan_kind Kind, size_t Size, class Item, class... Options>
-  KERF_DETAIL_DEVICE T scan(Item* values, const Options&... options) {
+  KERF_DETAIL_DEVICE T scan(Item* values, const Options&... options) const {
     takes<op_option, init_option, length_option, reverse_option>::check(options...);
     static_assert(cuda::std::is_same_v<const Item, const T>,
                   "kerf: the items must have the type of the scan's storage");
@@ -154,13 +135,13 @@ class team_scan {
     if constexpr (checks_enabled && Size > 1) check_own(values);
     constexpr int count = Size;
     constexpr bool reversed = has_option<reverse_option, Options...>;
-    auto op = option_or<op_option>(sum{}, options...);
+    auto op = detail::option_or<op_option>(sum{}, options...);
     const maybe<T> start = detail::start_of<T>(options...);
     const int length = detail::length_within(team_.size() * count, options...);
     const int present = has_option<length_option, Options...> ? length - (team_.rank() * count) : count;
 
     if constexpr (!has_option<length_option, Options...>) {
-      detail::check_start<Kind, T, Options...>(1);
+      detail::check_first_result<Kind, T, Options...>();
       return scan_first<Kind, count, reversed, true>(values, count, team_.size(), start, op);
     } else if constexpr (sums_numbers<T, decltype(op)>) {
       items<T, count> padded;
@@ -184,7 +165,7 @@ class team_scan {
 
   /// Traps if neighbouring threads name the same array as their own.
   KERF_DETAIL_DEVICE void check_own(const void* values) const {
-    const auto address = static_cast<unsigned>(reinterpret_cast<cuda::std::uintptr_t>(values));
+    const auto address = static_cast<unsigned>(address_of(values));
     const unsigned distance = team_.rank() % warp_size == 0 ? 0 : 1;
     const bool repeated = __shfl_up_sync(team_.mask(), address, distance) == address && distance != 0;
     require(!repeated || __isLocal(values) != 0,
@@ -194,7 +175,7 @@ class team_scan {
 
   /// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.
   template <scan_kind Kind, int Count, bool Reverse, bool Whole, class Item, class Op>
-  KERF_DETAIL_DEVICE T scan_first(Item* values, int present, int threads, const maybe<T>& start, Op& op) {
+  KERF_DETAIL_DEVICE T scan_first(Item* values, int present, int threads, const maybe<T>& start, Op& op) const {
     const thread_scan<T, Count, Reverse> own(values, present, op);
     const scanned<T> across = team_.template scan<Reverse, Whole>(own.total().value, threads, op);
     if constexpr (Kind == scan_kind::inclusive && Count == 1) {
@@ -207,7 +188,7 @@ class team_scan {
     return detail::combine(start, maybe<T>{across.total, Whole || threads > 0}, op).value;
   }
 
-  Team team_;
+  mutable Team team_;  // a block's team remembers which buffer comes next
 };
 
 }  // namespace kerf::detail

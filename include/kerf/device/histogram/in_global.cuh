@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/device/histogram/job.cuh>
+#include <kerf/device/histogram/queue.cuh>
 
 namespace kerf::detail {
 

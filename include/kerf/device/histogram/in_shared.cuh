@@ -2,15 +2,29 @@
 #pragma once
 
 #include <kerf/device/histogram/job.cuh>
+#include <kerf/device/histogram/queue.cuh>
 
 namespace kerf::detail {
+
+/// Has a block's first loads on their way while it sets up its cells, unless most of what lies there is no sample.
+/// That saves 2% on 40 MB on an H100. Bytes gain nothing, because they wait for their atomics.
+template <class T>
+KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
+  if (threadIdx.x != 0 || samples.reach() > 2 * samples.size() * sizeof(T)) return;
+  const unsigned head = detail::padding_to(samples.data, vector_bytes);
+  const auto end = static_cast<unsigned>(smaller<size_t>(samples.reach(), blockDim.x * loads_in_flight * vector_bytes));
+  if (end < head + vector_bytes) return;
+  prefetch_vectors(reinterpret_cast<const byte*>(samples.data) + head, (end - head) / vector_bytes * vector_bytes);
+}
 
 /// Each block counts one slice of the bins over one piece. Blocks that share a piece are neighbours, so they run
 /// together, and all but the first find it in the L2 cache.
 template <class Job>
 __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan) {
+  assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
   const piece part = Job::piece_of(plan.pieces, blockIdx.x / slices);
+  if constexpr (!Job::counts_bytes) detail::prefetch_start(Job::crop(job.samples, part));
   const unsigned first = blockIdx.x % slices * plan.slice_bins;
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
   // Bytes come too fast to leave time for bin_places, and their copies make it needless.
@@ -68,6 +82,7 @@ struct channel_starts {
 /// The rows of the samples are channels. Each block reads its pixels once, as one range, for all of them.
 template <class Job>
 __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan) {
+  assume_flat_block();
   const auto period = static_cast<unsigned>(job.samples.col_stride);
   const unsigned bins = job.block_bins();
   const piece part = plan.pieces.at(0, blockIdx.x);

@@ -4,6 +4,7 @@
 
 #include <kerf/block/block_scan.cuh>
 #include <kerf/device/histogram/job.cuh>
+#include <kerf/device/histogram/queue.cuh>
 
 namespace kerf::detail {
 

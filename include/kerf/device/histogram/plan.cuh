@@ -1,8 +1,9 @@
-// How a device-wide histogram is divided among blocks, and which strategy counts it.
+// Which strategy counts a device-wide histogram, and with how many blocks, threads and cells.
 #pragma once
 
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/scan_storage.cuh>
+#include <kerf/device/histogram/tiling.cuh>
 #include <kerf/device/runtime.cuh>
 
 namespace kerf::detail {
@@ -31,80 +32,8 @@ struct device_limits {
 };
 
 inline status read_limits(device_limits& limits) {
-  int device = 0;
-  int multiprocessors = 0;
-  int shared_bytes = 0;
-  cudaError_t code = cudaGetDevice(&device);
-  if (code == cudaSuccess) code = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
-  if (code == cudaSuccess)
-    code = cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-  limits = {static_cast<size_t>(multiprocessors), static_cast<size_t>(shared_bytes)};
-  return from_cuda(code, "read the device's limits");
-}
-
-/// A histogram call without its types.
-struct histogram_shape {
-  size_t rows;
-  size_t cols;
-  size_t sample_bytes;  // with the weight's
-  size_t bins;          // that a block would count in
-  size_t cell_bytes;
-  bool by_rows;  // whether each row has a histogram of its own
-  bool weighted;
-
-  [[nodiscard]] size_t samples_each() const { return by_rows ? cols : rows * cols; }
-};
-
-/// A rectangle of the samples.
-struct piece {
-  size_t y;
-  size_t x;
-  unsigned rows;
-  unsigned cols;
-};
-
-/// The samples cut into equal pieces, which are numbered row by row.
-struct tiling {
-  // Pieces start where a warp's loads are aligned, if their row does. For bytes on an H100, 128 was slower.
-  static constexpr size_t column_step = 512;
-
-  size_t all_rows;
-  size_t all_cols;
-  size_t rows;  // of one piece
-  size_t cols;
-  size_t across;
-  size_t count;
-
-  [[nodiscard]] __host__ __device__ piece operator[](unsigned index) const {
-    return at(index / static_cast<unsigned>(across), index % static_cast<unsigned>(across));
-  }
-
-  [[nodiscard]] __host__ __device__ piece at(unsigned down, unsigned along) const {
-    const size_t y = down * rows;
-    const size_t x = along * cols;
-    return {y, x, static_cast<unsigned>(smaller(rows, all_rows - y)),
-            static_cast<unsigned>(smaller(cols, all_cols - x))};
-  }
-};
-
-inline tiling tile(const histogram_shape& shape, size_t rows, size_t cols) {
-  const size_t across = divide_up(shape.cols, cols);
-  return {shape.rows, shape.cols, rows, cols, across, divide_up(shape.rows, rows) * across};
-}
-
-/// Cuts each histogram's samples into at most `parts` pieces, or into as many as 32-bit cells need.
-inline tiling tile_into(const histogram_shape& shape, size_t parts) {
-  constexpr size_t even_rows = 16;       // with this many rows a piece, one more or less hardly matters
-  constexpr size_t wide_bytes = 2048;    // a row of a piece that is worth reading by itself
-  constexpr size_t safe_size = 1 << 29;  // rounding makes a piece up to 4 times its share
-  parts = larger(parts, divide_up(shape.samples_each(), safe_size));
-  size_t rows = 1;
-  if (!shape.by_rows) {
-    const bool by_columns = shape.rows < even_rows * parts && shape.cols * shape.sample_bytes >= wide_bytes * parts;
-    rows = by_columns ? shape.rows : divide_up(shape.rows, parts);
-    parts /= divide_up(shape.rows, rows);
-  }
-  return tile(shape, rows, round_up(divide_up(shape.cols, parts), tiling::column_step));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, limits.multiprocessors));
+  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, limits.shared_bytes);
 }
 
 /// Where a block keeps its bins. After the last comes a spare for the samples in none, which saves a branch. Bins at
@@ -161,7 +90,7 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const bool wants_copies = shape.weighted || shape.sample_bytes < 4;
   const size_t copy_bytes =
       wants_copies ? smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, piece_bytes) : 0;
-  const size_t cells = places << copy_shift(copy_bytes / shape.cell_bytes, places);
+  const size_t cells = places << copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(places));
   const size_t busy_threads = divide_up(larger(piece_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
   return {pieces, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
@@ -193,7 +122,7 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
   const size_t cols = smaller<size_t>(shape.cols, partition_plan::tile_size);
   const tiling tiles = tile(shape, partition_plan::tile_size / cols, cols);
   return {tiles, smaller(tiles.count, round_tiles == 0 ? most_round_tiles : round_tiles),
-          static_cast<unsigned>(buckets), key_bits, copy_shift(partition_plan::sort_cells, buckets)};
+          static_cast<unsigned>(buckets), key_bits, copy_shift(partition_plan::sort_cells, saturated_count(buckets))};
 }
 
 /// The thresholds are where the strategies' times cross on an H100.

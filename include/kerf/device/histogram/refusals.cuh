@@ -28,9 +28,10 @@ struct bins_access {
   static status check(const even_bins<Lo, Hi>& binner) {
     if (binner.valid()) return {};
     KERF_DETAIL_TRY(check_bin_count(binner.size(), "even_bins"));
-    const bool finite = exactly(binner.lo_).finite && exactly(binner.hi_).finite;
-    return refuse(cudaErrorInvalidValue, "kerf: even_bins: the interval from %.17g to %.17g %s", to_double(binner.lo_),
-                  to_double(binner.hi_), finite ? "is empty" : "has a bound that is NaN or infinite");
+    const bool finite = detail::exactly(binner.lo_).finite && detail::exactly(binner.hi_).finite;
+    return refuse(cudaErrorInvalidValue, "kerf: even_bins: the interval from %.17g to %.17g %s",
+                  detail::to_double(binner.lo_), detail::to_double(binner.hi_),
+                  finite ? "is empty" : "has a bound that is NaN or infinite");
   }
 
   template <class Edge>
@@ -49,7 +50,7 @@ struct bins_access {
   /// The memory that a binner reads, as far as kerf knows.
   template <class Edge>
   static plane<const Edge> memory(const edge_bins<Edge>& binner) {
-    return as_plane(binner.edges_);
+    return detail::as_plane(binner.edges_);
   }
   template <class Binner>
   static plane<const byte> memory(const Binner& /*binner*/) {
@@ -72,15 +73,15 @@ constexpr uint64 largest_count() {
 template <class Job, class... Options>
 status check_histogram_memory(const Job& job, const Options&... options) {
   const auto check_input = [&](auto input, const char* name) {
-    KERF_DETAIL_TRY(check_memory(input, name));
-    if (overlap(input, job.counts)) return refuse(cudaErrorInvalidValue, "kerf: the counts overlap %s", name);
-    return check_clear_of_workspace(input, name, options...);
+    KERF_DETAIL_TRY(detail::check_memory(input, name));
+    if (detail::overlap(input, job.counts)) return refuse(cudaErrorInvalidValue, "kerf: the counts overlap %s", name);
+    return detail::check_clear_of_workspace(input, name, options...);
   };
-  KERF_DETAIL_TRY(check_memory(job.counts, "the counts"));
+  KERF_DETAIL_TRY(detail::check_memory(job.counts, "the counts"));
   KERF_DETAIL_TRY(check_input(job.samples, "the samples"));
   KERF_DETAIL_TRY(check_input(bins_access::memory(job.binner), "the edges"));
   if constexpr (Job::weighted) KERF_DETAIL_TRY(check_input(job.weights.values, "the weights"));
-  return check_clear_of_workspace(job.counts, "the counts", options...);
+  return detail::check_clear_of_workspace(job.counts, "the counts", options...);
 }
 
 /// Refuses binners and sizes that are bad, or that disagree.
@@ -90,8 +91,8 @@ status check_histogram(const Job& job, bool by_rows) {
   const auto& samples = job.samples;
   KERF_DETAIL_TRY(bins_access::check(job.binner));
   KERF_DETAIL_TRY(check_bin_count(job.counts.cols, "the counts"));
-  KERF_DETAIL_TRY(check_shape(job.counts, "the counts"));
-  KERF_DETAIL_TRY(check_shape(samples, "the samples"));
+  KERF_DETAIL_TRY(detail::check_shape(job.counts, "the counts"));
+  KERF_DETAIL_TRY(detail::check_shape(samples, "the samples"));
   if constexpr (has_size<decltype(job.binner)>) {
     if (const auto bins = static_cast<size_t>(job.binner.size()); bins != job.counts.cols) {
       return refuse(cudaErrorInvalidValue, "kerf: the binner has %zu bins, and the counts have %zu", bins,
@@ -113,9 +114,9 @@ status check_histogram(const Job& job, bool by_rows) {
         return refuse(cudaErrorInvalidValue, "kerf: the bound of fixed_point is negative, NaN or infinite");
       }
     }
-  } else if (const size_t each = by_rows ? samples.cols : samples.size(); each > largest_count<count>()) {
+  } else if (const size_t each = by_rows ? samples.cols : samples.size(); each > detail::largest_count<count>()) {
     return refuse(cudaErrorInvalidValue, "kerf: %zu samples could overflow the count type, which holds up to %llu",
-                  each, largest_count<count>());
+                  each, detail::largest_count<count>());
   }
   return {};
 }

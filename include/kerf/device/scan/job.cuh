@@ -2,20 +2,12 @@
 #pragma once
 
 #include <kerf/memory/layout.cuh>
-#include <kerf/warp/team_scan.cuh>
+#include <kerf/warp/scan_options.cuh>
 
 namespace kerf::detail {
 
-/// The exponent of the largest power of two that is at most `x`; 0 for 0.
-__host__ __device__ constexpr int floor_log2(size_t x) { return x <= 1 ? 0 : 1 + floor_log2(x / 2); }
-
 /// The largest power of two of things of `bytes` that fit in `room`, and at least one.
-__host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 << floor_log2(room / bytes); }
-
-template <class T>
-KERF_DETAIL_DEVICE maybe<T> nothing() {
-  return {detail::blank<T, 1>()[0], false};
-}
+__host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 << bit_length(room / bytes / 2); }
 
 /// A tile is a run for each thread, and a run is a few pieces, each of which is loaded or stored at once. All three
 /// have a power of two of items. They depend on the types alone, and fix the order in which floats are added.

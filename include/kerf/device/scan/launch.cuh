@@ -32,38 +32,35 @@ inline constexpr size_t most_bytes_to_memset = 4096;
 
 template <class... Options>
 status choose_schedule(scan_schedule& schedule, const Options&... options) {
-  int l2_bytes = 0;
+  size_t l2_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  schedule = option_or<scan_schedule_option>(scan_schedule{static_cast<size_t>(l2_bytes), true}, options...);
+  schedule = detail::option_or<scan_schedule_option>(scan_schedule{l2_bytes, true}, options...);
   return {};
 }
 
 /// The most tiles in a cluster on the current device: 0 if it has no clusters, or runs code that was not compiled for
-/// them, and few on a small partition of a GPU. Asking is slow beside a small scan, so each thread remembers its
-/// answer.
+/// them, and few on a small partition of a GPU.
 template <class Job>
 status largest_cluster(unsigned& tiles) {
-  thread_local int known_device = -1;
   thread_local int known_tiles = 0;
-  int device = 0;
-  KERF_DETAIL_TRY(from_cuda(cudaGetDevice(&device), "find the current device"));
-  if (device != known_device) {
-    const auto kernel = scan_rows_in_clusters<Job>;
-    int has_clusters = 0;
+  const auto kernel = scan_rows_in_clusters<Job>;
+  const auto ask = [&]() -> status {
+    size_t has_clusters = 0;
     KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
     cudaFuncAttributes compiled{};
-    KERF_DETAIL_TRY(from_cuda(cudaFuncGetAttributes(&compiled, kernel), "find the kernel on this device"));
+    KERF_DETAIL_TRY(detail::kernel_attributes(kernel, compiled));
     int found = 0;
     if (has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters) {
-      KERF_DETAIL_TRY(reserve_shared(kernel, Job::shared::plan()));
+      KERF_DETAIL_TRY(detail::reserve_shared(kernel, Job::shared::plan()));
       const cudaLaunchConfig_t config = {
           most_tiles_in_cluster, Job::shape::threads, Job::shared::plan().bytes(), nullptr, nullptr, 0};
       KERF_DETAIL_TRY(
           from_cuda(cudaOccupancyMaxPotentialClusterSize(&found, kernel, &config), "find the largest cluster"));
     }
     known_tiles = found;
-    known_device = device;
-  }
+    return {};
+  };
+  KERF_DETAIL_TRY(detail::ask_once(kernel, ask));
   tiles = static_cast<unsigned>(known_tiles);
   return {};
 }
@@ -74,11 +71,11 @@ status launch_blocks(void (*kernel)(Job, Arguments...), size_t blocks, unsigned 
                      const Job& job, const Arguments&... arguments) {
   if (blocks == 0) return {};
   constexpr auto plan = Job::shared::plan();
-  KERF_DETAIL_TRY(reserve_own_shared(kernel, plan));
+  KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, plan));
   cudaLaunchAttribute clustering{};
   clustering.id = cudaLaunchAttributeClusterDimension;
   clustering.val.clusterDim = {cluster, 1, 1};
-  return enqueue(
+  return detail::enqueue(
       {static_cast<unsigned>(blocks), Job::shape::threads, plan.bytes(), on_stream, &clustering, cluster > 1 ? 1U : 0U},
       kernel, job, arguments...);
 }
@@ -99,17 +96,17 @@ status launch_long_rows(const Job& job, unsigned tiles_in_row, size_t l2_bytes, 
     lead = tiles_in(l2_bytes / l2_bytes_per_lead_byte);
     fetched = larger(tiles_in(l2_bytes / l2_bytes_per_first_byte), 1U);
     const span<uint4> words(reinterpret_cast<uint4*>(scratch.data()), scratch.size() / sizeof(uint4));
-    KERF_DETAIL_TRY(launch_blocks(prepare_long_rows<Job>, fetched, 1, on_stream, job, tiles_in_row, words));
+    KERF_DETAIL_TRY(detail::launch_blocks(prepare_long_rows<Job>, fetched, 1, on_stream, job, tiles_in_row, words));
   }
-  return launch_blocks(scan_long_rows<Job>, tiles, 1, on_stream, job, scan_chain<Job>(scratch.data(), tiles_in_row),
-                       lead, fetched);
+  return detail::launch_blocks(scan_long_rows<Job>, tiles, 1, on_stream, job,
+                               scan_chain<Job>(scratch.data(), tiles_in_row), lead, fetched);
 }
 
 /// Runs a job whose arguments have been checked.
 template <class Job, class... Options>
 status launch_scan(const Job& job, const Options&... options) {
   using shape = typename Job::shape;
-  cudaStream_t on_stream = stream_of(options...);
+  cudaStream_t on_stream = detail::stream_of(options...);
   const size_t rows = job.in.rows;
   const size_t cols = rows == 0 ? 0 : job.in.cols;
   const auto too_many_tiles = [&] {
@@ -118,34 +115,36 @@ status launch_scan(const Job& job, const Options&... options) {
   };
 
   if (cols <= shape::size) {
-    const int shift = floor_log2((2 * larger<size_t>(cols, shape::piece)) - 1);
+    const int shift = detail::bit_length(larger<size_t>(cols, shape::piece) - 1);
     const auto rows_in_tile = static_cast<size_t>(shape::size >> shift);
     if (rows > most_tiles * rows_in_tile) return too_many_tiles();
     const auto launch = [&](byte* /*scratch*/) {
-      return launch_blocks(scan_short_rows<Job>, divide_up(rows, rows_in_tile), 1, on_stream, job, shift);
+      return detail::launch_blocks(scan_short_rows<Job>, divide_up(rows, rows_in_tile), 1, on_stream, job, shift);
     };
-    return with_scratch(0, launch, options...);
+    return detail::with_scratch(0, launch, options...);
   }
 
   if (cols > most_tiles / rows * shape::size) return too_many_tiles();
   const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
   scan_schedule schedule{};
-  KERF_DETAIL_TRY(choose_schedule(schedule, options...));
+  KERF_DETAIL_TRY(detail::choose_schedule(schedule, options...));
 
   unsigned cluster = 0;
-  if (schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster) KERF_DETAIL_TRY(largest_cluster<Job>(cluster));
+  if (schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster)
+    KERF_DETAIL_TRY(detail::largest_cluster<Job>(cluster));
   if (tiles_in_row <= cluster) {
     const auto launch = [&](byte* /*scratch*/) {
-      return launch_blocks(scan_rows_in_clusters<Job>, rows * tiles_in_row, tiles_in_row, on_stream, job, tiles_in_row);
+      return detail::launch_blocks(scan_rows_in_clusters<Job>, rows * tiles_in_row, tiles_in_row, on_stream, job,
+                                   tiles_in_row);
     };
-    return with_scratch(0, launch, options...);
+    return detail::with_scratch(0, launch, options...);
   }
 
   const size_t bytes = scan_chain<Job>::bytes(rows, tiles_in_row);
   const auto launch = [&](byte* scratch) {
-    return launch_long_rows(job, tiles_in_row, schedule.l2_bytes, {scratch, bytes}, on_stream);
+    return detail::launch_long_rows(job, tiles_in_row, schedule.l2_bytes, {scratch, bytes}, on_stream);
   };
-  return with_scratch(bytes, launch, options...);
+  return detail::with_scratch(bytes, launch, options...);
 }
 
 }  // namespace kerf::detail

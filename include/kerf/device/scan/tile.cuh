@@ -63,7 +63,7 @@ class scan_tile {
 
   /// The total of this thread's run, which lies in one row.
   KERF_DETAIL_DEVICE maybe<value> reduce() {
-    return walk<scan_kind::reduce>(own_run(), nothing<value>(), nothing<value>());
+    return walk<scan_kind::reduce>(own_run(), detail::nothing<value>(), detail::nothing<value>());
   }
 
   /// Replaces the items from `first` to the end of their run or row with their results, and sets the total of a row
@@ -170,7 +170,8 @@ class scan_tile {
     for (int step = 0; step < piece; ++step) {
       if (step >= present) break;
       const maybe<value> before = running;
-      running = {detail::combine(before, static_cast<value>(job_->transform(inputs[in_piece(step)])), job_->op), true};
+      running = {detail::combine(before, detail::as_item<value>(job_->transform(inputs[in_piece(step)])), job_->op),
+                 true};
       if constexpr (Kind != scan_kind::reduce) {
         const maybe<value>& within = Kind == scan_kind::inclusive ? running : before;
         results[in_piece(step)] = static_cast<out_type>(detail::combine(carry, within, job_->op).value);
