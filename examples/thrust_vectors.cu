@@ -1,6 +1,5 @@
 // A thrust::device_vector is a range: it goes as it is to the device layer, and to a kernel's span parameter.
-// Its pointers go to kerf::image and kerf::total_to. This counts the rolls of a die, and scans the counts into the
-// number of rolls below each face, in a kernel and with one call.
+// This counts the rolls of a die, and scans the counts into the number of rolls below each face.
 #include <thrust/device_vector.h>
 
 #include <cstdio>
@@ -41,11 +40,6 @@ int main() {
   require(kerf::device::histogram(rolls, counts));
   require(kerf::launch(count_below, 1, 32, kerf::layout(), nullptr, counts, below));
 
-  thrust::device_vector<unsigned> total(1);
-  const auto as_row = kerf::image(counts.data(), 1, faces);
-  require(kerf::device::exclusive_scan_rows(as_row, as_row, kerf::total_to(total.data())));
-
   for (int face = 0; face < faces; ++face) require(below[face] == expected[face], "a count is wrong");
-  require(counts == below && total[0] == rolls.size(), "the two scans differ");
   std::printf("%u of %zu rolls are below the highest face\n", expected.back(), rolls.size());
 }

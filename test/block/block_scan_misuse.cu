@@ -11,6 +11,10 @@ struct point {
   int x;
 };
 
+struct host_sum {
+  constexpr host_sum operator+(host_sum other) const { return other; }
+};
+
 struct owner {
   __device__ owner(const owner& other);
 };
@@ -49,6 +53,8 @@ __global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::spa
   scan.inclusive(constants);                              // error: they cannot be const
   scan.inclusive_range(pointer, values);                  // error: expected a range
   scan.inclusive_range(values, fixed);                    // error: writes to a range that is const
+  (void)scan.count(true, kerf::init(0.75));               // error: would truncate these floats
+  (void)kerf::warp_scan<host_sum>{}.reduce({});           // error: ("operator+") from a __device__ function
   kerf::warp_scan<int, 12> odd_width;                     // error: width must be 1, 2, 4, 8, 16 or 32
   kerf::warp_scan<owner> not_trivial;                     // error: must be trivially copyable
 }

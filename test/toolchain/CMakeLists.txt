@@ -64,9 +64,13 @@ endif()
 add_test(NAME snippets COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}"
                                "-DCOMPILE=${KERF_NVCC};${syntax_only};-arch=sm_75;-I${include}"
                                -P "${PROJECT_SOURCE_DIR}/cmake/check_snippets.cmake")
-add_test(NAME host_range COMMAND ${KERF_NVCC} -arch=sm_75 -cubin "-I${include}" "${CMAKE_CURRENT_SOURCE_DIR}/host_range.cu")
-set_tests_properties(host_range PROPERTIES PASS_REGULAR_EXPRESSION "Unresolved .*wrap_this_range_in_a_cuda_std_span")
-set_tests_properties(host_only snippets host_range PROPERTIES LABELS toolchain)
+set_tests_properties(host_only snippets PROPERTIES LABELS toolchain)
+
+foreach(call IN ITEMS EDGE_BINS CARVE)
+  add_test(NAME host_range.${call}
+           COMMAND ${KERF_NVCC} -arch=sm_75 -cubin -D${call} "-I${include}" "${CMAKE_CURRENT_SOURCE_DIR}/host_range.cu")
+  set_tests_properties(host_range.${call} PROPERTIES LABELS toolchain PASS_REGULAR_EXPRESSION "Unresolved .*kerf_in_a_kernel")
+endforeach()
 
 # Whether `header` includes core/views.cuh, at any depth.
 function(kerf_includes_views header result)

@@ -13,6 +13,13 @@ struct maximum {
   __host__ __device__ int operator()(int a, int b) const { return a < b ? b : a; }
 };
 
+struct wrapped_integer {
+  unsigned short bits;
+  __host__ __device__ wrapped_integer(unsigned short value) : bits(value) {}
+  __host__ __device__ operator unsigned short() const { return bits; }
+};
+static_assert(!kerf::detail::is_short_float<wrapped_integer>);
+
 /// What the last thread gets from each call.
 struct answers {
   int inclusive, exclusive, items, reduce, count, find, range, warp, claim, window, matrix;

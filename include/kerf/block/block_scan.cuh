@@ -47,7 +47,7 @@ class block_scan : public detail::team_scan<T, detail::block_team<T, Threads>> {
     const bool takes_part =
         !has_option<length_option, Options...> || team.rank() < detail::length_within(team.size(), options...);
     const count_result flags = team.template count<has_option<reverse_option, Options...>>(flag && takes_part);
-    const auto start = static_cast<int>(detail::option_or<init_option>(0, options...));
+    const auto start = detail::as_item<int>(detail::option_or<init_option>(0, options...));
     return {start + flags.before, start + flags.total};
   }
 

@@ -83,13 +83,13 @@ inline constexpr unsigned all_lanes = 0xffffffffU;
 
 #if defined(__NVCC__) && !defined(__CUDACC_RTC__)
 /// Defined nowhere. Its name is the error message.
-extern "C" __device__ void kerf_in_a_kernel_wrap_this_range_in_a_cuda_std_span();
+extern "C" __device__ void kerf_in_a_kernel_pass_a_cuda_std_span_made_from_a_pointer_and_a_count();
 #endif
 
-/// Fails nvcc's build if a kernel reaches it. Unlike a static_assert, it lets a function pass that only the host calls.
+/// Fails nvcc's build if device code is generated for it. Unlike a static_assert, it lets host code pass.
 __host__ __device__ inline void refuse_range_in_kernel() {
 #if defined(__NVCC__) && !defined(__CUDACC_RTC__) && defined(__CUDA_ARCH__)
-  kerf_in_a_kernel_wrap_this_range_in_a_cuda_std_span();
+  kerf_in_a_kernel_pass_a_cuda_std_span_made_from_a_pointer_and_a_count();
 #endif
 }
 

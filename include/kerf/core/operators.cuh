@@ -6,10 +6,13 @@
 
 namespace kerf::detail {
 
-/// Whether `T` is a 16-bit float, found without including the headers that define them.
+/// Whether `T` is a 16-bit float, found without including the headers that define them. A wrapped integer converts to
+/// and from float too, but has no operator of that name.
+template <class T, class = void>
+inline constexpr bool is_short_float = false;
 template <class T>
-inline constexpr bool is_short_float = sizeof(T) == 2 && cuda::std::is_class_v<T> &&
-                                       cuda::std::is_convertible_v<T, float> && cuda::std::is_convertible_v<float, T>;
+inline constexpr bool is_short_float<T, cuda::std::void_t<decltype(cuda::std::declval<const T&>().operator float())>> =
+    sizeof(T) == 2 && cuda::std::is_convertible_v<T, float> && cuda::std::is_convertible_v<float, T>;
 
 template <class T>
 inline constexpr bool is_number = cuda::std::is_arithmetic_v<T> || is_short_float<T>;
@@ -20,10 +23,10 @@ template <class T>
 inline constexpr bool
     has_plus<T, cuda::std::void_t<decltype(cuda::std::declval<const T&>() + cuda::std::declval<const T&>())>> = true;
 
-/// The default operator. Integers wrap, signed ones too.
+/// The default operator. Integers wrap, signed ones too. As a device function it makes a host's operator+ an error.
 struct sum {
   template <class T>
-  __host__ __device__ T operator()(const T& a, const T& b) const {
+  KERF_DETAIL_DEVICE T operator()(const T& a, const T& b) const {
     if constexpr (cuda::std::is_integral_v<T>) {
       return static_cast<T>(detail::as_index(a) + detail::as_index(b));
     } else if constexpr (has_plus<T>) {

@@ -190,13 +190,6 @@ __host__ __device__ constexpr image_view<T> image(T* pointer, Rows rows, Cols co
   return kerf::image(pointer, rows, cols, cols);
 }
 
-/// The same for a pointer in a wrapper that has `get()`, such as Thrust's.
-template <class Wrapper, class... Sizes>
-__host__ __device__ constexpr auto image(const Wrapper& pointer, Sizes... sizes)
-    -> decltype(kerf::image(pointer.get(), sizes...)) {
-  return kerf::image(pointer.get(), sizes...);
-}
-
 /// Row `y` of an image, as a span. Traps if there is no such row, or if its elements are not neighbours.
 template <class Image, class Index>
 __host__ __device__ constexpr auto row(const Image& pixels, Index y) {

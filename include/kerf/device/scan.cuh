@@ -101,12 +101,6 @@ detail::option<detail::total_option, T*> total_to(T* pointer) {
   return {pointer};
 }
 
-/// The same for a pointer in a wrapper that has `get()`, such as Thrust's.
-template <class Wrapper>
-auto total_to(const Wrapper& pointer) -> decltype(kerf::total_to(pointer.get())) {
-  return kerf::total_to(pointer.get());
-}
-
 namespace device {
 
 /// Sets `out[i]` to the items up to `in[i]`, combined. `out` is at least as long as `in`, and is either `in` itself or

@@ -54,6 +54,12 @@ class part {
                       "kerf: carve needs %lld bytes, and the buffer holds %lld\n");
   }
 
+  /// The same for any other range of bytes. A span's own constructor would let a host's range into a kernel.
+  template <class Bytes, cuda::std::enable_if_t<is_range<Bytes>, int> = 0>
+  [[nodiscard]] __host__ __device__ decltype(auto) carve(Bytes& buffer) const {
+    return carve(detail::either_side_span(buffer));
+  }
+
  private:
   friend Part;
   part() = default;
