@@ -21,6 +21,13 @@ function(kerf_add_program target source flavour)
   endif()
 endfunction()
 
+# Writes `unit` from the further arguments. Half of nvcc's time on a file goes into reading the same headers.
+function(kerf_join_sources unit)
+  set(script "${PROJECT_SOURCE_DIR}/cmake/join_sources.cmake")
+  add_custom_command(OUTPUT "${unit}" DEPENDS ${ARGN} "${script}" VERBATIM
+                     COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${ARGN}" "-DOUTPUT=${unit}" -P "${script}")
+endfunction()
+
 # Older sanitizer runtimes crash at start-up under the address randomisation of newer kernels.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_failed OUTPUT_QUIET ERROR_QUIET)
 if(NOT setarch_failed)

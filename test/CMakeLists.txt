@@ -40,13 +40,11 @@ function(kerf_add_gpu_program target source kind batch)
   endif()
 endfunction()
 
-# One program from all the sources of `batch`. Half of nvcc's time on a test goes into reading the same headers.
+# One program from all the sources of `batch`.
 function(kerf_add_batch batch kind)
   get_property(members DIRECTORY PROPERTY KERF_BATCH_${batch})
   set(unit "${CMAKE_CURRENT_BINARY_DIR}/${batch}.cu")
-  set(script "${PROJECT_SOURCE_DIR}/cmake/join_sources.cmake")
-  add_custom_command(OUTPUT "${unit}" DEPENDS ${members} "${script}" VERBATIM
-                     COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${members}" "-DOUTPUT=${unit}" -P "${script}")
+  kerf_join_sources("${unit}" ${members})
   kerf_add_test_program(${batch}.gpu "${unit}" gpu ${kind})
   kerf_add_gpu_test(${batch}.gpu)
 endfunction()

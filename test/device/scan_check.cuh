@@ -37,6 +37,18 @@ struct compose_strictly {
   }
 };
 
+/// The default operator, for the host's loop. Integers wrap.
+struct serial_sum {
+  template <class T>
+  T operator()(const T& a, const T& b) const {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(static_cast<unsigned long long>(a) + static_cast<unsigned long long>(b));
+    } else {
+      return a + b;
+    }
+  }
+};
+
 template <class In, class Out = In>
 constexpr size_t tile_of = kerf::detail::tile_shape<In, Out>::size;
 
@@ -106,7 +118,7 @@ void check_scan(const scan_shape& shape, Make make, Options... options) {
 
   std::vector<Out> expected = out->to_host();
   std::vector<Out> expected_totals;
-  const auto op = option_or<op_option>(sum{}, options...);
+  const auto op = option_or<op_option>(serial_sum{}, options...);
   const auto transform = option_or<transform_option>(unchanged{}, options...);
   for (size_t y = 0; y < shape.rows; ++y) {
     std::optional<T> running = option_or<init_option>(std::optional<T>{}, options...);
