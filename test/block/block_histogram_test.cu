@@ -4,6 +4,7 @@
 #include <kerf/device/launch.cuh>
 #include <numeric>
 
+#include "support/images.cuh"
 #include "support/support.cuh"
 
 namespace {
@@ -236,8 +237,7 @@ TEST_CASE("add_range counts the pixels of an image, and nothing between them") {
     const test::device_vector<unsigned char> memory(values);
     std::vector<unsigned char> pixels;
     for (size_t i = 0; i < rows * cols; ++i) pixels.push_back(values[(i / cols * pitch) + (i % cols * step)]);
-    using view = kerf::image_view<const unsigned char>;
-    const view image(memory.data(), {view::extents_type(rows, cols), cuda::std::array<size_t, 2>{pitch, step}});
+    const auto image = test::placing{0, pitch, step}.view(memory.data(), rows, cols);
     CAPTURE(round);
     const auto counts = block_counts(image, 256, 1024, large ? dim3(70) : test::random_block(engine));
     CHECK(test::first_difference(counts, serial_counts(pixels, 256)) == "");

@@ -1,5 +1,6 @@
 // Scans of items with a user's operator, and the rules that hold between calls.
 #include "block/block_team_check.cuh"
+#include "support/affine.cuh"
 
 namespace {
 
@@ -11,19 +12,12 @@ void check_fixed(std::mt19937_64& engine, dim3 block = Threads) {
     check_team<block_of<Threads>, T, Items>(engine, block, a_few_variants{});
 }
 
-struct affine {
-  int a;
-  int b;
-};
-
-struct then {
-  __device__ affine operator()(affine f, affine g) const { return {g.a * f.a, (g.a * f.b) + g.b}; }
-};
+using test::affine;
 
 __global__ void compose(affine* maps) {
   __shared__ kerf::scan_storage<affine> storage;
   kerf::block_scan scan(storage);
-  maps[threadIdx.x] = scan.inclusive(maps[threadIdx.x], kerf::op(then{})).value;
+  maps[threadIdx.x] = scan.inclusive(maps[threadIdx.x], kerf::op(test::compose{})).value;
 }
 
 struct boxed {

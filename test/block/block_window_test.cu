@@ -139,15 +139,14 @@ TEST_CASE("sums of transformed bytes in a wider accumulator equal the direct loo
 }
 
 TEST_CASE("an operator that is not commutative sees the items in order") {
-  using map = window_model::affine<unsigned short>;
+  using map = test::affine_map<unsigned short>;
   auto engine = test::random_engine(3);
   for (int round = 0; round < test::rounds(60); ++round) {
     const setup given = random_setup(engine, 600);
     const auto in = window_model::random_maps<unsigned short>(engine, window_model::random_scale(engine, 3000));
     INFO(describe(given, in.size()));
-    CHECK(test::first_difference(windows_of<map>(in, given, kerf::op(window_model::compose{})),
-                                 window_model::boxes(in, 1, 0, given.radius, given.which, window_model::compose{})) ==
-          "");
+    CHECK(test::first_difference(windows_of<map>(in, given, kerf::op(test::compose{})),
+                                 window_model::boxes(in, 1, 0, given.radius, given.which, test::compose{})) == "");
   }
 }
 

@@ -1,4 +1,4 @@
-// Windows by the direct loop, and an operator that tells every order of its items from every other.
+// Windows by the direct loop, and random items and sizes for them.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "support/affine.cuh"
 #include "support/support.cuh"
 
 namespace window_model {
@@ -57,28 +58,10 @@ std::vector<T> boxes(const std::vector<T>& image, int rows, int radius_y, int ra
   return windows;
 }
 
-/// The map x -> scale * x + offset, in wrapping `Word`s. It has no default constructor.
-template <class Word>
-struct affine {
-  __host__ __device__ affine(unsigned a, unsigned b) : scale(static_cast<Word>(a)), offset(static_cast<Word>(b)) {}
-
-  Word scale;
-  Word offset;
-};
-
-/// Applies the earlier map first.
-struct compose {
-  template <class Word>
-  __host__ __device__ affine<Word> operator()(const affine<Word>& earlier, const affine<Word>& later) const {
-    const unsigned scale = later.scale;
-    return {scale * earlier.scale, (scale * earlier.offset) + later.offset};
-  }
-};
-
 /// The scales are odd, so that no map forgets what came before it.
 template <class Word>
-std::vector<affine<Word>> random_maps(std::mt19937_64& engine, int count) {
-  std::vector<affine<Word>> maps;
+std::vector<test::affine_map<Word>> random_maps(std::mt19937_64& engine, int count) {
+  std::vector<test::affine_map<Word>> maps;
   for (int i = 0; i < count; ++i) {
     const auto bits = engine();
     maps.emplace_back(static_cast<unsigned>(bits) | 1, static_cast<unsigned>(bits >> 32));

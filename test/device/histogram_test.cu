@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "support/images.cuh"
 #include "support/support.cuh"
 
 namespace {
@@ -21,14 +22,13 @@ constexpr histogram_strategy strategies[] = {histogram_strategy::automatic, hist
 struct geometry {
   size_t offset, rows, cols, row_stride, col_stride;
 
-  [[nodiscard]] size_t index(size_t y, size_t x) const { return offset + (y * row_stride) + (x * col_stride); }
+  [[nodiscard]] test::placing place() const { return {offset, row_stride, col_stride}; }
+  [[nodiscard]] size_t index(size_t y, size_t x) const { return place().index(y, x); }
   [[nodiscard]] size_t extent() const { return index(rows - 1, cols - 1) + 1; }
 
   template <class T>
   [[nodiscard]] auto view(T* data) const {
-    using image = decltype(kerf::image(data, 0, 0));
-    const cuda::std::array<size_t, 2> strides = {row_stride, col_stride};
-    return image(data + offset, {typename image::extents_type(rows, cols), strides});
+    return place().view(data, rows, cols);
   }
 };
 
@@ -315,8 +315,7 @@ TEST_CASE("bad input is refused with its cause, and the counts stay as they were
   device_vector<float> sums{7};
   device_vector<long long> units{7};
   const auto refused = [&](const kerf::status& status, const char* cause) {
-    CHECK(status.code() == cudaErrorInvalidValue);
-    CHECK_MESSAGE(std::strstr(status.message(), cause) != nullptr, std::string(status.message()));
+    test::check_refused(status, cause);
     CHECK(counts.to_host() == counts_of{7, 7, 7, 7});
     CHECK(sums.to_host()[0] == 7);
     CHECK(units.to_host()[0] == 7);
@@ -360,16 +359,10 @@ TEST_CASE("a histogram can be captured in a graph") {
   cudaStream_t stream = nullptr;
   REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
   for (const histogram_strategy strategy : strategies) {
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t runnable = nullptr;
-    REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
-    CHECK(kerf::device::histogram(samples, counts, kerf::stream(stream), force({strategy})).ok());
-    REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
-    REQUIRE(cudaGraphInstantiate(&runnable, graph, 0) == cudaSuccess);
-    for (int replay = 0; replay < 2; ++replay) CHECK(cudaGraphLaunch(runnable, stream) == cudaSuccess);
+    test::replay_as_graph(stream, 2, [&] {
+      CHECK(kerf::device::histogram(samples, counts, kerf::stream(stream), force({strategy})).ok());
+    });
     CHECK(counts.to_host() == counts_of{1, 0, 2});
-    CHECK(cudaGraphExecDestroy(runnable) == cudaSuccess);
-    CHECK(cudaGraphDestroy(graph) == cudaSuccess);
   }
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }

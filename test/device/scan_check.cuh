@@ -5,23 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "support/affine.cuh"
+#include "support/images.cuh"
 #include "support/support.cuh"
 
 namespace test {
-
-/// The map x -> a * x + b. It has no default constructor, and composing two is not commutative.
-struct affine {
-  unsigned a;
-  unsigned b;
-
-  __host__ __device__ affine(unsigned scale, unsigned shift) : a(scale), b(shift) {}
-};
-
-struct compose {
-  __host__ __device__ affine operator()(const affine& earlier, const affine& later) const {
-    return {later.a * earlier.a, (later.a * earlier.b) + later.b};
-  }
-};
 
 /// Scales of 1 modulo 16 stay so, never forget an earlier map, and look like no padding or poison.
 inline affine random_map(std::mt19937_64& engine) {
@@ -32,7 +20,7 @@ inline affine random_map(std::mt19937_64& engine) {
 /// Traps if it is given anything but such maps.
 struct compose_strictly {
   __host__ __device__ affine operator()(const affine& earlier, const affine& later) const {
-    if (earlier.a % 16 != 1 || later.a % 16 != 1) kerf::detail::trap();
+    if (earlier.scale % 16 != 1 || later.scale % 16 != 1) kerf::detail::trap();
     return compose{}(earlier, later);
   }
 };
@@ -54,15 +42,6 @@ constexpr size_t tile_of = kerf::detail::tile_shape<In, Out>::size;
 
 /// Takes the path of long rows wherever a row has several tiles.
 inline kerf::detail::forced_schedule without_clusters(size_t l2_bytes = 1 << 20) { return {{l2_bytes, false}}; }
-
-/// Where an image lies in its buffer.
-struct placing {
-  size_t offset;
-  size_t row_stride;
-  size_t col_stride;
-
-  [[nodiscard]] size_t index(size_t y, size_t x) const { return offset + (y * row_stride) + (x * col_stride); }
-};
 
 struct scan_shape {
   size_t rows;
@@ -132,12 +111,8 @@ void check_scan(const scan_shape& shape, Make make, Options... options) {
     expected_totals.push_back(static_cast<Out>(*running));
   }
 
-  const auto view = [&](auto* data, const placing& place) {
-    using element = std::remove_pointer_t<decltype(data)>;
-    return as_image<element>({data + place.offset, shape.rows, shape.cols, place.row_stride, place.col_stride});
-  };
-  const auto from = view(in.data(), shape.in);
-  const auto to = view(out->data(), out_place);
+  const auto from = shape.in.view(in.data(), shape.rows, shape.cols);
+  const auto to = out_place.view(out->data(), shape.rows, shape.cols);
   if constexpr (Exclusive) {
     run(kerf::device::exclusive_scan_rows(from, to, kerf::total_to(totals.data()), options...));
   } else {

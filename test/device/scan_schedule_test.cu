@@ -177,18 +177,12 @@ TEST_CASE("a graph replays the scan, and another thread may scan while it is cap
   for (const size_t size : {size_t{1000}, 5 * tile, 40 * tile}) {
     repeated_scan captured(random_floats(size));
     repeated_scan meanwhile(random_floats(20 * tile));
-    REQUIRE(cudaStreamBeginCapture(captured.stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
-    captured.enqueue(2);
-    std::thread([&] { meanwhile.enqueue(1); }).join();
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t replay = nullptr;
-    REQUIRE(cudaStreamEndCapture(captured.stream, &graph) == cudaSuccess);
-    REQUIRE(cudaGraphInstantiate(&replay, graph, 0) == cudaSuccess);
-    for (int run = 0; run < 5; ++run) REQUIRE(cudaGraphLaunch(replay, captured.stream) == cudaSuccess);
+    test::replay_as_graph(captured.stream, 5, [&] {
+      captured.enqueue(2);
+      std::thread([&] { meanwhile.enqueue(1); }).join();
+    });
     captured.check();
     meanwhile.check();
-    CHECK(cudaGraphExecDestroy(replay) == cudaSuccess);
-    CHECK(cudaGraphDestroy(graph) == cudaSuccess);
   }
 }
 

@@ -15,6 +15,7 @@ using kerf::device::exclusive_scan;
 using kerf::device::exclusive_scan_rows;
 using kerf::device::inclusive_scan;
 using test::affine;
+using test::check_refused;
 using test::device_vector;
 using words = std::vector<unsigned>;
 
@@ -63,11 +64,6 @@ void for_shapes(std::mt19937_64& engine, size_t tile_size, int step, Check check
       check(test::random_shape(engine, tile_size, exponent));
     }
   }
-}
-
-void check_refused(const kerf::status& status, const std::string& cause) {
-  CHECK(status.code() == cudaErrorInvalidValue);
-  CHECK_MESSAGE(std::string(status.message()).find(cause) != std::string::npos, std::string(status.message()));
 }
 
 }  // namespace

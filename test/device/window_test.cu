@@ -6,33 +6,24 @@
 #include <numeric>
 
 #include "block/window_model.cuh"
+#include "support/images.cuh"
 
 namespace {
 
 using kerf::device::window_box;
 using kerf::device::window_rows;
+using test::check_refused;
+using test::placing;
 using window_model::rule;
-
-/// Where an image lies in its allocation.
-struct placement {
-  size_t offset;
-  size_t row_stride;
-  size_t col_stride;
-};
 
 /// An image amid other values, which must stay as they are.
 template <class T>
 class placed_image {
  public:
-  placed_image(const std::vector<T>& packed, size_t rows, placement where, const T& filler)
+  placed_image(const std::vector<T>& packed, size_t rows, placing where, const T& filler)
       : rows_(rows), cols_(packed.size() / rows), where_(where), filler_(filler), memory_(spread(packed)) {}
 
-  auto view() {
-    using extents = cuda::std::dextents<size_t, 2>;
-    const cuda::std::array<size_t, 2> strides = {where_.row_stride, where_.col_stride};
-    return cuda::std::mdspan(memory_.data() + where_.offset,
-                             cuda::std::layout_stride::mapping<extents>(extents(rows_, cols_), strides));
-  }
+  auto view() { return where_.view(memory_.data(), rows_, cols_); }
 
   std::string difference_from(const std::vector<T>& packed) const {
     return test::first_difference(memory_.to_host(), spread(packed));
@@ -45,21 +36,19 @@ class placed_image {
     return all;
   }
 
-  size_t at(size_t i) const {
-    return where_.offset + (i / cols_ * where_.row_stride) + (i % cols_ * where_.col_stride);
-  }
+  size_t at(size_t i) const { return where_.index(i / cols_, i % cols_); }
 
   size_t rows_;
   size_t cols_;
-  placement where_;
+  placing where_;
   T filler_;
   test::device_vector<T> memory_;
 };
 
 /// Packed, pitched, one channel of several, or column after column.
-placement random_placement(std::mt19937_64& engine, size_t rows, size_t cols) {
+placing random_placement(std::mt19937_64& engine, size_t rows, size_t cols) {
   const auto offset = test::uniform<size_t>(engine, 0, 3);
-  const placement choices[] = {{0, cols, 1}, {offset, cols + 5, 1}, {offset, 3 * cols, 3}, {offset, 1, rows + 1}};
+  const placing choices[] = {{0, cols, 1}, {offset, cols + 5, 1}, {offset, 3 * cols, 3}, {offset, 1, rows + 1}};
   return choices[test::uniform(engine, 0, 3)];
 }
 
@@ -117,13 +106,8 @@ std::vector<Out> row_windows(const std::vector<In>& values, int radius, Options.
 
 /// A map from each number.
 struct to_map {
-  __host__ __device__ window_model::affine<unsigned> operator()(unsigned x) const { return {x | 1, x * x}; }
+  __host__ __device__ test::affine operator()(unsigned x) const { return {x | 1, x * x}; }
 };
-
-void check_refusal(const kerf::status& status, const char* cause) {
-  CHECK(status.code() == cudaErrorInvalidValue);
-  CHECK_MESSAGE(std::string(status.message()).find(cause) != std::string::npos, std::string(status.message()));
-}
 
 }  // namespace
 
@@ -199,10 +183,9 @@ TEST_CASE("an operator that is not commutative sees a box row after row, transfo
   for (int round = 0; round < test::rounds(60); ++round) {
     const problem given = random_problem(engine);
     const auto values = test::random_values<unsigned>(engine, static_cast<size_t>(given.rows * given.cols), 0, ~0U);
-    std::vector<window_model::affine<unsigned>> maps;
+    std::vector<test::affine> maps;
     for (const unsigned value : values) maps.push_back(to_map{}(value));
-    check_boxes(engine, given, values, maps, window_model::compose{}, kerf::op(window_model::compose{}),
-                kerf::transform(to_map{}));
+    check_boxes(engine, given, values, maps, test::compose{}, kerf::op(test::compose{}), kerf::transform(to_map{}));
   }
 }
 
@@ -258,7 +241,7 @@ TEST_CASE("a box needs one image of scratch at most, and works in the caller's")
   CHECK(bytes < (600 * sizeof(float)) + 256);
 
   test::device_vector<char> scratch(bytes + 1);
-  check_refusal(window_box(in, out, 2, 1, kerf::workspace(scratch.span().first(bytes - 1))), "the workspace has");
+  check_refused(window_box(in, out, 2, 1, kerf::workspace(scratch.span().first(bytes - 1))), "the workspace has");
   CHECK(test::first_difference(sums.to_host(), test::device_vector<float>(600).to_host()) == "");
   test::run(window_box(in, out, 2, 1, kerf::border::clamp, kerf::workspace(scratch.span().subspan(1))));
   CHECK(sums.to_host() == std::vector<float>(600, 15));
@@ -269,22 +252,22 @@ TEST_CASE("a refusal names its cause, and writes nothing") {
   test::device_vector<float> memory(before);
   const auto in = kerf::image(memory.data(), 4, 6);
   const auto out = kerf::image(memory.data() + 24, 4, 6);
-  check_refusal(window_rows(in, out, -1), "the radius is -1, and must be from 0 to 65536");
-  check_refusal(window_rows(in, out, 65537), "the radius is 65537");
-  check_refusal(window_rows(in, out, (1LL << 32) + 1), "the radius is 4294967297");
-  check_refusal(window_box(in, out, -2, 1), "radius_y is -2");
-  check_refusal(window_box(in, out, 4097, 1), "radius_y is 4097, and must be from 0 to 4096");
-  check_refusal(window_box(in, out, 1, -3), "radius_x is -3");
-  check_refusal(window_rows(in, kerf::image(out.data_handle(), 6, 4), 1), "the input is 4 x 6 and the output 6 x 4");
-  check_refusal(window_box(in, kerf::image(out.data_handle(), 3, 6), 1, 1), "the shapes differ");
-  check_refusal(window_rows(memory.span().first(25), memory.span().last(23), 1),
+  check_refused(window_rows(in, out, -1), "the radius is -1, and must be from 0 to 65536");
+  check_refused(window_rows(in, out, 65537), "the radius is 65537");
+  check_refused(window_rows(in, out, (1LL << 32) + 1), "the radius is 4294967297");
+  check_refused(window_box(in, out, -2, 1), "radius_y is -2");
+  check_refused(window_box(in, out, 4097, 1), "radius_y is 4097, and must be from 0 to 4096");
+  check_refused(window_box(in, out, 1, -3), "radius_x is -3");
+  check_refused(window_rows(in, kerf::image(out.data_handle(), 6, 4), 1), "the input is 4 x 6 and the output 6 x 4");
+  check_refused(window_box(in, kerf::image(out.data_handle(), 3, 6), 1, 1), "the shapes differ");
+  check_refused(window_rows(memory.span().first(25), memory.span().last(23), 1),
                 "the input is 1 x 25 and the output 1 x 23");
-  check_refusal(window_rows(in, in, 1), "overlaps the input");
-  check_refusal(window_box(in, kerf::image(memory.data() + 23, 4, 6), 1, 1), "overlaps the input");
-  check_refusal(window_rows(in, kerf::image(out.data_handle(), 4, 6, 5), 1), "overlap at a pitch of 5");
-  check_refusal(window_rows(kerf::image(static_cast<float*>(nullptr), 4, 6), out, 1), "the input: 24 elements at null");
+  check_refused(window_rows(in, in, 1), "overlaps the input");
+  check_refused(window_box(in, kerf::image(memory.data() + 23, 4, 6), 1, 1), "overlaps the input");
+  check_refused(window_rows(in, kerf::image(out.data_handle(), 4, 6, 5), 1), "overlap at a pitch of 5");
+  check_refused(window_rows(kerf::image(static_cast<float*>(nullptr), 4, 6), out, 1), "the input: 24 elements at null");
   const auto bytes = cuda::std::as_writable_bytes(memory.span());
-  check_refusal(window_box(in, out, 1, 1, kerf::workspace(bytes.last(4))), "the workspace overlaps the output");
+  check_refused(window_box(in, out, 1, 1, kerf::workspace(bytes.last(4))), "the workspace overlaps the output");
   CHECK(memory.to_host() == before);
 }
 
@@ -302,19 +285,14 @@ TEST_CASE("a box can be captured in a graph and replayed") {
   const test::device_vector<float> in(std::vector<float>(600, 1));
   test::device_vector<float> out(600);
   cudaStream_t stream = nullptr;
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t replay = nullptr;
   REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
-  REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
-  const auto captured = window_box(kerf::image(in.data(), 20, 30), kerf::image(out.data(), 20, 30), 2, 1,
-                                   kerf::border::clamp, kerf::stream(stream));
-  REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+  kerf::status captured;
+  test::replay_as_graph(stream, 1, [&] {
+    captured = window_box(kerf::image(in.data(), 20, 30), kerf::image(out.data(), 20, 30), 2, 1, kerf::border::clamp,
+                          kerf::stream(stream));
+  });
   test::run(captured);
-  REQUIRE(cudaGraphInstantiate(&replay, graph) == cudaSuccess);
-  REQUIRE(cudaGraphLaunch(replay, stream) == cudaSuccess);
   CHECK(out.to_host() == std::vector<float>(600, 15));
-  CHECK(cudaGraphExecDestroy(replay) == cudaSuccess);
-  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 

@@ -65,6 +65,30 @@ void run(const Status& status) {
   detail::require_success(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
 }
 
+/// Checks that a host call refused its arguments, with `cause` in its message.
+template <class Status>
+void check_refused(const Status& status, const std::string& cause) {
+  CHECK(status.code() == cudaErrorInvalidValue);
+  CHECK_MESSAGE(std::string(status.message()).find(cause) != std::string::npos, std::string(status.message()));
+}
+
+#ifdef __CUDACC__
+/// Captures what `enqueue()` puts on `stream` in a graph, and runs that `times` times.
+template <class Enqueue>
+void replay_as_graph(cudaStream_t stream, int times, Enqueue enqueue) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  enqueue();
+  REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+  REQUIRE(cudaGraphInstantiate(&runnable, graph, 0) == cudaSuccess);
+  for (int run = 0; run < times; ++run) REQUIRE(cudaGraphLaunch(runnable, stream) == cudaSuccess);
+  REQUIRE(cudaStreamSynchronize(stream) == cudaSuccess);
+  CHECK(cudaGraphExecDestroy(runnable) == cudaSuccess);
+  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+}
+#endif
+
 /// Empty when the vectors hold the same bits, padding included; otherwise says where they first differ.
 template <class T>
 std::string first_difference(const std::vector<T>& actual, const std::vector<T>& expected) {
