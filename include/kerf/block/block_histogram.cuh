@@ -47,11 +47,11 @@ class block_histogram {
   KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Integer bins, Options... options)
       : cells_(detail::common_span(cells).data()), bins_(detail::saturated_count(bins)) {
     detail::takes<detail::synced_option>::check(options...);
-    const auto capacity = detail::smaller(detail::saturated_count(detail::as_span(cells).size()), max_cells);
+    const unsigned given = detail::saturated_count(detail::as_span(cells).size());
+    const unsigned capacity = detail::smaller(given, max_cells);
     detail::require(bins_ <= capacity, "kerf: a histogram of %lld bins was given %lld cells\n", bins, capacity);
     // The compiler sees through this test where there is one bin for each cell, and drops all code for copies.
-    cleared_shift_ =
-        bins_ == detail::saturated_count(detail::as_span(cells).size()) ? 0 : detail::copy_shift(capacity, bins_);
+    cleared_shift_ = bins_ == given ? 0 : detail::copy_shift(capacity, bins_);
     detail::enter(options...);
     zero();
   }

@@ -141,7 +141,7 @@ KERF_DETAIL_DEVICE void share_rows(Index rows, size_t loads, Read read) {
     constexpr size_t line_vectors = line_bytes / vector_bytes;
     const size_t most = larger(loads / loads_in_flight, smaller(loads, line_vectors));
     // Each thread pays for starting each of its rows, so where rows are plenty, fewer threads go further along them.
-    // These three were the best of a sweep on an H100.
+    // The first two did best among a few tried on an H100. The third leaves each crew enough rows to end evenly.
     constexpr size_t loads_each = 32;
     constexpr size_t smallest_crew = 16;
     constexpr size_t rows_each = 8;

@@ -22,7 +22,7 @@ inline status refuse(cudaError_t code, const char* format, ...);
 /// Success, or why a call did nothing. A default-constructed status is success.
 class [[nodiscard]] status {
  public:
-  // A call makes dozens of these. Zeroing each one's message would take longer than the rest of its work on the host.
+  // A call makes dozens of these. Zeroing each one's message would add over a third to its own time on the host.
   status() noexcept { message_[0] = '\0'; }
 
   [[nodiscard]] bool ok() const noexcept { return code_ == cudaSuccess; }
