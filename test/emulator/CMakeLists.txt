@@ -1,4 +1,4 @@
-add_library(kerf_emulator STATIC block.cpp builtins.cpp device.cpp fiber.cpp grid.cpp launch.cpp memory.cpp)
+add_library(kerf_emulator STATIC block.cpp builtins.cpp cluster.cpp device.cpp fiber.cpp grid.cpp launch.cpp memory.cpp)
 # Not a system folder, so that it comes before the toolkit's.
 target_include_directories(kerf_emulator PUBLIC include)
 target_link_libraries(kerf_emulator PUBLIC kerf_toolkit_headers)

@@ -5,8 +5,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string>
 
-#include "runtime_state.h"
+#include "cluster.h"
 #include "sanitizers.h"
 
 uint3 threadIdx;
@@ -16,10 +17,6 @@ dim3 gridDim;
 
 namespace kerf_emulator {
 namespace {
-
-// Shared memory starts 16 bytes past a large power of two: the worst case for any stricter alignment.
-constexpr std::size_t shared_boundary = 1024;
-constexpr std::size_t shared_offset = 16;
 
 thread_local thread* running = nullptr;
 
@@ -50,12 +47,6 @@ std::unique_ptr<fiber> take_fiber() {
   return taken;
 }
 
-unsigned char* allocate_shared(std::size_t bytes) {
-  auto* memory = static_cast<unsigned char*>(allocate_garbage(shared_offset + bytes, shared_boundary));
-  if (address_sanitizer()) __asan_poison_memory_region(memory, shared_offset);
-  return memory + shared_offset;
-}
-
 bool same_site(call_site a, call_site b) {
   return a.line == b.line && (a.file == b.file || std::strcmp(a.file, b.file) == 0);
 }
@@ -81,6 +72,7 @@ std::int64_t combine(const thread& caller, const std::vector<thread*>& group) {
     if (what == operation::ballot && value != 0) result |= bit;
     if (what == operation::match_any && value == caller.asked.value) result |= bit;
     if (what == operation::add) result += value;
+    if (what == operation::bit_or) result |= value;
     if (what == operation::min) result = std::min(result, value);
     if (what == operation::max) result = std::max(result, value);
   }
@@ -108,8 +100,8 @@ void fault(const thread& culprit, const char* format, ...) {  // NOLINT(moderniz
   std::abort();
 }
 
-block::block(grid& parent, uint3 index)
-    : parent_(&parent), index_(index), shared_(allocate_shared(parent.config.dynamicSmemBytes)) {
+block::block(grid& parent, cluster& neighbours, uint3 index, unsigned char* shared)
+    : parent_(&parent), neighbours_(&neighbours), index_(index), shared_(shared) {
   const dim3 extent = parent.config.blockDim;
   const unsigned size = extent.x * extent.y * extent.z;
   threads_.resize(size);
@@ -134,11 +126,13 @@ block::~block() {
   for (thread& member : threads_) {
     if (member.asked.what == operation::exit) spare_fibers().push_back(std::move(member.stack));
   }
-  std::free(shared_ - shared_offset);
 }
 
 block::state block::take_turn() {
   blockIdx = index_;
+  started_ = true;
+  if (seen_phase_ != neighbours_->phase()) wake(at_cluster_wait_);
+  seen_phase_ = neighbours_->phase();
   wake(paused_);
   while (!runnable_.empty()) {
     thread& next = *runnable_.back();
@@ -152,7 +146,7 @@ block::state block::take_turn() {
     if (runnable_.empty()) complete_active_masks();
   }
   if (exited_ == threads_.size()) return state::finished;
-  if (paused_.empty()) report_stall();
+  if (paused_.empty() && at_cluster_wait_.empty()) report_stall();
   return state::paused;
 }
 
@@ -167,8 +161,20 @@ void block::handle(thread& caller) {
       at_active_mask_.push_back(&caller);
       break;
     case operation::barrier:
+    case operation::barrier_of_remaining:
       at_barrier_.push_back(&caller);
-      if (at_barrier_.size() == threads_.size()) complete_barrier();
+      check_barrier_zero(caller);
+      try_barrier();
+      break;
+    case operation::named_barrier:
+      join_named_barrier(caller);
+      break;
+    case operation::cluster_arrive:
+      neighbours_->arrive(caller);
+      runnable_.push_back(&caller);
+      break;
+    case operation::cluster_wait:
+      at_cluster_wait_.push_back(&caller);
       break;
     case operation::exit:
       ++exited_;
@@ -176,6 +182,9 @@ void block::handle(thread& caller) {
       lanes.alive &= ~bit;
       // This may be the lane that others were waiting for.
       for_each_lane(lanes.waiting, [&](unsigned lane) { try_warp_operation(first_lane(caller)[lane]); });
+      try_barrier();
+      for (auto& [id, named] : named_barriers_) try_named_barrier(named);
+      neighbours_->leave(caller);
       break;
     default:
       if ((caller.asked.mask & bit) == 0) fault(caller, "the caller is missing from its mask %08x", caller.asked.mask);
@@ -184,19 +193,67 @@ void block::handle(thread& caller) {
   }
 }
 
-void block::complete_barrier() {
+void block::try_barrier() {
+  if (at_barrier_.empty()) return;
   const thread& first = *at_barrier_.front();
-  std::int64_t count = 0;
+  const std::size_t excused = first.asked.what == operation::barrier_of_remaining ? exited_ : 0;
+  if (at_barrier_.size() + excused != threads_.size()) return;
   for (const thread* member : at_barrier_) {
     if (!same_site(member->asked.site, first.asked.site)) {
       fault(*member, "divergent barrier: thread %u waits at %s:%d", first.rank, first.asked.site.file,
             first.asked.site.line);
     }
-    count += member->asked.value;
   }
-  for (thread* member : at_barrier_) member->answer = count;
-  order_memory(at_barrier_, this);
-  wake(at_barrier_);
+  pass_barrier(at_barrier_);
+}
+
+void block::join_named_barrier(thread& caller) {
+  const request& asked = caller.asked;
+  named_barrier_state& named = named_barriers_[asked.barrier_id];
+  named.waiting.push_back(&caller);
+  named.lanes_of_warp[caller.rank / warpSize] |= 1U << caller.lane();
+  const thread& first = *named.waiting.front();
+  if (first.asked.barrier_threads != asked.barrier_threads) {
+    fault(caller, "different counts on barrier %d: %d threads here, and %d in thread %u", asked.barrier_id,
+          asked.barrier_threads, first.asked.barrier_threads, first.rank);
+  }
+  check_barrier_zero(caller);
+  try_named_barrier(named);
+}
+
+// As on the GPU, a warp counts as 32 threads once all of its lanes that have not returned are at the barrier.
+void block::try_named_barrier(named_barrier_state& named) {
+  if (named.waiting.empty()) return;
+  const auto has_arrived = [&](std::size_t index) {
+    return warps_[index].alive != 0 && named.lanes_of_warp[index] == warps_[index].alive;
+  };
+  int arrived = 0;
+  for (std::size_t index = 0; index < warps_.size(); ++index) arrived += has_arrived(index) ? warpSize : 0;
+  if (arrived != named.waiting.front()->asked.barrier_threads) return;
+
+  // The lanes of a warp that has only partly arrived stay for the next use of the barrier.
+  const auto passing = std::partition(named.waiting.begin(), named.waiting.end(),
+                                      [&](const thread* member) { return !has_arrived(member->rank / warpSize); });
+  group_.assign(passing, named.waiting.end());
+  named.waiting.erase(passing, named.waiting.end());
+  for (const thread* member : group_) named.lanes_of_warp[member->rank / warpSize] = 0;
+  pass_barrier(group_);
+}
+
+void block::check_barrier_zero(const thread& caller) {
+  const auto zero = named_barriers_.find(0);
+  if (!at_barrier_.empty() && zero != named_barriers_.end() && !zero->second.waiting.empty()) {
+    fault(caller, "different counts on barrier 0: __syncthreads uses it for the whole block at the same time");
+  }
+}
+
+void block::pass_barrier(std::vector<thread*>& group) {
+  std::int64_t count = 0;
+  for (const thread* member : group) count += member->asked.value;
+  for (thread* member : group) member->answer = count;
+  // A token keeps what was released to it earlier. One that belongs to a member adds nothing new to that member's past.
+  order_memory(group, group.front());
+  wake(group);
 }
 
 void block::try_warp_operation(thread& caller) {
@@ -250,9 +307,16 @@ void block::complete_active_masks() {
 
 void block::report_stall() const {
   for (const thread& member : threads_) {
-    if (member.asked.what != operation::barrier && member.asked.what != operation::exit) {
+    if ((warps_[member.rank / warpSize].waiting >> member.lane() & 1U) != 0) {
       fault(member, "deadlock: some lanes of the mask %08x never join this warp operation", member.asked.mask);
     }
+  }
+  for (const auto& [id, named] : named_barriers_) {
+    if (named.waiting.empty()) continue;
+    const thread& first = *named.waiting.front();
+    fault(first, "deadlock: %s can never complete: %zu of its %d threads have arrived",
+          (id < named_barrier_ids ? "barrier " + std::to_string(id) : "a tile's barrier").c_str(), named.waiting.size(),
+          first.asked.barrier_threads);
   }
   fault(*at_barrier_.front(), "divergent barrier: %zu of %zu threads returned without reaching it", exited_,
         threads_.size());

@@ -1,4 +1,6 @@
 // These cases also run on the GPU, which holds the emulator's built-ins to the real ones.
+#include <cooperative_groups.h>
+
 #include <climits>
 #include <vector>
 
@@ -97,6 +99,39 @@ __global__ void classify_addresses(unsigned* out) {
   out[threadIdx.x] = 100 * __isGlobal(address) + 10 * __isShared(address) + __isLocal(address);
 }
 
+__global__ void move_bits(unsigned low, unsigned high, unsigned selector, unsigned* out) {
+  out[0] = __funnelshift_r(low, high, 8);
+  out[1] = __funnelshift_l(low, high, 40);
+  out[2] = __funnelshift_r(low, high, 32);
+  out[3] = __funnelshift_l(low, high, 0);
+  out[4] = __byte_perm(low, high, selector);
+  out[5] = __brev(low);
+}
+
+__global__ void count_remaining(int* out) {
+  if (threadIdx.x < 5 || threadIdx.x >= 40) return;
+  out[threadIdx.x - 5] = __syncthreads_count(1);
+}
+
+// Each tile makes a different number of exchanges, and each exchange reverses the tile's values.
+template <unsigned Size>
+__global__ void reverse_in_tiles(unsigned* out) {
+  __shared__ unsigned cells[256];
+  const auto block = cooperative_groups::this_thread_block();
+  const cooperative_groups::thread_block_tile<Size> tile = cooperative_groups::tiled_partition<Size>(block);
+  static_assert(decltype(tile)::num_threads() == Size && decltype(tile)::size() == Size);
+  unsigned* own = cells + tile.meta_group_rank() * Size;
+  unsigned value = block.thread_rank();
+  for (unsigned exchange = 0; exchange < 1 + tile.meta_group_rank() % 2 * 2; ++exchange) {
+    own[tile.thread_rank()] = value;
+    tile.sync();
+    value = own[Size - 1 - tile.thread_rank()];
+    tile.sync();
+  }
+  block.sync();
+  out[block.group_index().x * block.num_threads() + block.thread_rank()] = value;
+}
+
 }  // namespace
 
 TEST_SUITE("races") {
@@ -119,6 +154,19 @@ TEST_SUITE("races") {
     test::device_vector<unsigned> out(64);
     test::run(test::launch(exchange_in_half_warps, 1, 64, 0, out.data()));
     CHECK(test::first_difference(out.to_host(), expected) == "");
+  }
+
+  TEST_CASE("the barrier of a cooperative group's tile publishes shared memory within that tile") {
+    const auto check = [](auto kernel, unsigned size) {
+      std::vector<unsigned> expected(256);
+      for (unsigned i = 0; i < 256; ++i) expected[i] = i ^ (size - 1);
+      test::device_vector<unsigned> out(256);
+      test::run(test::launch(kernel, 1, dim3(16, 8, 2), 0, out.data()));
+      CHECK(test::first_difference(out.to_host(), expected) == "");
+    };
+    check(reverse_in_tiles<8>, 8);
+    check(reverse_in_tiles<32>, 32);
+    check(reverse_in_tiles<128>, 128);
   }
 
   TEST_CASE("atomics from many blocks all take effect") {
@@ -168,6 +216,19 @@ TEST_CASE("integer intrinsics handle their edge cases") {
   test::device_vector<unsigned long long> out(8);
   test::run(test::launch(count_bits, 1, 1, 0, 0U, out.data()));
   CHECK(test::first_difference(out.to_host(), {32, 29, 4, 32, 15, 8, 0x3f800000, 3}) == "");
+}
+
+TEST_CASE("funnel shifts, byte permutation and bit reversal move the right bits") {
+  test::device_vector<unsigned> out(6);
+  test::run(test::launch(move_bits, 1, 1, 0, 0x83221100U, 0x77665544U, 0x1703U, out.data()));
+  CHECK(test::first_difference(out.to_host(),
+                               {0x44832211U, 0x66554483U, 0x83221100U, 0x77665544U, 0x11770083U, 0x008844c1U}) == "");
+}
+
+TEST_CASE("__syncthreads_count neither waits for nor counts threads that have returned") {
+  test::device_vector<int> out(35);
+  test::run(test::launch(count_remaining, 1, 96, 0, out.data()));
+  CHECK(test::first_difference(out.to_host(), std::vector<int>(35, 35)) == "");
 }
 
 TEST_CASE("each address belongs to one memory space") {

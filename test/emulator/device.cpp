@@ -63,6 +63,8 @@ error_text describe(cudaError_t error) {
       return {"cudaErrorLaunchFailure", "unspecified launch failure"};
     case cudaErrorLaunchOutOfResources:
       return {"cudaErrorLaunchOutOfResources", "too many resources requested for launch"};
+    case cudaErrorInvalidClusterSize:
+      return {"cudaErrorInvalidClusterSize", "a kernel launch error has occurred due to cluster misconfiguration"};
     case cudaErrorNotSupported:
       return {"cudaErrorNotSupported", "operation not supported"};
     default:

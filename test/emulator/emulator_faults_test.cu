@@ -18,18 +18,35 @@ using kerf_emulator::scoped_schedule;
 constexpr unsigned full_mask = 0xffffffffU;
 
 /// Empty if the child ends cleanly; otherwise what it printed.
-template <class... Arguments>
-std::string report_of(Arguments... launch_arguments) {
+template <class Launch>
+std::string report_of_call(Launch launch) {
   const test::detail::output_capture capture;
   const pid_t child = fork();
   if (child == 0) {
     dup2(STDOUT_FILENO, STDERR_FILENO);
     std::signal(SIGABRT, SIG_DFL);
-    _exit(test::launch(launch_arguments...).ok() && cudaDeviceSynchronize() == cudaSuccess ? 0 : 1);
+    _exit(launch().ok() && cudaDeviceSynchronize() == cudaSuccess ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);
   return status == 0 ? "" : "failed: " + capture.text();
+}
+
+template <class... Arguments>
+std::string report_of(Arguments... launch_arguments) {
+  return report_of_call([&] { return test::launch(launch_arguments...); });
+}
+
+/// Launches `kernel` as one cluster of two blocks.
+template <class... Parameters>
+struct in_cluster {
+  explicit in_cluster(void (*function)(Parameters...)) : kernel(function) {}
+  void (*kernel)(Parameters...);
+};
+
+template <class... Parameters, class... Arguments>
+std::string report_of(in_cluster<Parameters...> pair, Arguments... arguments) {
+  return report_of_call([&] { return test::launch_clusters(pair.kernel, 2, 2, arguments...); });
 }
 
 template <class T>
@@ -114,6 +131,49 @@ __global__ void wait_for_predecessor(bool tickets, unsigned* counters) {
   __syncthreads();
 }
 
+// The first warp names the barrier (`id`, `first_count`), the second (1, `second_count`), and later ones __syncthreads.
+__global__ void name_barriers(int id, int first_count, int second_count) {
+  if (threadIdx.x < 32) kerf_emulator::named_barrier(id, first_count, false);
+  if (threadIdx.x / 32 == 1) kerf_emulator::named_barrier(1, second_count, false);
+  __syncthreads();
+}
+
+// Each pair of warps has a barrier. With `one_id`, they use the same one, which is legal while they take turns.
+__global__ void read_in_groups(unsigned flip, bool one_id) {
+  auto* cells = shared_as<unsigned>();
+  cells[threadIdx.x] = threadIdx.x;
+  kerf_emulator::named_barrier(one_id ? 1 : 1 + static_cast<int>(threadIdx.x / 64), 64, false);
+  if (threadIdx.x >= 64) [[maybe_unused]]
+    const volatile unsigned seen = cells[threadIdx.x ^ flip];
+}
+
+enum class slip {
+  none,
+  early_read,
+  relaxed_arrival,
+  early_exit,
+  no_arrival,
+  two_arrivals,
+  late_arrival,
+  no_such_block
+};
+
+__global__ void read_other_block(slip mistake) {
+  auto* own = shared_as<unsigned>();
+  const unsigned other = mistake == slip::no_such_block ? 2 : 1 - blockIdx.x;
+  const volatile auto* theirs = static_cast<unsigned*>(kerf_emulator::in_cluster_block(own, other));
+  own[threadIdx.x] = 1;
+  if (mistake == slip::early_read && *theirs == 0) __trap();
+  if (mistake == slip::late_arrival && threadIdx.x == 0) __syncthreads_count(0);
+  if (mistake == slip::two_arrivals) kerf_emulator::cluster_arrive(true);
+  if (mistake != slip::no_arrival) kerf_emulator::cluster_arrive(mistake != slip::relaxed_arrival);
+  kerf_emulator::cluster_wait();
+  if (*theirs != 1) __trap();
+  if (mistake == slip::early_exit) return;
+  kerf_emulator::cluster_arrive(false);
+  kerf_emulator::cluster_wait();
+}
+
 }  // namespace
 
 #define CHECK_REPORTS(text, ...) CHECK(doctest::String(report_of(__VA_ARGS__).c_str()) == doctest::Contains(text))
@@ -143,6 +203,19 @@ TEST_SUITE("races") {
     CHECK_REPORTS("data race", read_neighbour, 1, 64, 256, separator::sync_warp, 32, false);
   }
 
+  TEST_CASE("a named barrier orders memory only among its own threads" * doctest::skip(!sees_races)) {
+    const scoped_schedule forward({order::forward});
+    for (const bool one_id : {false, true}) {
+      CHECK_REPORTS("data race", read_in_groups, 1, 128, 512, 64, one_id);
+      CHECK_PASSES(read_in_groups, 1, 128, 512, 32, one_id);
+    }
+  }
+
+  TEST_CASE("a relaxed arrival at a cluster's barrier publishes nothing" * doctest::skip(!sees_races)) {
+    CHECK_REPORTS("data race", in_cluster(read_other_block), 2, 8, slip::relaxed_arrival);
+    CHECK_PASSES(in_cluster(read_other_block), 2, 8, slip::none);
+  }
+
   TEST_CASE("resident blocks need fences to pass data" * doctest::skip(!sees_races)) {
     const scoped_schedule together(2, order::reverse);
     test::device_vector<int> words{0, 0};
@@ -169,6 +242,28 @@ TEST_CASE("a divergent barrier is reported") {
   CHECK_PASSES(split_at_barriers, 1, 64, 0, 64);
   CHECK_REPORTS("divergent barrier: 1 of 64 threads returned", return_before_barrier, 1, 64, 0, 63);
   CHECK_PASSES(return_before_barrier, 1, 64, 0, 64);
+}
+
+TEST_CASE("misuse of a named barrier is reported") {
+  CHECK_REPORTS("barrier id 16", name_barriers, 1, 64, 0, 16, 64, 64);
+  CHECK_REPORTS("barrier count 48", name_barriers, 1, 64, 0, 1, 48, 48);
+  CHECK_REPORTS("different counts on barrier 1", name_barriers, 1, 64, 0, 1, 64, 96);
+  CHECK_REPORTS("different counts on barrier 0", name_barriers, 1, 96, 0, 0, 64, 32);
+  CHECK_REPORTS("barrier 1 can never complete: 64 of its 96", name_barriers, 1, 96, 0, 1, 96, 96);
+  CHECK_PASSES(name_barriers, 1, 96, 0, 1, 64, 64);
+}
+
+TEST_CASE("the shared memory of a block that has not started, or has finished, is out of reach") {
+  CHECK_REPORTS("AddressSanitizer", in_cluster(read_other_block), 2, 8, slip::early_read);
+  CHECK_REPORTS("AddressSanitizer", in_cluster(read_other_block), 2, 8, slip::early_exit);
+  CHECK_REPORTS("no block 2 in a cluster of 2", in_cluster(read_other_block), 2, 8, slip::no_such_block);
+  CHECK_PASSES(in_cluster(read_other_block), 2, 8, slip::none);
+}
+
+TEST_CASE("misuse of a cluster's barrier is reported") {
+  CHECK_REPORTS("no arrival before it", in_cluster(read_other_block), 2, 8, slip::no_arrival);
+  CHECK_REPORTS("second arrival", in_cluster(read_other_block), 2, 8, slip::two_arrivals);
+  CHECK_REPORTS("never arrive at the cluster's barrier", in_cluster(read_other_block), 2, 8, slip::late_arrival);
 }
 
 TEST_CASE("a mask that is not the set of callers is reported") {

@@ -53,6 +53,35 @@ __global__ void __launch_bounds__(1) widen_halves(const __grid_constant__ __half
   *out = make_float2(__half2float(a), __bfloat162float(b));
 }
 
+__global__ void reduce_bits(unsigned* out) {
+  out[0] = __reduce_or_sync(0xfU, 16U | 1U << threadIdx.x);
+  out[1] = __reduce_and_sync(0xfU, 16U | 1U << threadIdx.x);
+}
+
+// Two groups of 64 threads vote a different number of times. The first warp has returned, and the last is partial.
+__global__ void vote_in_groups(int* out) {
+  if (threadIdx.x < 32) return;
+  const int group = static_cast<int>(threadIdx.x - 32) / 64;
+  int votes = 0;
+  for (int round = 0; round < 2 + group; ++round)
+    votes += kerf_emulator::named_barrier(1 + group, 64, threadIdx.x % 2 == 0);
+  out[group] = votes;
+}
+
+// Each block reads the index of the next block of its cluster, which is 2 x 2 blocks.
+__global__ void read_next_block(unsigned* out) {
+  auto* own = reinterpret_cast<unsigned*>(kerf_emulator::dynamic_shared());
+  const unsigned index = blockIdx.y * gridDim.x + blockIdx.x;
+  if (threadIdx.x == 0) *own = index;
+  if (threadIdx.x > 1) return;
+  kerf_emulator::cluster_arrive(true);
+  kerf_emulator::cluster_wait();
+  const unsigned next = (blockIdx.y % 2 * 2 + blockIdx.x % 2 + 1) % 4;
+  if (threadIdx.x == 1) out[index] = *static_cast<unsigned*>(kerf_emulator::in_cluster_block(own, next));
+  kerf_emulator::cluster_arrive(false);
+  kerf_emulator::cluster_wait();
+}
+
 cudaMemoryType type_of(const void* pointer) {
   cudaPointerAttributes attributes{};
   REQUIRE(cudaPointerGetAttributes(&attributes, pointer) == cudaSuccess);
@@ -176,7 +205,67 @@ TEST_CASE("a pitched fill leaves the gaps alone") {
   CHECK(test::first_difference(bytes.to_host(), {7, 7, 1, 7, 7}) == "");
 }
 
+TEST_CASE("a warp reduces bits with or and with and") {
+  test::device_vector<unsigned> out(2);
+  test::run(test::launch(reduce_bits, 1, 4, 0, out.data()));
+  CHECK(test::first_difference(out.to_host(), {31, 16}) == "");
+}
+
+TEST_CASE("named barriers count the votes of their own threads") {
+  test::device_vector<int> out(2);
+  test::run(test::launch(vote_in_groups, 1, 140, 0, out.data()));
+  CHECK(test::first_difference(out.to_host(), {2 * 32, 3 * 22}) == "");
+}
+
+TEST_CASE("a cluster that is too large, or does not divide the grid, is refused and runs nothing") {
+  const auto largest = [] {
+    int blocks = 0;
+    const cudaLaunchConfig_t config{};
+    REQUIRE(cudaOccupancyMaxPotentialClusterSize(&blocks, give_up, &config) == cudaSuccess);
+    return blocks;
+  };
+  CHECK(test::launch_clusters(give_up, 9, 9, 1, 0).code == cudaErrorInvalidClusterSize);
+  CHECK(test::launch_clusters(give_up, 9, 2, 1, 0).code == cudaErrorInvalidClusterSize);
+  {
+    const kerf_emulator::scoped_cluster_limit limit(2);
+    CHECK(largest() == 2);
+    CHECK(test::launch_clusters(give_up, 3, 3, 1, 0).code == cudaErrorInvalidClusterSize);
+    test::run(test::launch_clusters(do_nothing<4>, 4, 2, 1, 0));
+  }
+  CHECK(largest() == 8);
+  CHECK(cudaGetLastError() == cudaErrorInvalidClusterSize);
+}
+
+TEST_CASE("the pretend device can lack free memory or memory pools") {
+  void* memory = nullptr;
+  cudaMemPool_t pool = nullptr;
+  const cudaMemPoolProps properties{};
+  {
+    const kerf_emulator::scoped_attribute no_pools(cudaDevAttrMemoryPoolsSupported, 0);
+    CHECK(cudaMemPoolCreate(&pool, &properties) == cudaErrorNotSupported);
+    CHECK(cudaMallocAsync(&memory, 1, nullptr) == cudaErrorNotSupported);
+  }
+  REQUIRE(cudaMemPoolCreate(&pool, &properties) == cudaSuccess);
+  const kerf_emulator::scoped_free_memory limit(100);
+  CHECK(cudaMallocFromPoolAsync(&memory, 101, pool, nullptr) == cudaErrorMemoryAllocation);
+  CHECK(cudaGetLastError() == cudaErrorMemoryAllocation);
+  CHECK(cudaMalloc(&memory, 100) == cudaSuccess);
+  CHECK(cudaFree(memory) == cudaSuccess);
+  CHECK(cudaMemPoolDestroy(pool) == cudaSuccess);
+}
+
 TEST_SUITE("races") {
+  TEST_CASE("the blocks of a cluster read each other's shared memory in every schedule") {
+    for (const order blocks : {order::forward, order::reverse, order::random}) {
+      for (const int resident : {1, 8}) {
+        const scoped_schedule schedule(resident, blocks);
+        test::device_vector<unsigned> out(8);
+        test::run(test::launch_clusters(read_next_block, dim3(4, 2), dim3(2, 2), 3, 4, out.data()));
+        CHECK(test::first_difference(out.to_host(), {1, 4, 3, 6, 5, 0, 7, 2}) == "");
+      }
+    }
+  }
+
   TEST_CASE("several host threads can launch at once") {
     test::device_vector<unsigned> next{0};
     test::device_vector<unsigned> log(4 * 2 * 40);

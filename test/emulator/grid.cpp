@@ -5,7 +5,7 @@
 #include <numeric>
 #include <string_view>
 
-#include "block.h"
+#include "cluster.h"
 #include "runtime_state.h"
 
 namespace kerf_emulator {
@@ -37,13 +37,32 @@ schedule& active_schedule() {
   return plan;
 }
 
-std::vector<std::uint64_t> starting_order(grid& launch) {
-  const dim3 extent = launch.config.gridDim;
-  std::vector<std::uint64_t> ranks(std::uint64_t{extent.x} * extent.y * extent.z);
+struct resident_block {
+  std::shared_ptr<cluster> neighbours;
+  unsigned rank;
+};
+
+std::vector<std::uint64_t> starting_order(grid& launch, dim3 extent) {
+  std::vector<std::uint64_t> ranks(volume(extent));
   std::iota(ranks.begin(), ranks.end(), 0);
   if (launch.plan.blocks == order::reverse) std::reverse(ranks.begin(), ranks.end());
   if (launch.plan.blocks == order::random) std::shuffle(ranks.begin(), ranks.end(), launch.random);
   return ranks;
+}
+
+[[noreturn]] void report_hang(const std::vector<resident_block>& resident, std::size_t yet_to_start) {
+  // A block that spins is a more likely cause than the blocks that wait for it at the cluster's barrier.
+  for (const resident_block& candidate : resident) {
+    const thread& culprit = candidate.neighbours->member(candidate.rank).first_paused();
+    blockIdx = culprit.owner->index();
+    if (culprit.asked.what != operation::cluster_wait) {
+      fault(culprit, "hang: %zu resident blocks make no progress, and %zu have yet to start", resident.size(),
+            yet_to_start);
+    }
+  }
+  const resident_block& last = resident.back();
+  fault(last.neighbours->member(last.rank).first_paused(),
+        "deadlock: some threads never arrive at the cluster's barrier");
 }
 
 }  // namespace
@@ -66,35 +85,36 @@ scoped_schedule::~scoped_schedule() {
   active_schedule() = previous_;
 }
 
-bool run_grid(const cudaLaunchConfig_t& config, kernel_call call) {
+bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call call) {
   static unsigned launches = 0;
   const schedule plan = active_schedule();
   std::seed_seq seed{plan.seed, launches++};
-  grid launch{config, call, plan, std::minstd_rand(seed)};
+  grid launch{config, cluster_extent, call, plan, std::minstd_rand(seed)};
   blockDim = config.blockDim;
   gridDim = config.gridDim;
 
-  const std::vector<std::uint64_t> ranks = starting_order(launch);
+  const dim3 clusters(gridDim.x / cluster_extent.x, gridDim.y / cluster_extent.y, gridDim.z / cluster_extent.z);
+  const std::vector<std::uint64_t> ranks = starting_order(launch, clusters);
+  const std::size_t cluster_size = volume(cluster_extent);
   const auto capacity = static_cast<std::size_t>(std::max(plan.resident_blocks, 1));
-  std::vector<std::unique_ptr<block>> resident;
+  std::vector<resident_block> resident;
   std::size_t started = 0;
   std::size_t turn = 0;
   while (started < ranks.size() || !resident.empty()) {
-    while (started < ranks.size() && resident.size() < capacity) {
-      resident.push_back(std::make_unique<block>(launch, position(ranks[started++], config.gridDim)));
+    while (started < ranks.size() && (resident.empty() || resident.size() + cluster_size <= capacity)) {
+      const auto next = std::make_shared<cluster>(launch, position(ranks[started++], clusters));
+      for (const auto rank : starting_order(launch, cluster_extent))
+        resident.push_back({next, static_cast<unsigned>(rank)});
     }
     turn = (plan.blocks == order::random ? launch.random() : turn) % resident.size();
-    switch (resident[turn]->take_turn()) {
+    switch (resident[turn].neighbours->take_turn(resident[turn].rank)) {
       case block::state::trapped:
         return false;
       case block::state::finished:
         resident.erase(resident.begin() + static_cast<std::ptrdiff_t>(turn));
         break;
       case block::state::paused:
-        if (++launch.idle_turns > hang_turns) {
-          fault(resident[turn]->first_paused(), "hang: %zu resident blocks make no progress, and %zu have yet to start",
-                resident.size(), ranks.size() - started);
-        }
+        if (++launch.idle_turns > hang_turns) report_hang(resident, (ranks.size() - started) * cluster_size);
         ++turn;
     }
   }

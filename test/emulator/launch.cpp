@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "block.h"
 #include "runtime_state.h"
@@ -30,7 +31,32 @@ bool fits(dim3 extent, cudaDeviceAttr x, cudaDeviceAttr y, cudaDeviceAttr z) {
          extent.z <= limit(z);
 }
 
+// The largest cluster that needs no opting in.
+int cluster_limit = 8;
+
+dim3 cluster_extent(const cudaLaunchConfig_t& config) {
+  for (unsigned i = 0; i < config.numAttrs; ++i) {
+    const cudaLaunchAttribute& attribute = config.attrs[i];
+    if (attribute.id != cudaLaunchAttributeClusterDimension) continue;
+    return {attribute.val.clusterDim.x, attribute.val.clusterDim.y, attribute.val.clusterDim.z};
+  }
+  return {};
+}
+
+bool valid_cluster(dim3 extent, dim3 blocks) {
+  return volume(extent) >= 1 && volume(extent) <= static_cast<std::uint64_t>(std::max(cluster_limit, 1)) &&
+         blocks.x % extent.x == 0 && blocks.y % extent.y == 0 && blocks.z % extent.z == 0;
+}
+
+int exchange_cluster_limit(int blocks) {
+  const auto lock = lock_runtime();
+  return std::exchange(cluster_limit, blocks);
+}
+
 }  // namespace
+
+scoped_cluster_limit::scoped_cluster_limit(int blocks) : previous_(exchange_cluster_limit(blocks)) {}
+scoped_cluster_limit::~scoped_cluster_limit() { exchange_cluster_limit(previous_); }
 
 void declare_static_shared(const void* kernel, std::size_t bytes) {
   const auto lock = lock_runtime();
@@ -47,8 +73,9 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, kernel_
       return cudaErrorInvalidConfiguration;
     }
     if (config.dynamicSmemBytes > record_of(kernel).dynamic_limit()) return cudaErrorInvalidValue;
+    if (!valid_cluster(cluster_extent(config), config.gridDim)) return cudaErrorInvalidClusterSize;
     // A launch is asynchronous, so its caller learns of a trap only from a later call.
-    if (!run_grid(config, call)) sticky_error() = cudaErrorLaunchFailure;
+    if (!run_grid(config, cluster_extent(config), call)) sticky_error() = cudaErrorLaunchFailure;
     return cudaSuccess;
   });
 }
@@ -83,6 +110,14 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
       return cudaErrorInvalidValue;
     }
     record_of(kernel).opted_in_bytes = bytes;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* size, const void* /*kernel*/,
+                                                 const cudaLaunchConfig_t* /*config*/) {
+  return runtime_call([&] {
+    *size = kerf_emulator::cluster_limit;
     return cudaSuccess;
   });
 }

@@ -23,4 +23,14 @@ launch_status launch(Kernel* kernel, dim3 grid, dim3 block, std::size_t shared_b
   return launch_status{cudaLaunchKernelEx(&config, kernel, arguments...)};
 }
 
+template <class Kernel, class... Arguments>
+launch_status launch_clusters(Kernel* kernel, dim3 grid, dim3 cluster, dim3 block, std::size_t shared_bytes,
+                              Arguments... arguments) {
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeClusterDimension;
+  attribute.val.clusterDim = {cluster.x, cluster.y, cluster.z};
+  const cudaLaunchConfig_t config{grid, block, shared_bytes, nullptr, &attribute, 1};
+  return launch_status{cudaLaunchKernelEx(&config, kernel, arguments...)};
+}
+
 }  // namespace test

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "runtime_state.h"
 
@@ -13,6 +14,8 @@ constexpr std::size_t device_alignment = 256;
 // Larger requests fail as they would on a GPU, where a sanitizer would end the program.
 constexpr std::size_t device_bytes = std::size_t{8} << 30;
 constexpr int garbage_byte = 0xcd;
+
+std::size_t free_device_bytes = device_bytes;
 
 struct allocation {
   std::size_t bytes;
@@ -30,6 +33,7 @@ cudaError_t allocate(void** pointer, std::size_t bytes, cudaMemoryType type) {
   return runtime_call([&] {
     *pointer = nullptr;
     if (bytes == 0) return cudaSuccess;
+    if (type == cudaMemoryTypeDevice && bytes > free_device_bytes) return cudaErrorMemoryAllocation;
     if (bytes <= device_bytes) *pointer = allocate_garbage(bytes, device_alignment);
     if (*pointer == nullptr) return cudaErrorMemoryAllocation;
     allocations()[reinterpret_cast<std::uintptr_t>(*pointer)] = {bytes, type};
@@ -46,7 +50,20 @@ cudaMemoryType memory_type(const void* pointer) {
 
 bool registered(const void* pointer) { return memory_type(pointer) != cudaMemoryTypeUnregistered; }
 
+std::size_t exchange_free_memory(std::size_t bytes) {
+  const auto lock = lock_runtime();
+  return std::exchange(free_device_bytes, bytes);
+}
+
+cudaError_t require_pools() {
+  return runtime_call(
+      [] { return device_attribute(cudaDevAttrMemoryPoolsSupported) != 0 ? cudaSuccess : cudaErrorNotSupported; });
+}
+
 }  // namespace
+
+scoped_free_memory::scoped_free_memory(std::size_t bytes) : previous_(exchange_free_memory(bytes)) {}
+scoped_free_memory::~scoped_free_memory() { exchange_free_memory(previous_); }
 
 void* allocate_garbage(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
@@ -68,6 +85,7 @@ cudaError_t cudaMallocManaged(void** pointer, std::size_t bytes, unsigned /*flag
 }
 
 cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*stream*/) {
+  if (const cudaError_t error = kerf_emulator::require_pools(); error != cudaSuccess) return error;
   return cudaMalloc(pointer, bytes);
 }
 
@@ -75,18 +93,22 @@ cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t /*st
 struct CUmemPoolHandle_st {};
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
+  if (const cudaError_t error = kerf_emulator::require_pools(); error != cudaSuccess) return error;
   static CUmemPoolHandle_st only;
   *pool = &only;
   return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
+  return kerf_emulator::record(pool != nullptr ? cudaSuccess : cudaErrorInvalidValue);
 }
 
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr /*attribute*/, void* /*value*/) {
   return cudaSuccess;
 }
 
-cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPool_t /*pool*/,
-                                    cudaStream_t /*stream*/) {
-  return cudaMalloc(pointer, bytes);
+cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t bytes, cudaMemPool_t /*pool*/, cudaStream_t stream) {
+  return cudaMallocAsync(pointer, bytes, stream);
 }
 
 cudaError_t cudaFree(void* pointer) {

@@ -21,6 +21,7 @@
 #include "emulator/control.h"
 #include "emulator/intrinsics.h"
 #include "emulator/runtime.h"
+#include "emulator/shortages.h"
 
 // Clang's UBSan checks the alignment of its own vector types, but not that of a struct which is copied whole. These
 // hide the toolkit's structs from kerf, whose wide loads and stores all use them.

@@ -14,14 +14,46 @@ struct call_site {
   int line;
 };
 
-enum class operation { barrier, sync_warp, shuffle, ballot, match_any, add, min, max, active_mask, pause, exit, trap };
+enum class operation {
+  barrier,
+  barrier_of_remaining,
+  named_barrier,
+  cluster_arrive,
+  cluster_wait,
+  sync_warp,
+  shuffle,
+  ballot,
+  match_any,
+  add,
+  min,
+  max,
+  bit_or,
+  active_mask,
+  pause,
+  exit,
+  trap
+};
 enum class shuffle_mode { index, up, down, butterfly };
 
 /// Gives the number of threads whose predicate is true.
 int barrier(bool predicate, call_site site);
+/// The same, but it does not wait for threads that have returned.
+int barrier_of_remaining(bool predicate, call_site site);
+/// A barrier for the caller's tile of `threads`, a power of two from 64 to 512. It uses no named barrier.
+void tile_barrier(int threads, call_site site);
 std::int64_t warp_operation(operation what, unsigned mask, std::int64_t value, call_site site);
 std::int64_t shuffle_bits(shuffle_mode mode, unsigned mask, std::int64_t bits, unsigned operand, int width,
                           call_site site);
+
+/// PTX's barrier.sync and barrier.red.popc: `id` is 0 to 15, and `threads` is a multiple of 32. Gives the number of
+/// true predicates, and orders memory only among the threads that took part.
+int named_barrier(int id, int threads, bool predicate, call_site site = call_site());
+
+/// PTX's barrier.cluster.arrive, which is .relaxed unless it `releases`, and barrier.cluster.wait.
+void cluster_arrive(bool releases, call_site site = call_site());
+void cluster_wait(call_site site = call_site());
+/// PTX's mapa: the same place in the dynamic shared memory of another block of this cluster.
+void* in_cluster_block(void* address, unsigned block_rank, call_site site = call_site());
 
 template <class T>
 std::int64_t to_bits(T value) {
@@ -52,7 +84,9 @@ auto reduce(operation what, unsigned mask, T value, call_site site) {
 #define KERF_EMULATOR_SITE kerf_emulator::call_site site = kerf_emulator::call_site()
 
 inline void __syncthreads(KERF_EMULATOR_SITE) { kerf_emulator::barrier(false, site); }
-inline int __syncthreads_count(int flag, KERF_EMULATOR_SITE) { return kerf_emulator::barrier(flag != 0, site); }
+inline int __syncthreads_count(int flag, KERF_EMULATOR_SITE) {
+  return kerf_emulator::barrier_of_remaining(flag != 0, site);
+}
 inline int __syncthreads_or(int flag, KERF_EMULATOR_SITE) { return kerf_emulator::barrier(flag != 0, site) != 0; }
 inline int __syncthreads_and(int flag, KERF_EMULATOR_SITE) { return kerf_emulator::barrier(flag == 0, site) == 0; }
 
@@ -107,6 +141,12 @@ auto __reduce_min_sync(unsigned mask, T value, KERF_EMULATOR_SITE) {
 template <class T>
 auto __reduce_max_sync(unsigned mask, T value, KERF_EMULATOR_SITE) {
   return kerf_emulator::reduce(kerf_emulator::operation::max, mask, value, site);
+}
+inline unsigned __reduce_or_sync(unsigned mask, unsigned value, KERF_EMULATOR_SITE) {
+  return kerf_emulator::reduce(kerf_emulator::operation::bit_or, mask, value, site);
+}
+inline unsigned __reduce_and_sync(unsigned mask, unsigned value, KERF_EMULATOR_SITE) {
+  return ~__reduce_or_sync(mask, ~value, site);
 }
 
 #undef KERF_EMULATOR_SITE
