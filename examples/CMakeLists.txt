@@ -58,3 +58,20 @@ if(TARGET equalize.emulated AND NOT KERF_PLATFORM STREQUAL "gpu")
                                               -P "${PROJECT_SOURCE_DIR}/cmake/check_bad_picture.cmake")
   set_tests_properties(equalize.bad_pictures PROPERTIES LABELS emulator)
 endif()
+
+# The picture examples on each kind of PNG. One checker serves both platforms.
+if(NOT TARGET check_pictures)
+  add_executable(check_pictures "${PROJECT_SOURCE_DIR}/test/pictures/check_pictures.cpp")
+  target_link_libraries(check_pictures PRIVATE kerf_stb)
+endif()
+set(work "${CMAKE_CURRENT_BINARY_DIR}/pictures")
+file(MAKE_DIRECTORY "${work}")
+if(KERF_PLATFORM STREQUAL "gpu")
+  add_test(NAME pictures.gpu WORKING_DIRECTORY "${work}"
+           COMMAND with_gpu $<TARGET_FILE:check_pictures> "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" gpu)
+  kerf_needs_gpu(pictures.gpu)
+else()
+  add_test(NAME pictures.emulated WORKING_DIRECTORY "${work}"
+           COMMAND check_pictures "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" emulated ${KERF_SANITIZER_LAUNCHER})
+  set_tests_properties(pictures.emulated PROPERTIES LABELS emulator)
+endif()

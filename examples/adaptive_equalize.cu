@@ -2,7 +2,8 @@
 //
 // Contrast-limited adaptive equalisation (CLAHE), as OpenCV defines it, with 8 x 8 tiles and a clip limit of 2. One
 // kernel counts each tile, clips its counts and scans them into a look-up table; a second blends the four tables around
-// each pixel. A colour picture is read as grey. With no arguments it draws a picture of its own, and writes no file.
+// each pixel. A colour picture is read as grey, and one with 16 bits or with transparent pixels is refused. With no
+// arguments it draws a picture of its own, and writes no file.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -149,10 +150,16 @@ struct picture {
 
 picture read_picture(const std::string& path) {
   picture read{};
-  pixel* pixels = stbi_load(path.c_str(), &read.width, &read.height, nullptr, 1);
-  if (pixels == nullptr) require(false, "cannot read " + path + ": " + stbi_failure_reason());
-  read.pixels.assign(pixels, pixels + (ptrdiff_t{read.width} * read.height));
-  stbi_image_free(pixels);
+  require(stbi_is_16_bit(path.c_str()) == 0, "cannot read " + path + ": it is a 16-bit picture; convert it to 8 bits");
+  pixel* pairs = stbi_load(path.c_str(), &read.width, &read.height, nullptr, 2);  // grey and alpha
+  if (pairs == nullptr) require(false, "cannot read " + path + ": " + stbi_failure_reason());
+  bool opaque = true;
+  for (ptrdiff_t i = 0; i < ptrdiff_t{read.width} * read.height; ++i) {
+    read.pixels.push_back(pairs[2 * i]);
+    opaque = opaque && pairs[(2 * i) + 1] == 255;
+  }
+  stbi_image_free(pairs);
+  require(opaque, "cannot read " + path + ": it has transparent pixels; give it a background");
   return read;
 }
 

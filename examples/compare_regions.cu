@@ -3,7 +3,8 @@
 // Finds how far each pixel of a stereo pair's left picture has moved in the right one. For each shift from 0 to 63 it
 // sums the squared differences over a box around every pixel, and keeps the shift with the least sum. The result is a
 // grey picture with 4 levels for each pixel of shift. Given the true shifts in that form, with black for unknown, it
-// says how many are close. With no arguments it draws a pair of its own, and writes shifts.png.
+// says how many are close. A picture with 16 bits or with transparent pixels is refused. With no arguments it draws a
+// pair of its own, and writes shifts.png.
 #include <algorithm>
 #include <climits>
 #include <cstdio>
@@ -141,10 +142,19 @@ std::vector<level> match_serially(const stereo_pair& pair) {
 std::vector<level> read_picture(const std::string& path, int levels_a_pixel, stereo_pair& pair) {
   int width = 0;
   int height = 0;
-  level* levels = stbi_load(path.c_str(), &width, &height, nullptr, levels_a_pixel);
+  require(stbi_is_16_bit(path.c_str()) == 0, "cannot read " + path + ": it is a 16-bit picture; convert it to 8 bits");
+  const int with_alpha = levels_a_pixel + 1;
+  level* levels = stbi_load(path.c_str(), &width, &height, nullptr, with_alpha);
   if (levels == nullptr) require(false, "cannot read " + path + ": " + stbi_failure_reason());
-  std::vector<level> read(levels, levels + (ptrdiff_t{width} * height * levels_a_pixel));
+  std::vector<level> read;
+  bool opaque = true;
+  for (ptrdiff_t i = 0; i < ptrdiff_t{width} * height; ++i) {
+    const level* pixel = levels + (i * with_alpha);
+    read.insert(read.end(), pixel, pixel + levels_a_pixel);
+    opaque = opaque && pixel[levels_a_pixel] == 255;
+  }
   stbi_image_free(levels);
+  require(opaque, "cannot read " + path + ": it has transparent pixels; give it a background");
   require(pair.width == 0 || (width == pair.width && height == pair.height),
           path + " differs in size from the left picture");
   pair.width = width;
