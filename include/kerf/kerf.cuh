@@ -1,10 +1,10 @@
 // All of kerf. A host compiler gets the layouts and binners; NVRTC gets everything but the device layer.
 #pragma once
 
+#include <kerf/arch/compiler.cuh>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
 #include <kerf/bins/fixed_point.cuh>
-#include <kerf/core/arch.cuh>
 #include <kerf/core/version.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/memory/view_as.cuh>
@@ -13,6 +13,10 @@
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_scan.cuh>
 #include <kerf/block/block_window.cuh>
+#include <kerf/group/groups.cuh>
+#include <kerf/scan/grid_carry.cuh>
+#include <kerf/tile/for_each.cuh>
+#include <kerf/tile/load_store.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 #ifndef __CUDACC_RTC__

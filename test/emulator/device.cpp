@@ -35,7 +35,7 @@ std::map<cudaDeviceAttr, int>& attributes() {
       {cudaDevAttrManagedMemory, 1},
       {cudaDevAttrPageableMemoryAccess, 0},
       {cudaDevAttrCooperativeLaunch, 0},
-      {cudaDevAttrClusterLaunch, 0},
+      {cudaDevAttrClusterLaunch, 1},
   };
   return values;
 }

@@ -42,6 +42,10 @@ __global__ void kernel(cuda::std::span<const int> values, toolchain::answers* ou
   toolchain::call_everything(values, *out);
 }
 
+__global__ void grid_kernel(cuda::std::span<const int> values, cuda::std::span<int> out, kerf::grid_carry<int> carry) {
+  toolchain::scan_grid(values, out, carry);
+}
+
 void check_kernels(memory& m) {
   size_t limit = 0;
   run(kerf::shared_limit(kernel, limit));
@@ -52,6 +56,12 @@ void check_kernels(memory& m) {
   EXPECT(got.reduce == sum_to(9) && got.count == 31 && got.find == 3 && got.range == sum_to(62));
   EXPECT(got.warp == 60 + 61 + 62 + 63 && got.matrix == 2 && got.window == 62 + 63 + 62);
   EXPECT(got.flushed[0] == 8 + (2 * threads) && got.flushed[7] == 8 && got.claim == threads);
+  EXPECT(got.of_warps == 32 && got.range_total == sum_to(63) && got.running == sum_to(10));
+  EXPECT(got.loaded == 63 && got.stored == 63 - 1 && got.visited == 2 * sum_to(63) && got.weighted == sum_to(7));
+
+  const cudaLaunchConfig_t config = {2, threads, 0, nullptr, nullptr, 0};
+  run(kerf::launch(grid_kernel, config, toolchain::grid_plan(), m.values, m.out, {}));
+  EXPECT(m.out[31] == sum_to(31) && m.out[63] == sum_to(63));
 }
 
 void check_device_layer(memory& m) {

@@ -23,14 +23,56 @@ static_assert(!kerf::detail::is_short_float<wrapped_integer>);
 /// What the last thread gets from each call.
 struct answers {
   int inclusive, exclusive, items, reduce, count, find, range, warp, claim, window, matrix;
+  int loaded, stored, visited, range_total, running, of_warps, weighted;
   unsigned flushed[bins];
 };
 
 __host__ __device__ inline auto plan() {
-  return kerf::layout(kerf::array<int>(threads), kerf::array<int, 32>(threads), kerf::matrix<int>(2, threads),
+  return kerf::layout(kerf::array<int>(threads), kerf::array<int, 32>(threads), kerf::matrix<int, 128>(2, threads),
                       kerf::overlay(kerf::object<kerf::scan_storage<int>>(),
                                     kerf::array<unsigned>(kerf::histogram_cells<unsigned>(bins)),
                                     kerf::array<int>(kerf::window_cells<int>(radius))));
+}
+
+/// The calls on groups and tiles, each on the second warp alone.
+__device__ inline void call_in_group(cuda::std::span<const int> values, cuda::std::span<int> shared,
+                                     kerf::scan_storage<int>& storage, cuda::std::span<unsigned> counters,
+                                     answers& got) {
+  const auto second = kerf::warps<1>(1, 1);
+  const kerf::block_scan scan(second, storage);
+  got.of_warps = scan.inclusive(1).value;
+  got.range_total = scan.reduce_range(values);
+  scan.inclusive_range(values, shared);
+  got.running = shared[10];
+
+  int items[4];
+  got.loaded = kerf::load(second, values.subspan(1), items, kerf::fill(-1));
+  second.sync();
+  kerf::store(kerf::this_warp(), items, shared);
+  second.sync();
+  got.stored = shared[62] + shared[63];
+
+  int own = 0;
+  kerf::for_each(second, values, [&](int item, cuda::std::size_t index) { own += item + static_cast<int>(index); });
+  got.visited = scan.reduce(own);
+
+  const kerf::block_histogram histogram(kerf::warps(1, 1, 1), counters, bins);
+  histogram.add_range(values, kerf::even_bins(0, threads, bins), kerf::weights(values));
+  got.weighted = static_cast<int>(histogram.total(0));
+}
+
+__host__ __device__ inline auto grid_plan() {
+  return kerf::layout(kerf::object<kerf::scan_storage<int, threads>>(), kerf::staging<int>(threads));
+}
+
+/// Each of two blocks scans half of the values.
+__device__ inline void scan_grid(cuda::std::span<const int> values, cuda::std::span<int> out,
+                                 kerf::grid_carry<int> carry) {
+  auto [storage, staging] = grid_plan().carve();
+  const kerf::block_scan scan(storage);
+  const auto first = carry.take_tile(scan) * (threads / 2);
+  scan.inclusive_range(values.subspan(first, threads / 2), out.subspan(first), kerf::carry(carry),
+                       kerf::staged(staging));
 }
 
 /// Sets `out` from `values`, which has an item for each thread.
@@ -69,6 +111,7 @@ __device__ inline void call_everything(cuda::std::span<const int> values, answer
   window.reduce_range(values, windows, kerf::border::mirror);
   got.window = windows[rank];
 
+  if (rank >= 32) call_in_group(values, running, storage, counters, got);
   if (rank != kerf::block_size() - 1) return;
   for (int bin = 0; bin < bins; ++bin) got.flushed[bin] = out.flushed[bin];
   out = got;

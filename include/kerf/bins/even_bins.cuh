@@ -64,7 +64,7 @@ class even_bins {
     }
     if constexpr (floats_keep_order) {
       if constexpr (fits_in<Sample, float>) {
-        const auto estimate = in_float_(static_cast<float>(x));
+        const auto estimate = in_float_(detail::to_real<float>(x));
         if (estimate.sure && estimate.bin < bins_) return static_cast<int>(estimate.bin);
         if (estimate.edge > bins_) return -1;
       }

@@ -68,8 +68,8 @@ class edge_estimate {
 
   __host__ __device__ explicit edge_estimate(const even_interval& interval) {
     constexpr auto epsilon = static_cast<double>(limits::epsilon());
-    constexpr auto tiny = static_cast<double>(limits::min());
-    constexpr auto huge = static_cast<double>(limits::max());
+    constexpr auto tiny = static_cast<double>((limits::min)());
+    constexpr auto huge = static_cast<double>((limits::max)());
     const double reach = larger(fabs(interval.lo), fabs(interval.hi));
     const double half_width = (interval.hi / 2) - (interval.lo / 2);  // the whole may overflow
     if (half_width <= 0 || reach > huge) return;

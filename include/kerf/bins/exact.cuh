@@ -3,19 +3,12 @@
 
 #include <cuda/std/bit>
 #include <cuda/std/limits>
+#include <kerf/arch/floats.cuh>
 #include <kerf/core/operators.cuh>
 
 namespace kerf::detail {
 
 using uint64 = unsigned long long;
-
-template <class To, class From>
-__host__ __device__ To bits_as(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
 
 /// The unsigned integer as wide as a float or a double.
 template <class Real>
@@ -29,26 +22,20 @@ inline constexpr bool is_binnable = is_number<T> && sizeof(T) <= 8;
 template <class T, class Real>
 inline constexpr bool fits_in = sizeof(T) < sizeof(Real) || cuda::std::is_same_v<T, Real>;
 
-/// A 16-bit float as a float; any other number as it is.
-template <class T>
-__host__ __device__ constexpr auto unpacked(T x) {
-  return static_cast<cuda::std::conditional_t<is_short_float<T>, float, T>>(x);
-}
-
 /// The double nearest to `x`.
 template <class T>
 __host__ __device__ double to_double(T x) {
   if constexpr (cuda::std::is_integral_v<T> || cuda::std::is_same_v<T, double>) {
     return static_cast<double>(x);
   } else {
-    return widen(static_cast<float>(x));
+    return float_to_double(detail::unpacked(x));
   }
 }
 
 template <class Real, class T>
 __host__ __device__ Real to_real(T x) {
   if constexpr (sizeof(Real) == 4) {
-    return static_cast<float>(x);
+    return static_cast<float>(detail::unpacked(x));
   } else {
     return detail::to_double(x);
   }
@@ -182,7 +169,7 @@ __host__ __device__ bool at_most(A a, B b) {
       return +b >= 0 && a <= detail::as_index(b);
     }
   } else if constexpr (fits_in<A, float> && fits_in<B, float>) {
-    return float_at_most(static_cast<float>(a), static_cast<float>(b));
+    return float_at_most(detail::to_real<float>(a), detail::to_real<float>(b));
   } else if constexpr (fits_in<A, double> && fits_in<B, double>) {
     return detail::to_double(a) <= detail::to_double(b);
   } else {

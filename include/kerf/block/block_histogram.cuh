@@ -1,11 +1,10 @@
-// A block's histogram in shared memory, with a number of bins that is chosen at run time.
+// The histogram of a block, or of another group, in shared memory, with a number of bins that is chosen at run time.
 #pragma once
 
-#include <kerf/block/binning.cuh>
-#include <kerf/block/collective.cuh>
-#include <kerf/block/counters.cuh>
-#include <kerf/block/reader.cuh>
+#include <kerf/block/histogram/counters.cuh>
+#include <kerf/block/histogram/weights.cuh>
 #include <kerf/core/operators.cuh>
+#include <kerf/group/collective.cuh>
 
 namespace kerf {
 namespace detail {
@@ -15,9 +14,6 @@ __host__ __device__ constexpr int copy_shift(unsigned cells, unsigned bins) {
   const int shift = smaller(bit_length(cells) - bit_length(bins), bit_length(unsigned{warp_size}));
   return shift <= 0 ? 0 : smaller(shift - ((cells >> shift) < bins ? 1 : 0), bit_length(warp_size - 1U));
 }
-
-template <class Count>
-struct unchecked;
 
 }  // namespace detail
 
@@ -31,34 +27,49 @@ __host__ __device__ constexpr detail::size_t histogram_cells(Integer bins) {
 }
 
 /// Counts into cells of type `Count`: a 32- or 64-bit integer, float or double.
-template <class Count>
+template <class Count, class Group = detail::whole_block>
 class block_histogram {
   static_assert(detail::is_counter<Count> && !cuda::std::is_const_v<Count>,
                 "kerf: a histogram's cells must be writable 32- or 64-bit integers, float or double");
 
  public:
-  /// A cleared histogram with one bin for each cell. Collective. Option: synced.
-  template <class Cells, class... Options, cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
-  KERF_DETAIL_DEVICE explicit block_histogram(Cells&& cells, Options... options)
-      : block_histogram(cells, detail::as_span(cells).size(), options...) {}
-
   /// A cleared histogram of `bins` bins. Spare cells become copies, which keep a warp's lanes out of each other's way.
-  template <class Cells, class Integer, class... Options, cuda::std::enable_if_t<detail::is_integer<Integer>, int> = 0>
-  KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Integer bins, Options... options)
-      : cells_(detail::common_span(cells).data()), bins_(detail::saturated_count(bins)) {
+  /// Collective. Option: synced.
+  template <class Given, class Cells, class Integer, class... Options,
+            cuda::std::enable_if_t<detail::is_group<Given> && detail::is_integer<Integer>, int> = 0>
+  KERF_DETAIL_DEVICE block_histogram(const Given& group, Cells&& cells, Integer bins, Options... options)
+      : group_(detail::as_group(group)),
+        cells_(detail::common_span(group_, cells).data()),
+        bins_(detail::saturated_count(bins)) {
     detail::takes<detail::synced_option>::check(options...);
     const unsigned given = detail::saturated_count(detail::as_span(cells).size());
     const unsigned capacity = detail::smaller(given, max_cells);
     detail::require(bins_ <= capacity, "kerf: a histogram of %lld bins was given %lld cells\n", bins, capacity);
     // The compiler sees through this test where there is one bin for each cell, and drops all code for copies.
     cleared_shift_ = bins_ == given ? 0 : detail::copy_shift(capacity, bins_);
-    detail::enter(options...);
+    detail::enter(group_, options...);
     zero();
   }
 
+  /// The same with one bin for each cell.
+  template <class Given, class Cells, class... Options,
+            cuda::std::enable_if_t<detail::is_group<Given> && (detail::is_option<Options> && ...), int> = 0>
+  KERF_DETAIL_DEVICE block_histogram(const Given& group, Cells&& cells, Options... options)
+      : block_histogram(group, cells, detail::as_span(cells).size(), options...) {}
+
+  /// The same two for the whole block.
+  template <class Cells, class Integer, class... Options, cuda::std::enable_if_t<detail::is_integer<Integer>, int> = 0>
+  KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Integer bins, Options... options)
+      : block_histogram(this_block(), cells, bins, options...) {}
+
+  template <class Cells, class... Options, cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
+  KERF_DETAIL_DEVICE explicit block_histogram(Cells&& cells, Options... options)
+      : block_histogram(this_block(), cells, options...) {}
+
   /// Chosen only to say what is wrong.
   template <class Cells, class Binner,
-            cuda::std::enable_if_t<!detail::is_integer<Binner> && !detail::is_option<Binner>, int> = 0>
+            cuda::std::enable_if_t<
+                !detail::is_group<Cells> && !detail::is_integer<Binner> && !detail::is_option<Binner>, int> = 0>
   KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Binner /*binner*/) : block_histogram(cells) {
     static_assert(sizeof(Binner) == 0,
                   "kerf: a histogram is made from cells and a number of bins; a binner goes to add_range");
@@ -75,7 +86,7 @@ class block_histogram {
   KERF_DETAIL_DEVICE void add(Bin bin, Weight weight = 1) const {
     static_assert(detail::is_integer<Weight> || !cuda::std::is_integral_v<Count>,
                   "kerf: integer cells would truncate these weights; use float cells, or kerf::fixed_point");
-    if (holds(bin)) add_held(static_cast<unsigned>(bin), static_cast<Count>(weight));
+    if (holds(bin)) add_held(static_cast<unsigned>(bin), detail::convert<Count>(weight));
   }
 
   /// Adds 1 to a bin and gives its count before, or `Count(-1)` if the bin is dropped. It uses the first copy alone.
@@ -87,27 +98,44 @@ class block_histogram {
   }
 
   /// Adds 1 to bin `binner(sample)` for each sample of a range or an image. Collective; a barrier on entry and on
-  /// return. Option: synced.
+  /// return. Options: weights, synced.
   template <class Samples, class Binner, class... Options, cuda::std::enable_if_t<!detail::is_option<Binner>, int> = 0>
   KERF_DETAIL_DEVICE void add_range(Samples&& samples, Binner binner, Options... options) const {
-    detail::takes<detail::synced_option>::check(options...);
-    detail::check_device_members(samples);
+    using namespace detail;
+    takes<weights_option, synced_option>::check(options...);
+    static_assert(!is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
+    detail::check_device_range(samples);
     auto all = detail::as_plane(samples);
-    static_assert(!detail::is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
-    detail::check_common(all.data, all.size());
-    if (all.contiguous()) all = all.as_one_row();
-    detail::enter(options...);
-    if constexpr (cuda::std::is_same_v<Binner, detail::unchanged> &&
-                  cuda::std::is_same_v<detail::plain<decltype(*all.data)>, unsigned char>) {
-      // Bytes come too fast to leave time for a test of each.
+    detail::check_common(group_, all.data, all.size());
+    auto given = detail::weighting_of<Count>(options...);
+    if constexpr (decltype(given)::weighted) {
+      auto& values = given.weights.values;
+      detail::check_common(group_, values.data, values.size());
+      detail::require(values.rows == all.rows && values.cols == all.cols,
+                      "kerf: %lld samples were given %lld weights; the two must have one shape\n", all.size(),
+                      values.size());
+      if constexpr (cuda::std::is_same_v<decltype(given.encode), fixed_point_encoder>) {
+        detail::require(given.encode.valid(), "kerf: the bound of fixed_point is negative, NaN or infinite\n");
+      }
+      if (all.contiguous() && values.contiguous()) {
+        all = all.as_one_row();
+        values = values.as_one_row();
+      }
+    } else if (all.contiguous()) {
+      all = all.as_one_row();
+    }
+    detail::enter(group_, options...);
+    if constexpr (cuda::std::is_same_v<Binner, unchanged> && !decltype(given)::weighted &&
+                  cuda::std::is_same_v<plain<decltype(*all.data)>, unsigned char>) {
+      // With 256 bins or more every byte is in range, so the bounds test is skipped. It would limit the speed here.
       if (bins_ > 0xff) {
-        read(all, detail::byte_value{}, [&](unsigned bin, unsigned) { add_held(bin, 1); });
+        read(all, byte_value{}, given, [&](unsigned bin, Count weight) { add_held(bin, weight); });
         return;
       }
     }
     using index = decltype(detail::bin_index(binner(*all.data)));  // NVRTC takes no generic lambda
-    read(all, binner, [&](index bin, unsigned) {
-      if (detail::is_bin(binner, bin)) add(bin);
+    read(all, binner, given, [&](index bin, Count weight) {
+      if (detail::is_bin(binner, bin)) add(bin, weight);
     });
   }
 
@@ -117,30 +145,37 @@ class block_histogram {
     add_range(samples, detail::unchanged{}, options...);
   }
 
+  /// The total of one bin, or 0 if there is none such. Any thread may call it, once a barrier has followed the adding.
+  /// It leaves the copies as they are, which spares the barriers of `counts`.
+  template <class Bin>
+  [[nodiscard]] KERF_DETAIL_DEVICE Count total(Bin bin) const {
+    return holds(bin) ? total_of<Count>(static_cast<unsigned>(bin)) : Count{};
+  }
+
   /// Folds the copies into one and gives it, to read or write. Until clear(), every call acts on these values.
   /// Collective; a barrier on entry and on return.
   KERF_DETAIL_DEVICE cuda::std::span<Count> counts() {
-    __syncthreads();
+    group_.sync();
     if (shift_ == 0) return {cells_, bins_};
     for (unsigned first = 0; first < bins_; first += threads()) {
       const unsigned bin = first + rank();
       const Count total = bin < bins_ ? total_of<Count>(bin) : Count{};
       // These cells are copies of bins of this round or an earlier one, which must be read first.
-      __syncthreads();
+      group_.sync();
       if (bin < bins_) cells_[bin] = total;
     }
     use_copies(0);
-    __syncthreads();
+    group_.sync();
     return {cells_, bins_};
   }
 
-  /// Adds this block's totals to `counts`, atomically, so any number of blocks may share them. It clears nothing.
+  /// Adds this histogram's totals to `counts`, atomically, so any number of blocks may share them. It clears nothing.
   /// Collective. `counts` holds at least bins() counters, which may be wider than the cells. Copies are summed in the
   /// counters' type, so negative weights need signed cells. Option: synced.
   template <class Counts, class... Options>
   KERF_DETAIL_DEVICE void flush_to(Counts&& counts, Options... options) const {
     detail::takes<detail::synced_option>::check(options...);
-    const auto out = detail::output_span(counts);
+    const auto out = detail::output_span(group_, counts);
     using counter = detail::element_of<Counts>;
     static_assert(detail::is_counter<counter> && sizeof(counter) >= sizeof(Count),
                   "kerf: flush_to needs 32- or 64-bit counters that are at least as wide as the cells");
@@ -148,32 +183,30 @@ class block_histogram {
                   "kerf: integer counters would truncate floating cells");
     detail::require(out.size() >= bins_, "kerf: a histogram of %lld bins was flushed to %lld counters\n", bins_,
                     out.size());
-    detail::enter(options...);
+    detail::enter(group_, options...);
     for (unsigned bin = rank(); bin < bins_; bin += threads()) {
       const auto total = total_of<counter>(bin);
       if (total != 0) detail::atomic_add(&out[bin], total);
     }
-    __syncthreads();
+    group_.sync();
   }
 
   /// Sets every bin to zero. Collective; a barrier on entry and on return.
   KERF_DETAIL_DEVICE void clear() {
-    __syncthreads();
+    group_.sync();
     zero();
   }
 
  private:
-  friend detail::unchecked<Count>;
-
   static constexpr unsigned max_cells = 0xffffffffU / sizeof(Count);
 
-  KERF_DETAIL_DEVICE static unsigned rank() { return static_cast<unsigned>(thread_rank()); }
-  KERF_DETAIL_DEVICE static unsigned threads() { return static_cast<unsigned>(block_size()); }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned rank() const { return static_cast<unsigned>(group_.thread_rank()); }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned threads() const { return static_cast<unsigned>(group_.num_threads()); }
 
-  template <class T, class Binner, class Add>
-  KERF_DETAIL_DEVICE static void read(detail::plane<T> samples, Binner binner, Add add_one) {
-    detail::read_unordered<detail::size_t>(samples, detail::ones{}, detail::binning(binner, add_one));
-    __syncthreads();
+  template <class T, class Binner, class Weighting, class Add>
+  KERF_DETAIL_DEVICE void read(detail::plane<T> samples, Binner binner, const Weighting& given, Add add_one) const {
+    detail::for_each_bin<detail::size_t, Count>(group_, samples, binner, given.weights, given.encode, add_one);
+    group_.sync();
   }
 
   template <class Bin>
@@ -222,9 +255,10 @@ class block_histogram {
     }
     KERF_DETAIL_NO_UNROLL
     for (unsigned cell = in_vectors + rank(); cell < cells; cell += threads()) cells_[cell] = 0;
-    __syncthreads();
+    group_.sync();
   }
 
+  Group group_;
   Count* cells_;
   unsigned bins_;
   int cleared_shift_ = 0;  // log2 of the copies that a cleared histogram has
@@ -234,21 +268,13 @@ class block_histogram {
   unsigned bin_bytes_ = 0;
 };
 
-template <class Cells, class... Rest>
+template <class Cells, class... Rest, detail::unless_group<Cells> = 0>
 block_histogram(Cells&&, Rest...)
     -> block_histogram<typename decltype(detail::as_span(cuda::std::declval<Cells&>()))::element_type>;
 
-/// For the device layer, whose bins are in range by construction.
-template <class Count>
-struct detail::unchecked {
-  KERF_DETAIL_DEVICE static void add(block_histogram<Count>& histogram, unsigned bin, Count weight) {
-    histogram.add_held(bin, weight);
-  }
-
-  /// A bin's total, after a barrier. It spares the two more that counts() needs.
-  KERF_DETAIL_DEVICE static Count total(const block_histogram<Count>& histogram, unsigned bin) {
-    return histogram.template total_of<Count>(bin);
-  }
-};
+template <class Group, class Cells, class... Rest, detail::if_group<Group> = 0>
+block_histogram(const Group&, Cells&&, Rest...)
+    -> block_histogram<typename decltype(detail::as_span(cuda::std::declval<Cells&>()))::element_type,
+                       detail::group_of<Group>>;
 
 }  // namespace kerf

@@ -1,40 +1,109 @@
-// Scans across a block: of one item a thread, of several, or of a range in shared or global memory.
+// Scans across a block, or another group: of one item a thread, of several, or of a range in shared or global memory.
+//
+// Where the rest is: scan/item_scan.cuh applies the options to a thread's items, and block/scan/range_scan.cuh to a
+// range. Both reduce each thread's items to one value (scan/thread_scan.cuh). scan/group_scanner.cuh scans those, by
+// shuffles within a warp (scan/lane_scan.cuh) and by one of three methods across warps (scan/methods.cuh).
 #pragma once
 
-#include <kerf/block/collective.cuh>
-#include <kerf/block/range_scan.cuh>
-#include <kerf/warp/team_scan.cuh>
+#include <kerf/block/scan/range_scan.cuh>
+#include <kerf/scan/grid_carry.cuh>
+#include <kerf/scan/item_scan.cuh>
 
 namespace kerf {
 
-/// Scans of `T` in a block of `Threads` threads, or of any size. Every call is collective, and needs no barrier
-/// before or after it. `inclusive`, `exclusive` and `reduce` are those of detail::team_scan.
-template <class T, int Threads = detail::any_block_size>
-class block_scan : public detail::team_scan<T, detail::block_team<T, Threads>> {
+/// Scans of `T` in a group of `Threads` threads, or of any size. Every call is collective, and needs no barrier before
+/// or after it.
+template <class T, int Threads = detail::any_size, class Group = detail::whole_block>
+class block_scan {
+  static_assert(detail::is_copied_as_bytes<T>, "kerf: a scan's type must be trivially copyable");
+  using kind = detail::scan_kind;
+
  public:
   /// Takes `storage`, which is in shared memory, over from whatever used it before. Collective. Option: synced.
+  template <class Given, class... Options, detail::if_group<Given> = 0>
+  KERF_DETAIL_DEVICE block_scan(const Given& group, scan_storage<T, Threads>& storage, Options... options)
+      : scanner_(detail::as_group(group), storage) {
+    detail::takes<detail::synced_option>::check(options...);
+    detail::check_common(scanner_.group(), &storage, 1);
+    detail::enter(scanner_.group(), options...);
+  }
+
+  /// The same for the whole block.
   template <class... Options>
   KERF_DETAIL_DEVICE explicit block_scan(scan_storage<T, Threads>& storage, Options... options)
-      : block_scan::team_scan(detail::block_team<T, Threads>(storage)) {
-    detail::takes<detail::synced_option>::check(options...);
-    detail::check_common(&storage, 1);
-    detail::enter(options...);
-  }
+      : block_scan(this_block(), storage, options...) {}
 
   block_scan(const block_scan&) = delete;
   block_scan& operator=(const block_scan&) = delete;
   ~block_scan() = default;
 
+  /// Gives `{value, total}`: this thread's item combined with all that are visited before it, and all items combined.
+  /// Options: op, init, length, reverse, carry.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> inclusive(T x, Options... options) const {
+    return detail::scan_one<kind::inclusive>(scanner_, x, options...);
+  }
+
+  /// As `inclusive`, but `value` leaves this thread's own item out.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> exclusive(T x, Options... options) const {
+    return detail::scan_one<kind::exclusive>(scanner_, x, options...);
+  }
+
+  /// The total alone.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(T x, Options... options) const {
+    return detail::scan_one<kind::reduce>(scanner_, x, options...).total;
+  }
+
+  /// The same three for a `T[K]` or `cuda::std::array<T, K>` in each thread, in place. Thread t owns items t * K
+  /// onwards. Each gives the total.
+  template <class Items, class... Options, detail::if_many<T, Items> = 0>
+  KERF_DETAIL_DEVICE auto inclusive(Items&& items, Options... options) const {
+    return detail::scan_many<kind::inclusive, T>(scanner_, items, options...);
+  }
+
+  template <class Items, class... Options, detail::if_many<T, Items> = 0>
+  KERF_DETAIL_DEVICE auto exclusive(Items&& items, Options... options) const {
+    return detail::scan_many<kind::exclusive, T>(scanner_, items, options...);
+  }
+
+  template <class Items, class... Options, detail::if_many<T, Items> = 0>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto reduce(const Items& items, Options... options) const {
+    return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+  }
+
+  /// This one also takes a braced list of items.
+  template <class Item, detail::size_t Count, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&items)[Count], Options... options) const {
+    return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+  }
+
   /// Scans the range `in` to the range `out`, which is at least as long and may be `in` itself. Gives the total.
-  /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced.
+  /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced, carry, staged.
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T inclusive_range(In&& in, Out&& out, Options... options) const {
-    return scan_range<detail::scan_kind::inclusive>(detail::common_span(in), detail::output_span(out), options...);
+    return detail::scan_range<kind::inclusive>(scanner_, in, out, options...);
   }
 
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T exclusive_range(In&& in, Out&& out, Options... options) const {
-    return scan_range<detail::scan_kind::exclusive>(detail::common_span(in), detail::output_span(out), options...);
+    return detail::scan_range<kind::exclusive>(scanner_, in, out, options...);
+  }
+
+  /// The total of a range, with the same bits at any address. Barriers and options are those of `inclusive_range`.
+  template <class In, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce_range(In&& in, Options... options) const {
+    return detail::reduce_range(scanner_, in, options...);
+  }
+
+  /// Gives `{index, before}`: the first item of `in` at which the running sum exceeds `k`, and the sum of those
+  /// visited before it. Items are not negative, and a zero is never picked. If the sum never exceeds `k`, the index
+  /// is `in.size()` and `before` is the total. A barrier on entry and on return.
+  /// Options: op, init, length, reverse, transform, synced.
+  template <class In, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::find_result<T> find(In&& in, T k, Options... options) const {
+    return detail::find_in_range(scanner_, in, k, options...);
   }
 
   /// Gives `{before, total}`: how many flags are set in threads visited before this one, and in all.
@@ -43,51 +112,21 @@ class block_scan : public detail::team_scan<T, detail::block_team<T, Threads>> {
   [[nodiscard]] KERF_DETAIL_DEVICE detail::count_result count(bool flag, Options... options) const {
     using namespace detail;
     takes<init_option, length_option, reverse_option>::check(options...);
-    auto& team = this->team();
     const bool takes_part =
-        !has_option<length_option, Options...> || team.rank() < detail::length_within(team.size(), options...);
-    const count_result flags = team.template count<has_option<reverse_option, Options...>>(flag && takes_part);
-    const auto start = detail::as_item<int>(detail::option_or<init_option>(0, options...));
+        !has_option<length_option, Options...> || scanner_.rank() < detail::length_within(scanner_.size(), options...);
+    const count_result flags = scanner_.template count<has_option<reverse_option, Options...>>(flag && takes_part);
+    const int start = detail::start_of<int>(options...).value;
     return {start + flags.before, start + flags.total};
   }
 
-  /// Gives `{index, before}`: the first item of `in` at which the running sum exceeds `k`, and the sum of those
-  /// visited before it. Items are not negative, and a zero is never picked. If the sum never exceeds `k`, the index
-  /// is `in.size()` and `before` is the total. Barriers and options are those of `inclusive_range`.
-  template <class In, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE detail::find_result<T> find(In&& in, T k, Options... options) const {
-    range_options::check(options...);
-    detail::check_first_result<detail::scan_kind::exclusive, T, Options...>();
-    const auto items = detail::common_span(in);
-    detail::enter(options...);
-    const auto found = detail::make_range_scan<T>(items, options...)
-                           .find(this->team(), k, detail::start_of<T>(options...), items.size());
-    __syncthreads();
-    return found;
-  }
-
  private:
-  using range_options = detail::takes<detail::op_option, detail::init_option, detail::length_option,
-                                      detail::reverse_option, detail::transform_option, detail::synced_option>;
+  template <class>
+  friend class grid_carry;  // take_tile passes the tile's number through this scan's storage
 
-  template <detail::scan_kind Kind, class In, class Out, class... Options>
-  KERF_DETAIL_DEVICE T scan_range(cuda::std::span<In> in, cuda::std::span<Out> out, const Options&... options) const {
-    using namespace detail;
-    range_options::check(options...);
-    detail::require(out.size() >= in.size(), "kerf: a scan of %lld items was given an output of %lld\n", in.size(),
-                    out.size());
-    if constexpr (checks_enabled) {
-      const bool in_place = static_cast<const void*>(in.data()) == out.data() && sizeof(In) == sizeof(Out);
-      detail::require(in_place || !detail::overlap(in, out.first(in.size())),
-                      "kerf: a scan's output must be its input, or lie apart from it\n");
-    }
-    detail::check_start<Kind, T, Options...>(detail::length_within(in.size(), options...));
-    detail::enter(options...);
-    const T total = detail::make_range_scan<T>(in, options...)
-                        .template scan<Kind>(this->team(), out.data(), detail::start_of<T>(options...));
-    __syncthreads();
-    return total;
-  }
+  mutable detail::group_scanner<T, Threads, Group> scanner_;  // it remembers which buffer comes next
 };
+
+template <class Group, class T, int Threads, class... Options, detail::if_group<Group> = 0>
+block_scan(const Group&, scan_storage<T, Threads>&, Options...) -> block_scan<T, Threads, detail::group_of<Group>>;
 
 }  // namespace kerf

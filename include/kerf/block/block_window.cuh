@@ -1,13 +1,13 @@
 // Sums, or any other reduction, over the sliding windows of a range in shared or global memory.
 #pragma once
 
-#include <kerf/block/collective.cuh>
-#include <kerf/block/window_tile.cuh>
+#include <kerf/block/window/tile.cuh>
+#include <kerf/group/collective.cuh>
 
 namespace kerf {
 namespace detail {
 
-/// How a block of any size uses its cells.
+/// How a group of any size uses its cells.
 template <class A>
 struct block_window_tuning {
   /// As many items a thread as fit the 64 registers that `__launch_bounds__(1024)` leaves, with hardly a spill.
@@ -29,7 +29,7 @@ struct block_window_tuning {
 
 }  // namespace detail
 
-/// How many cells a `block_window<A>` of this radius needs, in a block of any size.
+/// How many cells a `block_window<A>` of this radius needs, in a group of any size.
 /// A radius that is negative or above 65,536 gives more than a layout can hold.
 template <class A, class Integer>
 __host__ __device__ constexpr detail::size_t window_cells(Integer radius) {
@@ -40,14 +40,16 @@ __host__ __device__ constexpr detail::size_t window_cells(Integer radius) {
 
 /// Reduces windows of `2 * radius + 1` items, accumulating in `A`. A kernel that is launched with more than 512 threads
 /// needs `__launch_bounds__`, or the compiler may take more registers than such a block can have.
-template <class A>
+template <class A, class Group = detail::whole_block>
 class block_window {
  public:
   /// Takes `cells` over from whatever used them before. Traps unless the radius is from 0 to 65,536 and there are
   /// `window_cells<A>(radius)` cells. Those put 256 threads to work, and more put more. Collective. Option: synced.
-  template <class Cells, class Integer, class... Options>
-  KERF_DETAIL_DEVICE block_window(Cells&& cells, Integer radius, Options... options)
-      : cells_(detail::output_span(cells)), radius_(static_cast<int>(detail::saturated_count(radius))) {
+  template <class Given, class Cells, class Integer, class... Options, detail::if_group<Given> = 0>
+  KERF_DETAIL_DEVICE block_window(const Given& group, Cells&& cells, Integer radius, Options... options)
+      : group_(detail::as_group(group)),
+        cells_(detail::output_span(group_, cells)),
+        radius_(static_cast<int>(detail::saturated_count(radius))) {
     using namespace detail;
     takes<synced_option>::check(options...);
     detail::require(detail::saturated_count(radius) <= max_window_radius,
@@ -55,8 +57,13 @@ class block_window {
     detail::require(cells_.size() >= window_cells<A>(radius_),
                     "kerf: this window needs %lld cells, and was given %lld\n", window_cells<A>(radius_),
                     cells_.size());
-    detail::enter(options...);
+    detail::enter(group_, options...);
   }
+
+  /// The same for the whole block.
+  template <class Cells, class Integer, class... Options, detail::unless_group<Cells> = 0>
+  KERF_DETAIL_DEVICE block_window(Cells&& cells, Integer radius, Options... options)
+      : block_window(this_block(), cells, radius, options...) {}
 
   block_window(const block_window&) = delete;
   block_window& operator=(const block_window&) = delete;
@@ -69,24 +76,24 @@ class block_window {
   KERF_DETAIL_DEVICE void reduce_range(In&& in, Out&& out, Options... options) const {
     using namespace detail;
     takes<op_option, transform_option, border_option, synced_option>::check(options...);
-    const auto source = detail::common_span(in);
-    const auto target = detail::output_span(out);
+    const auto source = detail::common_span(group_, in);
+    const auto target = detail::output_span(group_, out);
     detail::require(target.size() >= source.size(), "kerf: the windows of %lld items were given an output of %lld\n",
                     source.size(), target.size());
     const auto written = target.first(source.size());
     detail::require(!detail::overlap(source, written), "kerf: a window's output overlaps its input\n");
     detail::require(!detail::overlap(source, cells_) && !detail::overlap(written, cells_),
                     "kerf: a window's input or output overlaps its cells\n");
-    detail::enter(options...);
+    detail::enter(group_, options...);
     const span<const plain<element_of<In>>> items = source;
-    // Each whole warp takes a stretch. In a block that has none, each thread does.
-    if (block_size() >= warp_size) {
+    // Each whole warp takes a stretch. In a group that has none, each thread does.
+    if (group_.num_threads() >= warp_size) {
       reduce_tiles<warp_size>(items, written, detail::make_window_recipe<A>(options...));
     } else {
       reduce_tiles<1>(items, written, detail::make_window_recipe<A>(options...));
     }
     // Each tile ends with a barrier.
-    if (source.empty()) __syncthreads();
+    if (source.empty()) group_.sync();
   }
 
  private:
@@ -98,26 +105,31 @@ class block_window {
     using namespace detail;
     const size_t spare_warps = (cells_.size_bytes() - tuning::least_bytes(radius_)) / tuning::warp_bytes;
     const size_t room = (tuning::warps + spare_warps) * (warp_size / Lanes);
-    const auto stretches = static_cast<int>(smaller(static_cast<size_t>(block_size() / Lanes), room));
+    const auto stretches = static_cast<int>(smaller(static_cast<size_t>(group_.num_threads() / Lanes), room));
     const window_plan plan(useful_radius(radius_, in.size(), recipe.border), Lanes * tuning::piece, stretches);
-    const team_place team = {thread_rank() / Lanes, thread_rank() % Lanes};
+    const stretch_place own = {group_.thread_rank() / Lanes, group_.thread_rank() % Lanes};
 
     const auto bytes = cuda::std::as_writable_bytes(cells_);
     const auto layout = detail::window_layout<A, typename Recipe::total>(plan, 1, Lanes != 1);
     const window_storage storage(layout.carve(bytes.subspan(padding_to(bytes.data(), base_alignment))), plan, 0, 1);
     KERF_DETAIL_NO_UNROLL
     for (size_t first = 0; first < in.size(); first += static_cast<size_t>(plan.tile)) {
-      window_tile<Recipe, tuning::piece, Lanes, In, Out>(recipe, plan, team, storage, {in.data(), 1, in.size()},
-                                                         {out.data(), 1, out.size()}, first)
+      window_tile<Recipe, tuning::piece, Lanes, In, Out, Group>(
+          group_, recipe, plan, own, storage, {in.data(), 1, in.size()}, {out.data(), 1, out.size()}, first)
           .reduce();
     }
   }
 
+  Group group_;
   cuda::std::span<A> cells_;
   int radius_;
 };
 
 template <class Cells, class Integer, class... Options>
 block_window(Cells&&, Integer, Options...) -> block_window<detail::plain<detail::element_of<Cells>>>;
+
+template <class Group, class Cells, class Integer, class... Options, detail::if_group<Group> = 0>
+block_window(const Group&, Cells&&, Integer, Options...)
+    -> block_window<detail::plain<detail::element_of<Cells>>, detail::group_of<Group>>;
 
 }  // namespace kerf

@@ -1,7 +1,7 @@
 // Pointers as numbers, for tests of alignment and overlap.
 #pragma once
 
-#include <kerf/core/arch.cuh>
+#include <kerf/arch/compiler.cuh>
 
 namespace kerf::detail {
 

@@ -1,7 +1,7 @@
 // Traps for misuse in device code. Defining KERF_CHECKS makes each print its cause, and adds the costlier ones.
 #pragma once
 
-#include <kerf/core/arch.cuh>
+#include <kerf/arch/trap.cuh>
 
 namespace kerf::detail {
 

@@ -3,7 +3,7 @@
 
 #include <cuda/std/bit>
 #include <cuda/std/type_traits>
-#include <kerf/core/arch.cuh>
+#include <kerf/arch/compiler.cuh>
 
 namespace kerf::detail {
 

@@ -1,6 +1,7 @@
 // A thread's items in registers, and moving them to and from memory in the widest words that fit.
 #pragma once
 
+#include <kerf/core/numbers.cuh>
 #include <kerf/core/views.cuh>
 
 namespace kerf::detail {
@@ -9,13 +10,22 @@ namespace kerf::detail {
 inline constexpr int vector_bytes = 16;
 
 /// `Count` uninitialised values, of a type that needs no default constructor.
-template <class T, int Count>
+template <class T, int Count, bool = cuda::std::is_trivially_copyable_v<T>>
 struct items {
   union {
     T at[Count];
   };
 
   KERF_DETAIL_DEVICE items() {}  // NOLINT(modernize-use-equals-default): the default would construct each T
+  KERF_DETAIL_DEVICE T& operator[](int i) { return at[i]; }
+  KERF_DETAIL_DEVICE const T& operator[](int i) const { return at[i]; }
+};
+
+/// A union of __half2 could not be copied.
+template <class T, int Count>
+struct items<T, Count, false> {
+  T at[Count];
+
   KERF_DETAIL_DEVICE T& operator[](int i) { return at[i]; }
   KERF_DETAIL_DEVICE const T& operator[](int i) const { return at[i]; }
 };
@@ -28,12 +38,6 @@ using word_of = cuda::std::conditional_t<
         Bytes % 8 == 0, uint2,
         cuda::std::conditional_t<Bytes % 4 == 0, unsigned,
                                  cuda::std::conditional_t<Bytes % 2 == 0, unsigned short, unsigned char>>>>;
-
-/// Copies the bytes of one trivially copyable value over those of another, as far as the shorter reaches.
-template <class To, class From>
-KERF_DETAIL_DEVICE void copy_bits(To& to, const From& from) {
-  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), smaller(sizeof(To), sizeof(From)));
-}
 
 /// Values of all zero bits, to stand where there are none.
 template <class T, int Count>
@@ -50,7 +54,7 @@ KERF_DETAIL_DEVICE items<T, Count> load_words(const void* address) {
   using word = word_of<sizeof(T) * Count>;
   constexpr int count = sizeof(T) * Count / sizeof(word);
   word words[count];
-  KERF_DETAIL_UNROLL
+  KERF_DETAIL_UNROLL_WORDS(count)
   for (int i = 0; i < count; ++i) words[i] = static_cast<const word*>(address)[i];
   items<T, Count> values;
   detail::copy_bits(values, words);
@@ -64,7 +68,7 @@ KERF_DETAIL_DEVICE void store_words(void* address, const T& value) {
   constexpr int count = sizeof(T) / sizeof(word);
   word words[count];
   detail::copy_bits(words, value);
-  KERF_DETAIL_UNROLL
+  KERF_DETAIL_UNROLL_WORDS(count)
   for (int i = 0; i < count; ++i) static_cast<word*>(address)[i] = words[i];
 }
 
@@ -73,25 +77,46 @@ KERF_DETAIL_DEVICE bool aligned_for_words(const T* address) {
   return address_of(address) % sizeof(word_of<sizeof(T) * Count>) == 0;
 }
 
+/// Items as they were loaded. Unpacking narrow ones waits for the load, so it is put off until they are needed.
+template <class T, int Count>
+struct packed_items {
+  using unit = word_of<smaller(sizeof(word_of<sizeof(T) * Count>), sizeof(unsigned))>;
+  static constexpr int units = sizeof(T) * Count / sizeof(unit);
+
+  items<unit, units> bits;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> unpacked() const {
+    items<T, Count> values;
+    detail::copy_bits(values, bits);
+    return values;
+  }
+};
+
+template <class T>
+struct blank_item {
+  KERF_DETAIL_DEVICE T operator()(int /*i*/) const { return detail::blank<T, 1>()[0]; }
+};
+
 /// Loads the first `present` of `Count` values from any address: in words where that is possible, else one by one.
-/// The others are blank.
-template <int Count, class T>
-KERF_DETAIL_DEVICE items<plain<T>, Count> load_items(T* address, int present) {
-  if (present == Count && detail::aligned_for_words<T, Count>(address)) {
-    return detail::load_words<plain<T>, Count>(address);
+/// `absent(i)` stands in for the others.
+template <int Count, class T, class Absent = blank_item<T>>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_items(const T* address, int present, Absent absent = {}) {
+  using packed = packed_items<T, Count>;
+  if (present >= Count && detail::aligned_for_words<T, Count>(address)) {
+    return {detail::load_words<typename packed::unit, packed::units>(address)};
   }
-  auto values = detail::blank<plain<T>, Count>();
+  items<T, Count> values;
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < Count; ++i) {
-    if (i < present) values[i] = address[i];
-  }
-  return values;
+  for (int i = 0; i < Count; ++i) values[i] = i < present ? address[i] : absent(i);
+  packed result;
+  detail::copy_bits(result, values);
+  return result;
 }
 
 /// Stores the first `present` values at any address.
 template <class T, int Count>
 KERF_DETAIL_DEVICE void store_items(T* address, const items<T, Count>& values, int present) {
-  if (present == Count && detail::aligned_for_words<T, Count>(address)) {
+  if (present >= Count && detail::aligned_for_words<T, Count>(address)) {
     detail::store_words(address, values);
     return;
   }
@@ -100,5 +125,31 @@ KERF_DETAIL_DEVICE void store_items(T* address, const items<T, Count>& values, i
     if (i < present) address[i] = values[i];
   }
 }
+
+/// The array in which a caller keeps a thread's items.
+template <class T, size_t Size>
+struct own_items {
+  static_assert(Size > 0, "kerf: each thread needs at least one item");
+  T* data;
+};
+
+template <class T, size_t Size>
+KERF_DETAIL_DEVICE own_items<T, Size> as_own_items(T (&values)[Size]) {
+  return {values};
+}
+template <class T, size_t Size>
+KERF_DETAIL_DEVICE own_items<T, Size> as_own_items(cuda::std::array<T, Size>& values) {
+  return {values.data()};
+}
+template <class T, size_t Size>
+KERF_DETAIL_DEVICE own_items<const T, Size> as_own_items(const cuda::std::array<T, Size>& values) {
+  return {values.data()};
+}
+
+template <class T, class = void>
+inline constexpr bool is_own_items = false;
+template <class T>
+inline constexpr bool is_own_items<T, cuda::std::void_t<decltype(detail::as_own_items(cuda::std::declval<T&>()))>> =
+    true;
 
 }  // namespace kerf::detail

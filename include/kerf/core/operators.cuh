@@ -1,27 +1,20 @@
 // The default operator and transform, and how to apply an operator that has no identity.
 #pragma once
 
-#include <cuda/std/type_traits>
-#include <kerf/core/integer.cuh>
+#include <kerf/core/numbers.cuh>
 
 namespace kerf::detail {
-
-/// Whether `T` is a 16-bit float, found without including the headers that define them. A wrapped integer converts to
-/// and from float too, but has no operator of that name.
-template <class T, class = void>
-inline constexpr bool is_short_float = false;
-template <class T>
-inline constexpr bool is_short_float<T, cuda::std::void_t<decltype(cuda::std::declval<const T&>().operator float())>> =
-    sizeof(T) == 2 && cuda::std::is_convertible_v<T, float> && cuda::std::is_convertible_v<float, T>;
-
-template <class T>
-inline constexpr bool is_number = cuda::std::is_arithmetic_v<T> || is_short_float<T>;
 
 template <class T, class = void>
 inline constexpr bool has_plus = false;
 template <class T>
 inline constexpr bool
     has_plus<T, cuda::std::void_t<decltype(cuda::std::declval<const T&>() + cuda::std::declval<const T&>())>> = true;
+
+/// The type in which narrow floats, or their pairs, are summed. Any other type as it is.
+template <class T>
+using widened =
+    cuda::std::conditional_t<is_narrow_float<T>, float, cuda::std::conditional_t<is_narrow_pair<T>, float_pair, T>>;
 
 /// The default operator. Integers wrap, signed ones too. As a device function it makes a host's operator+ an error.
 struct sum {
@@ -31,6 +24,8 @@ struct sum {
       return static_cast<T>(detail::as_index(a) + detail::as_index(b));
     } else if constexpr (has_plus<T>) {
       return static_cast<T>(a + b);
+    } else if constexpr (is_narrow_float<T> || is_narrow_pair<T>) {
+      return detail::convert<T>(detail::convert<widened<T>>(a) + detail::convert<widened<T>>(b));
     } else {
       static_assert(has_plus<T>, "kerf: this type has no operator+, so the call needs kerf::op(f)");
       return a;
@@ -39,8 +34,8 @@ struct sum {
 
   /// The number that changes no sum. For floats it is -0, because -0 + 0 is not -0.
   template <class T>
-  __host__ __device__ static T identity() {
-    return static_cast<T>(-0.0F);
+  KERF_DETAIL_DEVICE static T identity() {
+    return detail::convert<T>(-0.0F);
   }
 };
 
@@ -70,7 +65,7 @@ KERF_DETAIL_DEVICE T as_item(const From& x) {
   static_assert(!truncates<T, From>,
                 "kerf: combining in integers would truncate these floats; give the storage, the cells or "
                 "kerf::accumulator a floating type, or round them first");
-  return static_cast<T>(x);
+  return detail::convert<T>(x);
 }
 
 /// A value that may stand for nothing, which gives every operator an identity. An absent value never reaches an
@@ -81,11 +76,17 @@ struct maybe {
   bool present;
 };
 
+/// `op(earlier, later)` in their type.
+template <class T, class Op>
+KERF_DETAIL_DEVICE T apply(Op& op, const T& earlier, const T& later) {
+  return detail::convert<T>(op(earlier, later));
+}
+
 /// `earlier` followed by `later`.
 template <class T, class Op>
 KERF_DETAIL_DEVICE T combine(const maybe<T>& earlier, const T& later, Op& op) {
   T result = later;
-  if (earlier.present) result = static_cast<T>(op(earlier.value, later));
+  if (earlier.present) result = detail::apply(op, earlier.value, later);
   return result;
 }
 
@@ -93,7 +94,7 @@ template <class T, class Op>
 KERF_DETAIL_DEVICE maybe<T> combine(const maybe<T>& earlier, const maybe<T>& later, Op& op) {
   // Nested conditions would compile to a branch.
   maybe<T> result = {later.present ? later.value : earlier.value, earlier.present || later.present};
-  if (earlier.present && later.present) result.value = static_cast<T>(op(earlier.value, later.value));
+  if (earlier.present && later.present) result.value = detail::apply(op, earlier.value, later.value);
   return result;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cuda/std/type_traits>
-#include <kerf/core/arch.cuh>
+#include <kerf/core/integer.cuh>
 
 namespace kerf {
 namespace detail {
@@ -64,12 +64,34 @@ __host__ __device__ constexpr auto option_value(const Options&... options) {
   return detail::option_or<Kind>(nullptr, options...);
 }
 
+/// Whether an option holds a function that was given by its name. On the host, that is the address of host code.
+template <class T>
+inline constexpr bool names_function = false;
+template <class Kind, class Function>
+inline constexpr bool names_function<option<Kind, Function&>> = true;
+
 struct op_option;
 struct init_option;
 struct length_option;
 struct reverse_option;
 struct transform_option;
 struct synced_option;
+
+/// `size`, or the `length` option clamped to it.
+template <class Size, class... Options>
+__host__ __device__ Size length_within(Size size, [[maybe_unused]] const Options&... options) {
+  if constexpr (has_option<length_option, Options...>) {
+    auto length = detail::option_value<length_option>(options...);
+    using wide = cuda::std::common_type_t<decltype(detail::as_index(length)), decltype(detail::as_index(size))>;
+    const wide wanted = detail::as_index(length);
+    const wide most = detail::as_index(size);
+    const bool within = cuda::std::is_unsigned_v<decltype(length)> && wanted <= most;
+    const bool negative = static_cast<cuda::std::make_signed_t<decltype(length)>>(length) <= 0;
+    return negative && !within ? 0 : static_cast<Size>(smaller(wanted, most));
+  } else {
+    return size;
+  }
+}
 
 }  // namespace detail
 
@@ -79,23 +101,35 @@ __host__ __device__ constexpr detail::option<detail::op_option, Operator> op(Ope
   return {f};
 }
 
+template <class Result, class... Parameters>
+__host__ __device__ constexpr detail::option<detail::op_option, Result (&)(Parameters...)> op(
+    Result (&f)(Parameters...)) {
+  return {f};
+}
+
 /// Visit `x` before the first item. The total includes it.
 template <class T>
 __host__ __device__ constexpr detail::option<detail::init_option, T> init(T x) {
   return {x};
 }
 
-/// Only the first `n` items take part. `n` is read as signed, so a difference that wrapped below 0 means none.
+/// Only the first `n` items take part. An unsigned `n` that is larger than the input is read as signed, so a
+/// difference that wrapped below 0 means none.
 template <class Integer>
 __host__ __device__ constexpr auto length(Integer n) {
   static_assert(cuda::std::is_integral_v<Integer>, "kerf: length takes an integer");
-  using signed_type = cuda::std::make_signed_t<decltype(+n)>;
-  return detail::option<detail::length_option, signed_type>{static_cast<signed_type>(n)};
+  return detail::option<detail::length_option, decltype(+n)>{+n};
 }
 
 /// Use `f(in[i])` in place of `in[i]`. `f` is pure, and may be called twice for an item.
 template <class Function>
 __host__ __device__ constexpr detail::option<detail::transform_option, Function> transform(Function f) {
+  return {f};
+}
+
+template <class Result, class... Parameters>
+__host__ __device__ constexpr detail::option<detail::transform_option, Result (&)(Parameters...)> transform(
+    Result (&f)(Parameters...)) {
   return {f};
 }
 

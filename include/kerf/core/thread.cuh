@@ -1,7 +1,7 @@
 // Where a thread is in its block.
 #pragma once
 
-#include <kerf/core/arch.cuh>
+#include <kerf/arch/compiler.cuh>
 
 namespace kerf {
 

@@ -10,6 +10,10 @@
 #include <kerf/core/checks.cuh>
 #include <kerf/core/integer.cuh>
 
+#if __has_include(<cuda/mdspan>)
+#include <cuda/mdspan>
+#endif
+
 namespace kerf {
 
 /// What `image` gives, and a `matrix` carves to: the type for a kernel's parameter.
@@ -87,15 +91,45 @@ __host__ __device__ auto either_side_span(Range&& range) {
   return detail::as_span(range);
 }
 
+/// Whether an mdspan's accessor does no more than index a pointer. libcu++'s wrappers for memory that a device can
+/// reach do no more than what they wrap.
+template <class Accessor>
+inline constexpr bool indexes_pointer = false;
 template <class T>
-inline constexpr bool is_image = false;
-template <class T, class Extents, class Layout>
-inline constexpr bool is_image<cuda::std::mdspan<T, Extents, Layout>> = Extents::rank() == 2;
+inline constexpr bool indexes_pointer<cuda::std::default_accessor<T>> = true;
+#if __has_include(<cuda/__mdspan/restrict_accessor.h>)
+template <class Inner>
+inline constexpr bool indexes_pointer<cuda::restrict_accessor<Inner>> = indexes_pointer<Inner>;
+#endif
+#if __has_include(<cuda/__mdspan/host_device_accessor.h>)
+template <class Inner>
+inline constexpr bool indexes_pointer<cuda::device_accessor<Inner>> = indexes_pointer<Inner>;
+template <class Inner>
+inline constexpr bool indexes_pointer<cuda::managed_accessor<Inner>> = indexes_pointer<Inner>;
+#endif
+
+// Overloads, because cuda::device_mdspan and its like are classes derived from mdspan.
+template <class T, class Extents, class Layout, class Accessor>
+__host__ __device__ cuda::std::bool_constant<Extents::rank() == 2 && indexes_pointer<Accessor>> test_image(
+    const cuda::std::mdspan<T, Extents, Layout, Accessor>* view);
+__host__ __device__ cuda::std::false_type test_image(const volatile void* other);
 
 template <class T>
-inline constexpr bool is_view = is_image<T>;
+inline constexpr bool is_image = decltype(detail::test_image(static_cast<T*>(nullptr)))::value;
+
+template <class T>
+inline constexpr bool is_span = false;
 template <class T, size_t Extent>
-inline constexpr bool is_view<span<T, Extent>> = true;
+inline constexpr bool is_span<span<T, Extent>> = true;
+
+template <class T>
+inline constexpr bool is_view = is_image<T> || is_span<T>;
+
+template <class Element>
+__host__ __device__ constexpr void refuse_volatile() {
+  static_assert(!cuda::std::is_volatile_v<Element>,
+                "kerf: a range cannot be volatile; remove the qualifier, since barriers already order the accesses");
+}
 
 /// Whether the memory of an argument may be kept after the call. A temporary that is no view may own it.
 template <class Argument>
@@ -122,6 +156,7 @@ struct plane {
   }
 
   [[nodiscard]] __host__ __device__ constexpr plane<const plain<T>> read_only() const {
+    detail::refuse_volatile<T>();
     return {data, rows, cols, row_stride, col_stride};
   }
 
@@ -129,11 +164,21 @@ struct plane {
     return {data, cols, rows, col_stride, row_stride};
   }
 
+  /// What lies from element (`y`, `x`) down and to the right.
+  [[nodiscard]] __host__ __device__ constexpr plane from(size_t y, size_t x) const {
+    return {&(*this)(y, x), rows - y, cols - x, row_stride, col_stride};
+  }
+
+  /// The first `height` rows and `width` columns.
+  [[nodiscard]] __host__ __device__ constexpr plane corner(size_t height, size_t width) const {
+    return {data, height, width, row_stride, col_stride};
+  }
+
   /// The elements of a contiguous plane as one row.
   [[nodiscard]] __host__ __device__ constexpr plane as_one_row() const { return {data, 1, size(), size(), 1}; }
 
   /// The bytes from the start of the first element to the end of the last.
-  [[nodiscard]] __host__ __device__ constexpr size_t reach() const {
+  [[nodiscard]] __host__ __device__ constexpr size_t extent_bytes() const {
     return size() == 0 ? 0 : (((rows - 1) * row_stride) + ((cols - 1) * col_stride) + 1) * sizeof(T);
   }
 };
@@ -142,9 +187,12 @@ KERF_DETAIL_EITHER_SIDE
 template <class RangeOrImage>
 __host__ __device__ constexpr auto as_plane(RangeOrImage&& memory) {
   if constexpr (is_image<plain<RangeOrImage>>) {
+    // Some layouts put the first element at an offset from the pointer.
+    const bool has_first = memory.extent(0) > 0 && memory.extent(1) > 0;
     return plane<typename plain<RangeOrImage>::element_type>{
-        memory.data_handle(), static_cast<size_t>(memory.extent(0)), static_cast<size_t>(memory.extent(1)),
-        static_cast<size_t>(memory.stride(0)), static_cast<size_t>(memory.stride(1))};
+        memory.data_handle() + (has_first ? memory.mapping()(0, 0) : 0), static_cast<size_t>(memory.extent(0)),
+        static_cast<size_t>(memory.extent(1)), static_cast<size_t>(memory.stride(0)),
+        static_cast<size_t>(memory.stride(1))};
   } else {
     const auto items = detail::as_span(memory);
     return plane<element_of<RangeOrImage>>{items.data(), 1, items.size(), items.size(), 1};
@@ -156,7 +204,7 @@ template <class T, class U>
 __host__ __device__ bool overlap(plane<T> a, plane<U> b) {
   const size_t start_of_a = address_of(a.data);
   const size_t start_of_b = address_of(b.data);
-  return larger(start_of_a, start_of_b) < smaller(start_of_a + a.reach(), start_of_b + b.reach());
+  return larger(start_of_a, start_of_b) < smaller(start_of_a + a.extent_bytes(), start_of_b + b.extent_bytes());
 }
 
 template <class T, class U>
@@ -170,7 +218,19 @@ __host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
   // An mdspan's strides are positive, even when it has no columns.
   const cuda::std::array<size_t, 2> strides = {
       pixels.cols == 0 ? larger<size_t>(pixels.row_stride, 1) : pixels.row_stride, pixels.col_stride};
-  return view(pixels.data, typename view::mapping_type(typename view::extents_type(pixels.rows, pixels.cols), strides));
+  const typename view::extents_type extents(pixels.rows, pixels.cols);
+#ifdef CCCL_ENABLE_HOST_ASSERTIONS
+  // The mapping's constructor would abort on a bad size or pitch, which the call that gets this image must refuse.
+  // So the mapping is made from its bytes: the extents, and then the strides.
+  if (!__builtin_is_constant_evaluated()) {
+    const size_t numbers[] = {pixels.rows, pixels.cols, strides[0], strides[1]};
+    typename view::mapping_type mapping;
+    static_assert(sizeof mapping == sizeof numbers);
+    memcpy(static_cast<void*>(&mapping), numbers, sizeof numbers);
+    return view(pixels.data, mapping);
+  }
+#endif
+  return view(pixels.data, typename view::mapping_type(extents, strides));
 }
 
 }  // namespace detail

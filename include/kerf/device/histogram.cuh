@@ -1,49 +1,18 @@
 // Histograms of ranges and images in device memory, with any number of bins.
 #pragma once
 
-#include <kerf/bins/fixed_point.cuh>
 #include <kerf/device/histogram/in_global.cuh>
 #include <kerf/device/histogram/in_shared.cuh>
 #include <kerf/device/histogram/partitioned.cuh>
 #include <kerf/device/histogram/refusals.cuh>
-#include <kerf/device/scratch.cuh>
+#include <kerf/device/launch.cuh>
 
 namespace kerf {
 namespace detail {
 
-struct weights_option;
 struct keep_counts_option;
 
-struct fixed_point_encoder : fixed_point {
-  template <class Weight>
-  __host__ __device__ long long operator()(Weight weight) const {
-    return encode(weight);
-  }
-};
-
-struct plain_encoder {
-  template <class Weight>
-  __host__ __device__ auto operator()(Weight weight) const {
-    return detail::unpacked(weight);
-  }
-};
-
-template <class Weights, class Encode, bool IsRange>
-struct weighting {
-  static constexpr bool is_range = IsRange;
-
-  Weights weights;
-  Encode encode;
-};
-
-template <class Weights, class Encode>
-auto make_weights_option(Weights&& weights, Encode encode) {
-  static_assert(can_be_kept<Weights>, "kerf: weights keeps its range, so it cannot take a temporary owner");
-  const auto values = detail::as_plane(weights).read_only();
-  using weight = plain<decltype(*values.data)>;
-  static_assert(is_binnable<weight>, "kerf: weights must be integers or floats of up to 64 bits");
-  return option<weights_option, weighting<weight_plane<weight>, Encode, !is_image<plain<Weights>>>>{{{values}, encode}};
-}
+namespace {
 
 /// Where the order of the samples does not matter, views them in the way that is quickest to read.
 template <class Job>
@@ -71,7 +40,8 @@ status run_histogram(Job job, const Options&... options) {
 
   const auto overrides = detail::option_or<overrides_option>(histogram_overrides{}, options...);
   device_limits device{};
-  KERF_DETAIL_TRY(read_limits(device));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, device.multiprocessors));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device.shared_bytes));
   device.shared_bytes = smaller(device.shared_bytes, overrides.shared_bytes);
   if constexpr (ByRows && !Job::weighted) {
     if (detail::suits_channels(job, device))
@@ -98,44 +68,24 @@ status run_histogram(Job job, const Options&... options) {
 }
 
 template <bool ByRows, class Samples, class Binner, class Count, class... Options>
-status histogram(const Samples& memory, Binner binner, plane<Count> counts, const Options&... options) {
+status histogram(const Samples& memory, const Binner& binner, plane<Count> counts, const Options&... options) {
   takes<stream_option, weights_option, keep_counts_option, workspace_option, workspace_size_option,
         overrides_option>::check(options...);
   static_assert(is_counter<Count> && !cuda::std::is_const_v<Count>,
                 "kerf: a histogram's counts must be writable 32- or 64-bit integers, float or double");
-  const auto given = detail::option_or<weights_option>(weighting<ones, plain_encoder, true>{}, options...);
-  using encoder = decltype(given.encode);
-  static_assert(!cuda::std::is_same_v<encoder, fixed_point_encoder> ||
-                    (cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8),
-                "kerf: fixed-point weights need long long counts");
-  static_assert(
-      !cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<decltype(given.encode(given.weights(0, 0)))>,
-      "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
+  const auto given = detail::weighting_of<Count>(options...);
   const auto samples = detail::as_plane(memory).read_only();
   constexpr bool one_range = !is_image<Samples> && decltype(given)::is_range;
-  using job_type =
-      histogram_job<one_range, plain<decltype(*samples.data)>, Binner, decltype(given.weights), encoder, Count>;
+  using job_type = histogram_job<one_range, plain<decltype(*samples.data)>, cuda::std::decay_t<Binner>,
+                                 decltype(given.weights), decltype(given.encode), Count>;
   const job_type job = {samples, binner, given.weights, given.encode, counts};
-  KERF_DETAIL_TRY(detail::check_histogram(job, ByRows));
-  // A size may be asked for before there is any memory.
-  if constexpr (!has_option<workspace_size_option, Options...>)
-    KERF_DETAIL_TRY(detail::check_histogram_memory(job, options...));
+  KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
+  KERF_DETAIL_TRY(detail::check_histogram(job, ByRows, options...));
   return detail::run_histogram<ByRows>(job, options...);
 }
 
+}  // namespace
 }  // namespace detail
-
-/// Each sample adds its weight instead of 1. `values` is a range or an image of the samples' shape.
-template <class Weights>
-auto weights(Weights&& values) {
-  return detail::make_weights_option(static_cast<Weights&&>(values), detail::plain_encoder{});
-}
-
-/// The same, summed in fixed point, so that every run gives the same bits. Decode the `long long` counts with `format`.
-template <class Weights>
-auto weights(Weights&& values, fixed_point format) {
-  return detail::make_weights_option(static_cast<Weights&&>(values), detail::fixed_point_encoder{format});
-}
 
 /// Add to the counts that are already there.
 inline constexpr detail::option<detail::keep_counts_option> keep_counts{};
@@ -147,14 +97,14 @@ namespace device {
 /// Options: stream, weights, keep_counts, workspace, workspace_size_to.
 template <class Samples, class Binner, class Counts, class... Options,
           cuda::std::enable_if_t<!detail::is_option<detail::plain<Counts>>, int> = 0>
-status histogram(const Samples& samples, Binner binner, Counts&& counts, Options... options) {
+static status histogram(const Samples& samples, const Binner& binner, Counts&& counts, Options... options) {
   return detail::histogram<false>(samples, binner, detail::as_plane(detail::as_span(counts)), options...);
 }
 
 /// The same, where each sample is its bin.
 template <class Samples, class Counts, class... Options,
           cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
-status histogram(const Samples& samples, Counts&& counts, Options... options) {
+static status histogram(const Samples& samples, Counts&& counts, Options... options) {
   return device::histogram(samples, detail::unchanged{}, counts, options...);
 }
 
@@ -162,7 +112,7 @@ status histogram(const Samples& samples, Counts&& counts, Options... options) {
 /// channels or columns. Options: those of `histogram`.
 template <class Samples, class Binner, class Counts, class... Options,
           cuda::std::enable_if_t<!detail::is_option<detail::plain<Counts>>, int> = 0>
-status histogram_rows(const Samples& samples, Binner binner, Counts&& counts, Options... options) {
+static status histogram_rows(const Samples& samples, const Binner& binner, Counts&& counts, Options... options) {
   static_assert(detail::is_image<Samples> && detail::is_image<detail::plain<Counts>>,
                 "kerf: histogram_rows takes samples and counts as rank-2 mdspans, such as kerf::image gives");
   return detail::histogram<true>(samples, binner, detail::as_plane(counts), options...);
@@ -171,7 +121,7 @@ status histogram_rows(const Samples& samples, Binner binner, Counts&& counts, Op
 /// The same, where each sample is its bin.
 template <class Samples, class Counts, class... Options,
           cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
-status histogram_rows(const Samples& samples, Counts&& counts, Options... options) {
+static status histogram_rows(const Samples& samples, Counts&& counts, Options... options) {
   return device::histogram_rows(samples, detail::unchanged{}, counts, options...);
 }
 

@@ -1,29 +1,13 @@
 // Launches a kernel with the shared memory that a layout describes.
 #pragma once
 
-#include <kerf/device/memory_checks.cuh>
-#include <kerf/device/shared_budget.cuh>
+#include <kerf/device/common/launcher.cuh>
+#include <kerf/device/common/scratch.cuh>
 #include <kerf/memory/layout.cuh>
+#include <kerf/scan/grid_carry.cuh>
 
 namespace kerf {
 namespace detail {
-
-/// Launches a kernel whose shared memory is reserved.
-template <class... Parameters, class... Arguments>
-status enqueue(const cudaLaunchConfig_t& config, void (*kernel)(Parameters...), const Arguments&... arguments) {
-  const cudaError_t code = cudaLaunchKernelEx(&config, kernel, arguments...);
-  if (code == cudaSuccess) return {};
-  cudaFuncAttributes attributes{};
-  static_cast<void>(cudaFuncGetAttributes(&attributes, kernel));
-  static_cast<void>(cudaGetLastError());
-  const dim3 grid = config.gridDim;
-  const dim3 block = config.blockDim;
-  return refuse(code,
-                "kerf: could not launch %u x %u x %u blocks of %u x %u x %u threads "
-                "(this kernel can have %d threads a block): %s",
-                grid.x, grid.y, grid.z, block.x, block.y, block.z, attributes.maxThreadsPerBlock,
-                cudaGetErrorString(code));
-}
 
 /// A span parameter, to which any range converts.
 template <class T>
@@ -51,6 +35,13 @@ struct launch_argument<span<T>> {
   using type = span_argument<T>;
 };
 
+template <class T>
+inline constexpr bool is_grid_carry = false;
+template <class T>
+inline constexpr bool is_grid_carry<grid_carry<T>> = true;
+
+namespace {
+
 template <class Argument>
 status check_argument(const Argument& /*argument*/) {
   return {};
@@ -60,12 +51,52 @@ status check_argument(const span_argument<T>& range) {
   return range.empty() ? status{} : check_accessible(range.data(), "a span argument");
 }
 
+/// Calls `launch()` once the arguments that are grid_carries have scratch, and it has been cleared.
+template <class Launch>
+status with_carries(const cudaLaunchConfig_t& /*config*/, const Launch& launch) {
+  return launch();
+}
+
+template <class Launch, class First, class... Rest>
+status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[maybe_unused]] First& first,
+                    Rest&... rest) {
+  const auto go_on = [&] { return detail::with_carries(config, launch, rest...); };
+  if constexpr (is_grid_carry<First>) {
+    auto& state = detail::state_of(first);
+    const auto clear_and_go_on = [&](byte* scratch) {
+      state.scratch = scratch;
+      KERF_DETAIL_TRY(
+          from_cuda(cudaMemsetAsync(scratch, 0, First::bytes(state.tiles), config.stream), "clear a grid_carry"));
+      return go_on();
+    };
+    if (state.has_own_scratch) {
+      if (state.tiles == 0 || state.scratch == nullptr || padding_to(state.scratch, vector_bytes) != 0) {
+        return refuse(cudaErrorInvalidValue,
+                      "kerf: the scratch of a grid_carry, at %p, must be aligned to 16 and hold %zu bytes or more",
+                      static_cast<void*>(state.scratch), First::bytes(1));
+      }
+      KERF_DETAIL_TRY(check_accessible(state.scratch, "a grid_carry"));
+      return clear_and_go_on(state.scratch);
+    }
+    if (state.tiles == 0) state.tiles = size_t{config.gridDim.x} * config.gridDim.y * config.gridDim.z;
+    if (state.tiles > state.most_tiles) {
+      return refuse(cudaErrorInvalidValue, "kerf: a grid_carry serves up to %zu tiles, and was asked for %td",
+                    state.most_tiles, static_cast<ptrdiff_t>(state.tiles));
+    }
+    return detail::with_pooled_scratch(First::bytes(state.tiles), config.stream,
+                                       "make the grid_carry on scratch of your own", clear_and_go_on);
+  } else {
+    return go_on();
+  }
+}
+
+}  // namespace
 }  // namespace detail
 
 /// Sets `bytes` to the most dynamic shared memory that `kernel` can be launched with on the current device.
 /// It also opts the kernel in for that much, so the figure holds for `<<<>>>` too.
 template <class... Parameters>
-status shared_limit(void (*kernel)(Parameters...), detail::size_t& bytes) {
+static status shared_limit(void (*kernel)(Parameters...), detail::size_t& bytes) {
   detail::shared_budget budget{};
   KERF_DETAIL_TRY(detail::read_budget(kernel, budget));
   KERF_DETAIL_TRY(detail::opt_in(kernel, budget));
@@ -73,28 +104,44 @@ status shared_limit(void (*kernel)(Parameters...), detail::size_t& bytes) {
   return {};
 }
 
-/// Launches `kernel` with the dynamic shared memory that `layout` needs, or refuses if that cannot fit.
-/// Arguments convert as with `<<<>>>`, and any range converts to a span parameter. An empty grid succeeds.
+/// Launches `kernel` with the dynamic shared memory that `layout` needs, or refuses if that cannot fit. The rest comes
+/// from `config`. Arguments convert as with `<<<>>>`, and any range converts to a span parameter. A grid_carry gets its
+/// scratch. An empty grid succeeds.
 template <class Layout, class... Parameters>
-status launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, const Layout& layout, cudaStream_t on_stream,
-              typename detail::launch_argument<Parameters>::type... arguments) {
+static status launch(void (*kernel)(Parameters...), cudaLaunchConfig_t config, const Layout& layout,
+                     typename detail::launch_argument<Parameters>::type... arguments) {
   static_assert(detail::is_part<Layout>,
                 "kerf: launch takes a layout after the block size, not bytes; kerf::layout() is the empty one");
   KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
-  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return {};
+  if (config.gridDim.x == 0 || config.gridDim.y == 0 || config.gridDim.z == 0) return {};
   if constexpr (detail::checks_enabled) {
     for (const status& checked : {status{}, detail::check_argument(arguments)...}) KERF_DETAIL_TRY(checked);
   }
-  return detail::enqueue({grid, block, layout.bytes(), on_stream, nullptr, 0}, kernel,
-                         static_cast<const Parameters&>(arguments)...);
+  config.dynamicSmemBytes = layout.bytes();
+  const auto start = [&] { return detail::enqueue(config, kernel, static_cast<const Parameters&>(arguments)...); };
+  if constexpr ((detail::is_grid_carry<Parameters> || ...)) {
+    return detail::with_carries(config, start, arguments...);
+  } else {
+    return start();
+  }
+}
+
+/// The same for a plain launch.
+template <class Layout, class... Parameters>
+static status launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, const Layout& layout, cudaStream_t on_stream,
+                     typename detail::launch_argument<Parameters>::type... arguments) {
+  return kerf::launch(kernel, cudaLaunchConfig_t{grid, block, 0, on_stream, nullptr, 0}, layout, arguments...);
 }
 
 /// Chosen only to say what is wrong.
-template <class... Parameters, class... Rest,
-          cuda::std::enable_if_t<sizeof...(Rest) != sizeof...(Parameters) + 4, int> = 0>
-status launch(void (* /*kernel*/)(Parameters...), const Rest&... /*rest*/) {
-  static_assert(sizeof...(Rest) == sizeof...(Parameters) + 4,
-                "kerf: launch takes kernel, grid, block, layout, stream, and then one argument for each parameter");
+template <
+    class... Parameters, class Second, class... Rest,
+    cuda::std::enable_if_t<
+        sizeof...(Rest) != sizeof...(Parameters) + (cuda::std::is_same_v<Second, cudaLaunchConfig_t> ? 1 : 3), int> = 0>
+status launch(void (* /*kernel*/)(Parameters...), const Second& /*second*/, const Rest&... /*rest*/) {
+  static_assert(sizeof(Second) == 0,
+                "kerf: launch takes kernel, grid, block, layout, stream, and then one argument for each parameter; "
+                "or kernel, config, layout and those arguments");
   return {};
 }
 

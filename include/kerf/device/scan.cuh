@@ -1,6 +1,7 @@
 // Scans of a range, or of each row of an image, by the whole device. The same input gives the same bits.
 #pragma once
 
+#include <kerf/device/launch.cuh>
 #include <kerf/device/scan/launch.cuh>
 
 namespace kerf {
@@ -8,28 +9,7 @@ namespace detail {
 
 struct total_option;
 
-/// Refuses addresses that are bad, and outputs that would overwrite an input or each other.
-template <class In, class Out, class Total, class... Options>
-status check_scan_memory(plane<const In> in, plane<Out> out, plane<Total> totals, const Options&... options) {
-  KERF_DETAIL_TRY(detail::check_memory(in, "the input"));
-  KERF_DETAIL_TRY(detail::check_memory(out, "the output"));
-  KERF_DETAIL_TRY(detail::check_memory(totals, "total_to"));
-  const bool in_place = static_cast<const void*>(in.data) == out.data && sizeof(In) == sizeof(Out) &&
-                        (in.rows == 1 || in.row_stride == out.row_stride) &&
-                        (in.cols == 1 || in.col_stride == out.col_stride);
-  if (!in_place && detail::overlap(in, out)) {
-    return refuse(cudaErrorInvalidValue,
-                  "kerf: the output at %p overlaps the input at %p; it must be the input, or lie apart from it",
-                  static_cast<const void*>(out.data), static_cast<const void*>(in.data));
-  }
-  if (detail::overlap(totals, in) || detail::overlap(totals, out)) {
-    return refuse(cudaErrorInvalidValue, "kerf: total_to at %p overlaps the %s", static_cast<const void*>(totals.data),
-                  detail::overlap(totals, out) ? "output" : "input");
-  }
-  KERF_DETAIL_TRY(detail::check_clear_of_workspace(in, "the input", options...));
-  KERF_DETAIL_TRY(detail::check_clear_of_workspace(out, "the output", options...));
-  return detail::check_clear_of_workspace(totals, "total_to", options...);
-}
+namespace {
 
 template <scan_kind Kind, class In, class Out, class... Options>
 status scan_planes(plane<In> input, plane<Out> output, const Options&... options) {
@@ -37,13 +17,16 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
         total_option, workspace_option, workspace_size_option, scan_schedule_option>::check(options...);
   using value = accumulator_of<plain<Out>, Options...>;
   static_assert(!cuda::std::is_const_v<Out>, "kerf: a scan's output cannot be const");
-  static_assert(cuda::std::is_trivially_copyable_v<In> && cuda::std::is_trivially_copyable_v<Out> &&
-                    cuda::std::is_trivially_copyable_v<value>,
+  static_assert(is_copied_as_bytes<plain<In>> && is_copied_as_bytes<plain<Out>> && is_copied_as_bytes<value>,
                 "kerf: a scan's input, output and accumulator must be trivially copyable");
   detail::check_first_result<Kind, value, Options...>();
 
-  KERF_DETAIL_TRY(detail::check_shape(input, "the input"));
-  KERF_DETAIL_TRY(detail::check_shape(output, "the output"));
+  const auto whole_in = input.read_only();
+  const plane<plain<Out>> whole_out = {const_cast<plain<Out>*>(output.data), output.rows, output.cols,
+                                       output.row_stride, output.col_stride};
+  KERF_DETAIL_TRY(detail::check_functions(options...));
+  KERF_DETAIL_TRY(check_shape({whole_in, "the input"}));
+  KERF_DETAIL_TRY(check_shape({whole_out, "the output"}));
   if (output.rows < input.rows || output.cols < input.cols) {
     if (input.rows == 1 && output.rows == 1) {
       return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given an output of %zu", input.cols,
@@ -60,26 +43,25 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
 
   // Without items, only totals are left to write.
   const size_t rows = cols == 0 && !has_totals ? 0 : input.rows;
-  const plane<const plain<In>> in = {input.data, rows, cols, input.row_stride, input.col_stride};
-  const plane<plain<Out>> out = {const_cast<plain<Out>*>(output.data), rows, cols, output.row_stride,
-                                 output.col_stride};
-  // A size may be asked for before there is any memory.
-  if constexpr (!has_option<workspace_size_option, Options...>) {
-    const span totals(detail::option_or<total_option>(static_cast<byte*>(nullptr), options...), has_totals ? rows : 0);
-    KERF_DETAIL_TRY(detail::check_scan_memory(in, out, detail::as_plane(totals), options...));
-  }
+  const auto in = whole_in.corner(rows, cols);
+  const auto out = whole_out.corner(rows, cols);
+  const span written_totals(detail::option_or<total_option>(static_cast<byte*>(nullptr), options...),
+                            has_totals ? rows : 0);
+  KERF_DETAIL_TRY(
+      detail::check_memory({{in, "the input"}, {out, "the output"}, {detail::as_plane(written_totals), "total_to"}},
+                           in_place::allowed, options...));
 
-  const auto op = detail::option_or<op_option>(sum{}, options...);
-  const auto transform = detail::option_or<transform_option>(unchanged{}, options...);
-  const auto init = detail::option_or<init_option>(not_given{}, options...);
-  const auto totals = detail::option_or<total_option>(not_given{}, options...);
-  using job = scan_job<Kind, has_option<reverse_option, Options...>, value, plain<In>, plain<Out>, plain<decltype(op)>,
-                       plain<decltype(transform)>, plain<decltype(init)>, plain<decltype(totals)>>;
-  return detail::launch_scan(job{in, out, op, transform, init, totals}, options...);
+  auto op = detail::operator_of<plain<Out>>(options...);
+  auto transform = detail::option_or<transform_option>(unchanged{}, options...);
+  auto init = detail::option_or<init_option>(not_given{}, options...);
+  auto totals = detail::option_or<total_option>(not_given{}, options...);
+  using job = scan_job<Kind, has_option<reverse_option, Options...>, value, plain<In>, plain<Out>, decltype(op),
+                       decltype(transform), decltype(totals)>;
+  return detail::launch_scan(device_scan_job<job, decltype(init)>{{in, out, op, transform, totals}, init}, options...);
 }
 
 template <scan_kind Kind, class In, class Out, class... Options>
-status scan_range(In& in, Out& out, const Options&... options) {
+status scan_one_range(In& in, Out& out, const Options&... options) {
   static_assert(!is_image<plain<In>> && !is_image<plain<Out>>,
                 "kerf: this scan takes ranges; inclusive_scan_rows and exclusive_scan_rows take images");
   return detail::scan_planes<Kind>(detail::as_plane(in), detail::as_plane(out), options...);
@@ -92,6 +74,7 @@ status scan_rows(In& in, Out& out, const Options&... options) {
   return detail::scan_planes<Kind>(detail::as_plane(in), detail::as_plane(out), options...);
 }
 
+}  // namespace
 }  // namespace detail
 
 /// Also write the scan's total, or one for each row, to device memory. It includes `init`.
@@ -107,24 +90,24 @@ namespace device {
 /// apart from it. Options: op, init, length, reverse, transform, accumulator, total_to, stream, workspace,
 /// workspace_size_to.
 template <class In, class Out, class... Options>
-status inclusive_scan(In&& in, Out&& out, Options... options) {
-  return detail::scan_range<detail::scan_kind::inclusive>(in, out, options...);
+static status inclusive_scan(In&& in, Out&& out, Options... options) {
+  return detail::scan_one_range<detail::scan_kind::inclusive>(in, out, options...);
 }
 
 /// As `inclusive_scan`, but `out[i]` leaves `in[i]` out. With `op`, it needs `init`.
 template <class In, class Out, class... Options>
-status exclusive_scan(In&& in, Out&& out, Options... options) {
-  return detail::scan_range<detail::scan_kind::exclusive>(in, out, options...);
+static status exclusive_scan(In&& in, Out&& out, Options... options) {
+  return detail::scan_one_range<detail::scan_kind::exclusive>(in, out, options...);
 }
 
 /// The same for each row of an image. A row gets the bits that it would get as a range.
 template <class In, class Out, class... Options>
-status inclusive_scan_rows(In&& in, Out&& out, Options... options) {
+static status inclusive_scan_rows(In&& in, Out&& out, Options... options) {
   return detail::scan_rows<detail::scan_kind::inclusive>(in, out, options...);
 }
 
 template <class In, class Out, class... Options>
-status exclusive_scan_rows(In&& in, Out&& out, Options... options) {
+static status exclusive_scan_rows(In&& in, Out&& out, Options... options) {
   return detail::scan_rows<detail::scan_kind::exclusive>(in, out, options...);
 }
 

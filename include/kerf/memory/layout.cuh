@@ -26,14 +26,14 @@ template <class... Members>
 struct members : Members... {};
 
 template <arrangement Arrangement, class Indices, class... Parts>
-class group;
+class compound;
 
 template <arrangement Arrangement, size_t... Index, class... Parts>
-class group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
-    : public part<group<Arrangement, cuda::std::index_sequence<Index...>, Parts...>,
+class compound<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
+    : public part<compound<Arrangement, cuda::std::index_sequence<Index...>, Parts...>,
                   detail::strictest_alignment<Parts...>()> {
  public:
-  __host__ __device__ constexpr explicit group(Parts... parts) : parts_{{parts}...} {}
+  __host__ __device__ constexpr explicit compound(Parts... parts) : parts_{{parts}...} {}
 
   /// Where part `i` starts, in bytes from the aligned start. Traps if there is no such part.
   template <class Integer>
@@ -83,7 +83,7 @@ template <arrangement Arrangement, class... Parts>
 __host__ __device__ constexpr auto arrange(Parts... parts) {
   static_assert((is_part<Parts> && ...),
                 "kerf: a layout is made of kerf::array, matrix, object, overlay and other layouts");
-  return group<Arrangement, cuda::std::index_sequence_for<Parts...>, Parts...>(parts...);
+  return compound<Arrangement, cuda::std::index_sequence_for<Parts...>, Parts...>(parts...);
 }
 
 }  // namespace detail

@@ -1,6 +1,7 @@
 // What every part of a layout can do, alone or nested: give its size to the host, and be carved in a kernel.
 #pragma once
 
+#include <kerf/arch/shared_memory.cuh>
 #include <kerf/memory/view_as.cuh>
 
 namespace kerf::detail {

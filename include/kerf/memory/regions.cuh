@@ -20,8 +20,8 @@ class array_part : public part<array_part<T, Alignment>, Alignment> {
   unsigned count_;
 };
 
-template <class T>
-class matrix_part : public part<matrix_part<T>, alignof(T)> {
+template <class T, size_t Alignment>
+class matrix_part : public part<matrix_part<T, Alignment>, Alignment> {
  public:
   __host__ __device__ constexpr matrix_part(unsigned rows, unsigned cols, unsigned pitch)
       : rows_(rows), cols_(cols), pitch_(pitch) {}
@@ -75,11 +75,25 @@ __host__ __device__ constexpr auto array() {
   return kerf::array<T>(0);
 }
 
-/// `rows` rows of `pitch` uninitialised elements, of which `cols` are in view. Carves to what `kerf::image` gives.
+/// `rows` rows of `pitch` uninitialised elements, of which `cols` are in view. The first starts at a multiple of
+/// `Alignment`. Carves to what `kerf::image` gives.
+template <class T, detail::size_t Alignment, class Rows, class Cols, class Pitch>
+__host__ __device__ constexpr auto matrix(Rows rows, Cols cols, Pitch pitch) {
+  static_assert(detail::is_power_of_two(Alignment), "kerf: a matrix's alignment must be a power of two");
+  static_assert(Alignment >= alignof(T), "kerf: a matrix's alignment cannot be less than its element's");
+  using detail::saturated_count;
+  return detail::matrix_part<T, Alignment>(saturated_count(rows), saturated_count(cols), saturated_count(pitch));
+}
+
+template <class T, detail::size_t Alignment, class Rows, class Cols>
+__host__ __device__ constexpr auto matrix(Rows rows, Cols cols) {
+  return kerf::matrix<T, Alignment>(rows, cols, cols);
+}
+
+/// The same two with the element's alignment.
 template <class T, class Rows, class Cols, class Pitch>
 __host__ __device__ constexpr auto matrix(Rows rows, Cols cols, Pitch pitch) {
-  using detail::saturated_count;
-  return detail::matrix_part<T>(saturated_count(rows), saturated_count(cols), saturated_count(pitch));
+  return kerf::matrix<T, alignof(T)>(rows, cols, pitch);
 }
 
 template <class T, class Rows, class Cols>

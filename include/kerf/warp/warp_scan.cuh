@@ -2,16 +2,16 @@
 #pragma once
 
 #include <kerf/core/thread.cuh>
-#include <kerf/warp/team_scan.cuh>
+#include <kerf/scan/item_scan.cuh>
 
 namespace kerf {
 namespace detail {
 
 /// The `Width` lanes that this thread is among, or as many of them as the block has.
 template <int Width>
-class warp_team {
+class subwarp_scanner {
  public:
-  KERF_DETAIL_DEVICE warp_team() : rank_(thread_rank() & (Width - 1)) {
+  KERF_DETAIL_DEVICE subwarp_scanner() : rank_(thread_rank() & (Width - 1)) {
     const int first = thread_rank() - rank_;
     size_ = smaller(block_size() - first, Width);
     mask_ = (all_lanes >> (warp_size - Width)) << (first & (warp_size - Width));
@@ -21,12 +21,14 @@ class warp_team {
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return size_; }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned mask() const { return mask_; }
 
-  template <bool Reverse, bool Whole, class T, class Op>
+  template <bool Reverse, bool Whole, int Items, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
-    const lane_group<Width, Reverse, Whole ? turnout::all : turnout::some> lanes(rank_, threads, mask_);
-    scanned<T> result = lanes.scan(x, op);
-    result.total = lanes.from_last(result.through);
-    return result;
+    if constexpr (checks_enabled) {
+      detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
+                      "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
+    }
+    return lane_scan<Width, Reverse, Whole ? presence::all : presence::some>(rank_, threads, mask_)
+        .scan_with_total(x, op);
   }
 
  private:
@@ -37,15 +39,58 @@ class warp_team {
 
 }  // namespace detail
 
-/// `inclusive`, `exclusive` and `reduce` over each `Width` threads of consecutive rank, with the options of block_scan.
-/// All threads of such a group make the call; other groups need not. The block's last group may be partial.
+/// Scans over each `Width` threads of consecutive rank. The calls are those of block_scan, with the options op, init,
+/// length and reverse. All threads of such a subwarp make the call; others need not. The block's last may be partial.
 template <class T, int Width = detail::warp_size>
-class warp_scan : public detail::team_scan<T, detail::warp_team<Width>> {
+class warp_scan {
   static_assert(detail::is_power_of_two(Width) && Width <= detail::warp_size,
                 "kerf: a warp_scan's width must be 1, 2, 4, 8, 16 or 32");
+  static_assert(detail::is_copied_as_bytes<T>, "kerf: a scan's type must be trivially copyable");
+  using kind = detail::scan_kind;
 
  public:
-  KERF_DETAIL_DEVICE warp_scan() : warp_scan::team_scan({}) {}
+  KERF_DETAIL_DEVICE warp_scan() {}  // NOLINT(modernize-use-equals-default): the default would also be host code
+
+  /// One item a thread. The first two give `{value, total}`.
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> inclusive(T x, Options... options) const {
+    return detail::scan_one<kind::inclusive>(scanner_, x, options...);
+  }
+
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> exclusive(T x, Options... options) const {
+    return detail::scan_one<kind::exclusive>(scanner_, x, options...);
+  }
+
+  template <class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(T x, Options... options) const {
+    return detail::scan_one<kind::reduce>(scanner_, x, options...).total;
+  }
+
+  /// An array of items a thread, in place. Each gives the total.
+  template <class Items, class... Options, detail::if_many<T, Items> = 0>
+  KERF_DETAIL_DEVICE auto inclusive(Items&& items, Options... options) const {
+    return detail::scan_many<kind::inclusive, T>(scanner_, items, options...);
+  }
+
+  template <class Items, class... Options, detail::if_many<T, Items> = 0>
+  KERF_DETAIL_DEVICE auto exclusive(Items&& items, Options... options) const {
+    return detail::scan_many<kind::exclusive, T>(scanner_, items, options...);
+  }
+
+  template <class Items, class... Options, detail::if_many<T, Items> = 0>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto reduce(const Items& items, Options... options) const {
+    return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+  }
+
+  /// This one also takes a braced list of items.
+  template <class Item, detail::size_t Count, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&items)[Count], Options... options) const {
+    return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+  }
+
+ private:
+  detail::subwarp_scanner<Width> scanner_;
 };
 
 }  // namespace kerf

@@ -14,7 +14,7 @@ struct bin_cache {
   static constexpr unsigned vacant = ~0U;
   static constexpr unsigned threads = 256;
   /// Samples that one filling serves. Few enough that the cache follows data which change along the way.
-  static constexpr size_t piece_size = 32 << 10;
+  static constexpr size_t region_size = 32 << 10;
 
   template <class Cell>
   __host__ __device__ static auto plan() {
@@ -25,9 +25,11 @@ struct bin_cache {
   KERF_DETAIL_DEVICE static unsigned slot_of(unsigned bin) { return (bin * 0x9e3779b9U) >> (32 - slot_bits); }
 };
 
+namespace {
+
 template <class Job>
-__global__ __launch_bounds__(bin_cache::threads) void count_in_global(Job job, tiling pieces) {
-  const piece part = Job::piece_of(pieces, blockIdx.x);
+__global__ __launch_bounds__(bin_cache::threads) void count_in_global(Job job, tiling regions) {
+  const region part = Job::region_of(regions, blockIdx.x);
   const auto carved = bin_cache::plan<typename Job::cell>().carve();
   const auto owners = cuda::std::get<1>(carved);
   for (unsigned slot = threadIdx.x; slot < bin_cache::slots; slot += blockDim.x) owners[slot] = bin_cache::vacant;
@@ -53,10 +55,11 @@ template <class Job>
 status run_in_global(const Job& job, const histogram_shape& shape, const device_limits& device, histogram_queue queue) {
   const size_t to_fill_device =
       smaller(device.multiprocessors, divide_up<size_t>(shape.samples_each(), bin_cache::slots));
-  const size_t parts = divide_up(shape.samples_each(), bin_cache::piece_size);
-  const tiling pieces = tile_into(shape, shape.by_rows ? parts : larger(parts, to_fill_device));
-  return queue.run(count_in_global<Job>, pieces.count, bin_cache::threads, bin_cache::plan<typename Job::cell>(), job,
-                   pieces);
+  const size_t parts = divide_up(shape.samples_each(), bin_cache::region_size);
+  const tiling regions = tile_into(shape, shape.by_rows ? parts : larger(parts, to_fill_device));
+  return queue.run(count_in_global<Job>, regions.count, bin_cache::threads, bin_cache::plan<typename Job::cell>(), job,
+                   regions);
 }
 
+}  // namespace
 }  // namespace kerf::detail

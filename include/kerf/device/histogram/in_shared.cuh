@@ -1,6 +1,7 @@
 // Histograms that are counted in shared memory: whole, in slices, or for all the channels of an image at once.
 #pragma once
 
+#include <kerf/arch/global_memory.cuh>
 #include <kerf/device/histogram/job.cuh>
 #include <kerf/device/histogram/queue.cuh>
 
@@ -10,20 +11,23 @@ namespace kerf::detail {
 /// That saves 2% on 40 MB on an H100. Bytes gain nothing, because they wait for their atomics.
 template <class T>
 KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
-  if (threadIdx.x != 0 || samples.reach() > 2 * samples.size() * sizeof(T)) return;
+  if (threadIdx.x != 0 || samples.extent_bytes() > 2 * samples.size() * sizeof(T)) return;
   const unsigned head = detail::padding_to(samples.data, vector_bytes);
-  const auto end = static_cast<unsigned>(smaller<size_t>(samples.reach(), blockDim.x * loads_in_flight * vector_bytes));
+  const auto end =
+      static_cast<unsigned>(smaller<size_t>(samples.extent_bytes(), blockDim.x * loads_in_flight * vector_bytes));
   if (end < head + vector_bytes) return;
   prefetch_vectors(reinterpret_cast<const byte*>(samples.data) + head, (end - head) / vector_bytes * vector_bytes);
 }
 
-/// Each block counts one slice of the bins over one piece. Blocks that share a piece are neighbours, so they run
+namespace {
+
+/// Each block counts one slice of the bins over one region. Blocks that share a region are neighbours, so they run
 /// together, and all but the first find it in the L2 cache.
 template <class Job>
 __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan) {
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
-  const piece part = Job::piece_of(plan.pieces, blockIdx.x / slices);
+  const region part = Job::region_of(plan.regions, blockIdx.x / slices);
   if constexpr (!Job::counts_bytes) detail::prefetch_start(Job::crop(job.samples, part));
   const unsigned first = blockIdx.x % slices * plan.slice_bins;
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
@@ -33,22 +37,22 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
                             Job::counts_bytes ? Job::byte_values : bin_places{bins}.size(), synced);
   job.read(part, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
     if constexpr (Job::counts_bytes) {
-      unchecked<unsigned>::add(histogram, bin, 1);
+      detail::add_within(histogram, bin, 1U);
     } else if constexpr (!Job::weighted) {
       detail::count_at(histogram, {bins}, bin - first);
     } else if (bin - first < bins) {
-      unchecked<typename Job::cell>::add(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
+      detail::add_within(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
     }
   });
   __syncthreads();
   for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
-    job.flush(part.y, first + bin, unchecked<typename Job::cell>::total(histogram, place_of(bin)));
+    job.flush(part.y, first + bin, histogram.total(place_of(bin)));
   }
 }
 
 template <class Job>
 status run_in_shared(const Job& job, const shared_plan& plan, histogram_queue queue) {
-  return queue.run(count_in_shared<Job>, plan.pieces.count * plan.slices, plan.threads,
+  return queue.run(count_in_shared<Job>, plan.regions.count * plan.slices, plan.threads,
                    kerf::array<typename Job::cell>(plan.cells), job, plan);
 }
 
@@ -61,7 +65,7 @@ struct channel_starts {
   unsigned period;
   unsigned bins;
 
-  // A piece has fewer than 2^32 elements.
+  // A region has fewer than 2^32 elements.
   KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const {
     return static_cast<unsigned>(x) % period * bins;
   }
@@ -85,16 +89,16 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
   assume_flat_block();
   const auto period = static_cast<unsigned>(job.samples.col_stride);
   const unsigned bins = job.block_bins();
-  const piece part = plan.pieces.at(0, blockIdx.x);
+  const region part = plan.regions.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + part.x, 1, part.cols, part.cols, 1};
   const unsigned spare = plan.slice_bins;  // for samples in no bin, and for what lies between channels, such as alpha
   block_histogram histogram(kerf::array<unsigned>(plan.cells).carve(), spare + 1, synced);
   auto bin_of = job.block_binner();
   const auto add = [&](auto bin, unsigned start) {
     const bool binned = Job::counts_bytes || bin < bins;
-    unchecked<unsigned>::add(histogram, binned ? smaller(start + static_cast<unsigned>(bin), spare) : spare, 1);
+    detail::add_within(histogram, binned ? smaller(start + static_cast<unsigned>(bin), spare) : spare, 1U);
   };
-  detail::read_unordered<unsigned>(elements, channel_starts{period, bins}, [&](const auto& loaded) {
+  detail::read_unordered<unsigned>(this_block(), elements, channel_starts{period, bins}, [&](const auto& loaded) {
     if constexpr (Job::counts_bytes) {
       detail::binning(bin_of, add)(loaded);
     } else {
@@ -131,10 +135,11 @@ status run_channels(const Job& job, const device_limits& device, histogram_queue
                                     false};
   shared_plan plan = plan_shared(elements, device);
   const size_t step = period * tiling::column_step;
-  plan.pieces = tile(elements, 1, divide_up(plan.pieces.cols, step) * step);
+  plan.regions = cut_into(elements, 1, divide_up(plan.regions.cols, step) * step);
   const size_t threads = larger<size_t>(plan.threads / warp_size / period, 1) * period * warp_size;
-  return queue.run(count_channels<Job>, plan.pieces.count, static_cast<unsigned>(threads),
+  return queue.run(count_channels<Job>, plan.regions.count, static_cast<unsigned>(threads),
                    kerf::array<unsigned>(plan.cells), job, plan);
 }
 
+}  // namespace
 }  // namespace kerf::detail

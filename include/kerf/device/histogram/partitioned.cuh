@@ -39,6 +39,8 @@ KERF_DETAIL_DEVICE unsigned shuffled(unsigned place) {
   return place ^ (place / (partition_plan::tile_size / warp_size) % vectors_across_banks * keys_in_vector);
 }
 
+namespace {
+
 /// A counting sort of one tile. Lanes sort into copies of a bucket that follow each other, so that they do not wait
 /// for one cell when the samples are alike.
 template <class Job>
@@ -49,7 +51,7 @@ __global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Jo
   const auto cells = cuda::std::get<1>(carved);
   block_scan scan(cuda::std::get<2>(carved), synced);
   block_histogram places(cells, synced);
-  const piece part = Job::piece_of(plan.tiles, out.first + blockIdx.x);
+  const region part = Job::region_of(plan.tiles, out.first + blockIdx.x);
   const unsigned copy = threadIdx.x & ((1U << plan.copy_shift) - 1);
   const auto cell_of = [&](auto bin) {
     return bin < job.block_bins() ? ((static_cast<unsigned>(bin) >> plan.key_bits) << plan.copy_shift) + copy : ~0U;
@@ -101,12 +103,13 @@ __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> 
   const auto add =
       detail::binning(key_is_bin, [&](unsigned key, unsigned) { detail::count_at(histogram, places, key); });
   const size_t usual_loads = in.totals[found.index] / in.count / keys_in_vector;
-  detail::share_rows((in.count + blocks - 1 - first_tile) / blocks, usual_loads, [&](crew readers, size_t turn) {
-    const size_t tile = first_tile + (turn * blocks);
-    const unsigned short* start = in.starts + (tile * (plan.buckets + 1)) + found.index;
-    const bucket_key* keys = in.keys + (tile * partition_plan::tile_size) + start[0];
-    detail::read_row(readers, keys, static_cast<unsigned>(start[1] - start[0]), 0, ones{}, add);
-  });
+  detail::share_rows(this_block(), (in.count + blocks - 1 - first_tile) / blocks, usual_loads,
+                     [&](row_readers readers, size_t turn) {
+                       const size_t tile = first_tile + (turn * blocks);
+                       const unsigned short* start = in.starts + (tile * (plan.buckets + 1)) + found.index;
+                       const bucket_key* keys = in.keys + (tile * partition_plan::tile_size) + start[0];
+                       detail::read_row(readers, keys, static_cast<unsigned>(start[1] - start[0]), 0, ones{}, add);
+                     });
   const auto totals = histogram.counts();
   for (unsigned key = threadIdx.x; key < places.bins; key += blockDim.x) {
     const size_t bin = (found.index << plan.key_bits) + key;
@@ -140,4 +143,5 @@ status run_partitioned(const Job& job, const partition_plan& plan, const device_
   return {};
 }
 
+}  // namespace
 }  // namespace kerf::detail

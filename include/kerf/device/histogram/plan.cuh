@@ -2,9 +2,8 @@
 #pragma once
 
 #include <kerf/block/block_histogram.cuh>
-#include <kerf/block/scan_storage.cuh>
 #include <kerf/device/histogram/tiling.cuh>
-#include <kerf/device/runtime.cuh>
+#include <kerf/scan/storage.cuh>
 
 namespace kerf::detail {
 
@@ -31,11 +30,6 @@ struct device_limits {
   size_t shared_bytes;  // for one block
 };
 
-inline status read_limits(device_limits& limits) {
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, limits.multiprocessors));
-  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, limits.shared_bytes);
-}
-
 /// Where a block keeps its bins. After the last comes a spare for the samples in none, which saves a branch. Bins at
 /// even steps, as in an image that was scaled up from 8 bits, would share one bank, so gaps shift them.
 struct bin_places {
@@ -58,7 +52,7 @@ inline size_t slices_of(const histogram_shape& shape, const device_limits& devic
 }
 
 struct shared_plan {
-  tiling pieces;
+  tiling regions;
   unsigned slices;
   unsigned slice_bins;
   unsigned cells;
@@ -66,11 +60,11 @@ struct shared_plan {
 };
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
-  constexpr size_t least_piece_bytes = 16 << 10;  // one vector for each of 1024 threads
-  constexpr size_t most_copy_bytes = 136 << 10;   // the rest is left to the L1 cache, which holds the loads in flight
-  constexpr size_t blocks_at_once = 4;            // on a multiprocessor, so that one reads while another flushes
-  constexpr size_t waves = 4;                     // with this many, a partly filled last one costs little
-  constexpr size_t few_histograms = 8;            // multiprocessors for each: then a single wave divides well
+  constexpr size_t least_region_bytes = 16 << 10;  // one vector for each of 1024 threads
+  constexpr size_t most_copy_bytes = 136 << 10;    // the rest is left to the L1 cache, which holds the loads in flight
+  constexpr size_t blocks_at_once = 4;             // on a multiprocessor, so that one reads while another flushes
+  constexpr size_t waves = 4;                      // with this many, a partly filled last one costs little
+  constexpr size_t few_histograms = 8;             // multiprocessors for each: then a single wave divides well
 
   const size_t slices = slices_of(shape, device);
   const size_t slice_bins = divide_up(shape.bins, slices);
@@ -80,20 +74,20 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const bool one_wave = histograms == slices || histograms * few_histograms <= device.multiprocessors;
   const size_t parts = one_wave ? device.multiprocessors / histograms
                                 : divide_up(device.multiprocessors * blocks_at_once * waves, histograms);
-  const size_t least_bytes = larger(slice_bytes, least_piece_bytes * (one_wave ? 1 : blocks_at_once));
+  const size_t least_bytes = larger(slice_bytes, least_region_bytes * (one_wave ? 1 : blocks_at_once));
   const size_t worthwhile = shape.samples_each() * shape.sample_bytes / least_bytes;
-  const tiling pieces = tile_into(shape, larger<size_t>(smaller(parts, worthwhile), 1));
+  const tiling regions = tile_into(shape, larger<size_t>(smaller(parts, worthwhile), 1));
 
-  const size_t piece_bytes = pieces.rows * smaller(pieces.cols, shape.cols) * shape.sample_bytes;
+  const size_t region_bytes = regions.rows * smaller(regions.cols, shape.cols) * shape.sample_bytes;
   const size_t resident = one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / slice_bytes, 1));
   // One copy keeps up with unweighted samples of four bytes. Clearing and folding more must not outweigh the reading.
   const bool wants_copies = shape.weighted || shape.sample_bytes < 4;
   const size_t copy_bytes =
-      wants_copies ? smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, piece_bytes) : 0;
+      wants_copies ? smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, region_bytes) : 0;
   const size_t cells = places << copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(places));
-  const size_t busy_threads = divide_up(larger(piece_bytes, slice_bytes), size_t{vector_bytes});
+  const size_t busy_threads = divide_up(larger(region_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
-  return {pieces, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
+  return {regions, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
           static_cast<unsigned>(threads / warp_size * warp_size)};
 }
 
@@ -120,7 +114,7 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
   while ((bin_places{1U << key_bits}.size() * sizeof(unsigned)) + scan_bytes > device.shared_bytes) --key_bits;
   const size_t buckets = divide_up(shape.bins, size_t{1} << key_bits);
   const size_t cols = smaller<size_t>(shape.cols, partition_plan::tile_size);
-  const tiling tiles = tile(shape, partition_plan::tile_size / cols, cols);
+  const tiling tiles = cut_into(shape, partition_plan::tile_size / cols, cols);
   return {tiles, smaller(tiles.count, round_tiles == 0 ? most_round_tiles : round_tiles),
           static_cast<unsigned>(buckets), key_bits, copy_shift(partition_plan::sort_cells, saturated_count(buckets))};
 }

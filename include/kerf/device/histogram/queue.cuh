@@ -1,9 +1,11 @@
 // The order of a device-wide histogram's steps: refuse, clear the counts, launch.
 #pragma once
 
-#include <kerf/device/launch.cuh>
+#include <kerf/device/common/launcher.cuh>
 
 namespace kerf::detail {
+
+namespace {
 
 template <class Count>
 __global__ void clear_counts(plane<Count> counts) {
@@ -56,4 +58,5 @@ struct histogram_queue {
   }
 };
 
+}  // namespace
 }  // namespace kerf::detail

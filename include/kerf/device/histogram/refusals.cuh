@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/bins/edge_bins.cuh>
-#include <kerf/device/scratch.cuh>
+#include <kerf/device/common/arguments.cuh>
 
 namespace kerf::detail {
 
@@ -63,36 +63,26 @@ template <class Count>
 constexpr uint64 largest_count() {
   using limits = cuda::std::numeric_limits<Count>;
   if constexpr (limits::is_integer) {
-    return static_cast<uint64>(limits::max());
+    return static_cast<uint64>((limits::max)());
   } else {
     return uint64{1} << limits::digits;
   }
 }
 
-/// Refuses addresses that are bad, and counts or a workspace that would overwrite an input.
-template <class Job, class... Options>
-status check_histogram_memory(const Job& job, const Options&... options) {
-  const auto check_input = [&](auto input, const char* name) {
-    KERF_DETAIL_TRY(detail::check_memory(input, name));
-    if (detail::overlap(input, job.counts)) return refuse(cudaErrorInvalidValue, "kerf: the counts overlap %s", name);
-    return detail::check_clear_of_workspace(input, name, options...);
-  };
-  KERF_DETAIL_TRY(detail::check_memory(job.counts, "the counts"));
-  KERF_DETAIL_TRY(check_input(job.samples, "the samples"));
-  KERF_DETAIL_TRY(check_input(bins_access::memory(job.binner), "the edges"));
-  if constexpr (Job::weighted) KERF_DETAIL_TRY(check_input(job.weights.values, "the weights"));
-  return detail::check_clear_of_workspace(job.counts, "the counts", options...);
-}
+namespace {
 
-/// Refuses binners and sizes that are bad, or that disagree.
-template <class Job>
-status check_histogram(const Job& job, bool by_rows) {
+/// Refuses binners and sizes that are bad or that disagree, and bad memory.
+template <class Job, class... Options>
+status check_histogram(const Job& job, bool by_rows, const Options&... options) {
   using count = plain<decltype(*job.counts.data)>;
   const auto& samples = job.samples;
   KERF_DETAIL_TRY(bins_access::check(job.binner));
   KERF_DETAIL_TRY(check_bin_count(job.counts.cols, "the counts"));
-  KERF_DETAIL_TRY(detail::check_shape(job.counts, "the counts"));
-  KERF_DETAIL_TRY(detail::check_shape(samples, "the samples"));
+  KERF_DETAIL_TRY(check_shape({job.counts, "the counts"}));
+  KERF_DETAIL_TRY(check_shape({samples, "the samples"}));
+  const operand edges(bins_access::memory(job.binner), "the edges");
+  KERF_DETAIL_TRY(check_shape(edges));
+  operand of_weights(plane<const byte>{}, "the weights");
   if constexpr (has_size<decltype(job.binner)>) {
     if (const auto bins = static_cast<size_t>(job.binner.size()); bins != job.counts.cols) {
       return refuse(cudaErrorInvalidValue, "kerf: the binner has %zu bins, and the counts have %zu", bins,
@@ -105,10 +95,12 @@ status check_histogram(const Job& job, bool by_rows) {
   }
   if constexpr (Job::weighted) {
     const auto& weights = job.weights.values;
+    of_weights = {weights, of_weights.name};
     if (weights.rows != samples.rows || weights.cols != samples.cols) {
       return refuse(cudaErrorInvalidValue, "kerf: there are %zu x %zu samples, and %zu x %zu weights", samples.rows,
                     samples.cols, weights.rows, weights.cols);
     }
+    KERF_DETAIL_TRY(check_shape(of_weights));
     if constexpr (has_valid<decltype(job.encode)>) {
       if (!job.encode.valid()) {
         return refuse(cudaErrorInvalidValue, "kerf: the bound of fixed_point is negative, NaN or infinite");
@@ -118,7 +110,9 @@ status check_histogram(const Job& job, bool by_rows) {
     return refuse(cudaErrorInvalidValue, "kerf: %zu samples could overflow the count type, which holds up to %llu",
                   each, detail::largest_count<count>());
   }
-  return {};
+  return detail::check_memory({{samples, "the samples"}, edges, of_weights, {job.counts, "the counts"}},
+                              in_place::refused, options...);
 }
 
+}  // namespace
 }  // namespace kerf::detail

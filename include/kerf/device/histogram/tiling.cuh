@@ -1,4 +1,4 @@
-// How the samples of a device-wide histogram are cut into pieces, one for each block.
+// How the samples of a device-wide histogram are cut into regions, one for each block.
 #pragma once
 
 #include <kerf/core/integer.cuh>
@@ -19,30 +19,30 @@ struct histogram_shape {
 };
 
 /// A rectangle of the samples.
-struct piece {
+struct region {
   size_t y;
   size_t x;
   unsigned rows;
   unsigned cols;
 };
 
-/// The samples cut into equal pieces, which are numbered row by row.
+/// The samples cut into equal regions, which are numbered row by row.
 struct tiling {
-  // Pieces start where a warp's loads are aligned, if their row does. For bytes on an H100, 128 was slower.
+  // Regions start where a warp's loads are aligned, if their row does. For bytes on an H100, 128 was slower.
   static constexpr size_t column_step = 512;
 
   size_t all_rows;
   size_t all_cols;
-  size_t rows;  // of one piece
+  size_t rows;  // of one region
   size_t cols;
   size_t across;
   size_t count;
 
-  [[nodiscard]] __host__ __device__ piece operator[](unsigned index) const {
+  [[nodiscard]] __host__ __device__ region operator[](unsigned index) const {
     return at(index / static_cast<unsigned>(across), index % static_cast<unsigned>(across));
   }
 
-  [[nodiscard]] __host__ __device__ piece at(unsigned down, unsigned along) const {
+  [[nodiscard]] __host__ __device__ region at(unsigned down, unsigned along) const {
     const size_t y = down * rows;
     const size_t x = along * cols;
     return {y, x, static_cast<unsigned>(smaller(rows, all_rows - y)),
@@ -50,16 +50,16 @@ struct tiling {
   }
 };
 
-inline tiling tile(const histogram_shape& shape, size_t rows, size_t cols) {
+inline tiling cut_into(const histogram_shape& shape, size_t rows, size_t cols) {
   const size_t across = divide_up(shape.cols, cols);
   return {shape.rows, shape.cols, rows, cols, across, divide_up(shape.rows, rows) * across};
 }
 
-/// Cuts each histogram's samples into at most `parts` pieces, or into as many as 32-bit cells need.
+/// Cuts each histogram's samples into at most `parts` regions, or into as many as 32-bit cells need.
 inline tiling tile_into(const histogram_shape& shape, size_t parts) {
-  constexpr size_t even_rows = 16;       // with this many rows a piece, one more or less hardly matters
-  constexpr size_t wide_bytes = 2048;    // a row of a piece that is worth reading by itself
-  constexpr size_t safe_size = 1 << 29;  // rounding makes a piece up to 4 times its share
+  constexpr size_t even_rows = 16;       // with this many rows a region, one more or less hardly matters
+  constexpr size_t wide_bytes = 2048;    // a row of a region that is worth reading by itself
+  constexpr size_t safe_size = 1 << 29;  // rounding makes a region up to 4 times its share
   parts = larger(parts, divide_up(shape.samples_each(), safe_size));
   size_t rows = 1;
   if (!shape.by_rows) {
@@ -67,7 +67,7 @@ inline tiling tile_into(const histogram_shape& shape, size_t parts) {
     rows = by_columns ? shape.rows : divide_up(shape.rows, parts);
     parts /= divide_up(shape.rows, rows);
   }
-  return tile(shape, rows, round_up(divide_up(shape.cols, parts), tiling::column_step));
+  return cut_into(shape, rows, round_up(divide_up(shape.cols, parts), tiling::column_step));
 }
 
 }  // namespace kerf::detail

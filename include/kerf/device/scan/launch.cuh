@@ -1,9 +1,9 @@
 // Chooses and launches the kernel for a device-wide scan.
 #pragma once
 
-#include <kerf/device/launch.cuh>
+#include <kerf/device/common/launcher.cuh>
+#include <kerf/device/common/scratch.cuh>
 #include <kerf/device/scan/kernels.cuh>
-#include <kerf/device/scratch.cuh>
 
 namespace kerf::detail {
 
@@ -17,11 +17,6 @@ struct scan_schedule {
 struct scan_schedule_option;
 using forced_schedule = option<scan_schedule_option, scan_schedule>;
 
-inline constexpr size_t most_tiles = 0x7fffffff;
-
-/// The largest cluster that needs no opting in.
-inline constexpr unsigned most_tiles_in_cluster = 8;
-
 /// The shares of L2 for input that is fetched ahead of the scan, and before its start. On an H100, with 50 MiB, leads
 /// from 0.5 to 3 MiB were equally fast and longer ones were evicted; a quarter arrives in the time that a launch takes.
 inline constexpr size_t l2_bytes_per_lead_byte = 25;
@@ -30,54 +25,50 @@ inline constexpr size_t l2_bytes_per_first_byte = 4;
 /// On an H100, a memset of 2 KiB cost a fifth of a launch, and one of over 4 KiB a whole launch.
 inline constexpr size_t most_bytes_to_memset = 4096;
 
-template <class... Options>
-status choose_schedule(scan_schedule& schedule, const Options&... options) {
-  size_t l2_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  schedule = detail::option_or<scan_schedule_option>(scan_schedule{l2_bytes, true}, options...);
-  return {};
-}
+namespace {
 
-/// The most tiles in a cluster on the current device: 0 if it has no clusters, or runs code that was not compiled for
-/// them, and few on a small partition of a GPU.
-template <class Job>
-status largest_cluster(unsigned& tiles) {
-  thread_local int known_tiles = 0;
-  const auto kernel = scan_rows_in_clusters<Job>;
-  const auto ask = [&]() -> status {
+/// Whether the current device has clusters, and runs code of this kernel that was compiled for them.
+template <class Kernel>
+status is_built_for_clusters(Kernel* kernel, bool& answer) {
+  thread_local bool known = false;
+  KERF_DETAIL_TRY(detail::ask_once(kernel, [&]() -> status {
     size_t has_clusters = 0;
     KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
     cudaFuncAttributes compiled{};
     KERF_DETAIL_TRY(detail::kernel_attributes(kernel, compiled));
-    int found = 0;
-    if (has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters) {
-      KERF_DETAIL_TRY(detail::reserve_shared(kernel, Job::shared::plan()));
-      const cudaLaunchConfig_t config = {
-          most_tiles_in_cluster, Job::shape::threads, Job::shared::plan().bytes(), nullptr, nullptr, 0};
-      KERF_DETAIL_TRY(
-          from_cuda(cudaOccupancyMaxPotentialClusterSize(&found, kernel, &config), "find the largest cluster"));
-    }
-    known_tiles = found;
+    known = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
     return {};
-  };
-  KERF_DETAIL_TRY(detail::ask_once(kernel, ask));
-  tiles = static_cast<unsigned>(known_tiles);
+  }));
+  answer = known;
   return {};
 }
 
-/// Launches blocks of the job's size and layout, in clusters if `cluster` is more than 1.
-template <class Job, class... Arguments>
-status launch_blocks(void (*kernel)(Job, Arguments...), size_t blocks, unsigned cluster, cudaStream_t on_stream,
-                     const Job& job, const Arguments&... arguments) {
-  if (blocks == 0) return {};
-  constexpr auto plan = Job::shared::plan();
-  KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, plan));
+/// Gives each row a cluster, or else one block. How large a cluster can be depends on the stream's context: a green one
+/// may have few multiprocessors that work together. A launch finds that out at no cost, but in a graph it fails too
+/// late.
+template <class Job>
+status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_stream) {
+  const auto kernel = scan_few_tiles<Job>;
+  const auto layout = Job::plan(tiles_in_row);
+  const auto rows = static_cast<unsigned>(job.in.rows);
+  KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
   cudaLaunchAttribute clustering{};
   clustering.id = cudaLaunchAttributeClusterDimension;
-  clustering.val.clusterDim = {cluster, 1, 1};
-  return detail::enqueue(
-      {static_cast<unsigned>(blocks), Job::shape::threads, plan.bytes(), on_stream, &clustering, cluster > 1 ? 1U : 0U},
-      kernel, job, arguments...);
+  clustering.val.clusterDim = {tiles_in_row, 1, 1};
+  cudaLaunchConfig_t config = {rows * tiles_in_row, Job::shape::threads, layout.bytes(), on_stream, &clustering, 0};
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
+  int largest = most_tiles_in_cluster;
+  if (capture != cudaStreamCaptureStatusNone) {
+    KERF_DETAIL_TRY(
+        from_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &config), "find the largest cluster"));
+  }
+  if (tiles_in_row <= as_index(largest)) {
+    config.numAttrs = 1;
+    const status clustered = detail::enqueue(config, kernel, job, tiles_in_row, true);
+    if (clustered.code() != cudaErrorInvalidClusterSize) return clustered;
+  }
+  return detail::launch_own(kernel, rows, Job::shape::threads, layout, on_stream, job, tiles_in_row, false);
 }
 
 /// Zeroes `scratch` and scans rows that have several tiles each.
@@ -96,16 +87,20 @@ status launch_long_rows(const Job& job, unsigned tiles_in_row, size_t l2_bytes, 
     lead = tiles_in(l2_bytes / l2_bytes_per_lead_byte);
     fetched = larger(tiles_in(l2_bytes / l2_bytes_per_first_byte), 1U);
     const span<uint4> words(reinterpret_cast<uint4*>(scratch.data()), scratch.size() / sizeof(uint4));
-    KERF_DETAIL_TRY(detail::launch_blocks(prepare_long_rows<Job>, fetched, 1, on_stream, job, tiles_in_row, words));
+    KERF_DETAIL_TRY(detail::launch_own(prepare_long_rows<Job>, fetched, Job::shape::threads, kerf::layout(), on_stream,
+                                       job, tiles_in_row, words));
   }
-  return detail::launch_blocks(scan_long_rows<Job>, tiles, 1, on_stream, job,
-                               scan_chain<Job>(scratch.data(), tiles_in_row), lead, fetched);
+  const look_back<typename Job::value> carry = {scratch.data(), tiles};
+  return detail::launch_own(scan_long_rows<Job>, static_cast<unsigned>(tiles), Job::shape::threads, Job::plan(),
+                            on_stream, job, carry, tiles_in_row, lead, fetched);
 }
 
 /// Runs a job whose arguments have been checked.
 template <class Job, class... Options>
 status launch_scan(const Job& job, const Options&... options) {
   using shape = typename Job::shape;
+  using carry = look_back<typename Job::value>;
+  constexpr size_t most_tiles = carry::most_tiles;
   cudaStream_t on_stream = detail::stream_of(options...);
   const size_t rows = job.in.rows;
   const size_t cols = rows == 0 ? 0 : job.in.cols;
@@ -119,32 +114,31 @@ status launch_scan(const Job& job, const Options&... options) {
     const auto rows_in_tile = static_cast<size_t>(shape::size >> shift);
     if (rows > most_tiles * rows_in_tile) return too_many_tiles();
     const auto launch = [&](byte* /*scratch*/) {
-      return detail::launch_blocks(scan_short_rows<Job>, divide_up(rows, rows_in_tile), 1, on_stream, job, shift);
+      return detail::launch_own(scan_short_rows<Job>, static_cast<unsigned>(divide_up(rows, rows_in_tile)),
+                                shape::threads, Job::plan(), on_stream, job, shift);
     };
     return detail::with_scratch(0, launch, options...);
   }
 
   if (cols > most_tiles / rows * shape::size) return too_many_tiles();
   const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
-  scan_schedule schedule{};
-  KERF_DETAIL_TRY(detail::choose_schedule(schedule, options...));
+  size_t l2_bytes = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+  const auto schedule = detail::option_or<scan_schedule_option>(scan_schedule{l2_bytes, true}, options...);
 
-  unsigned cluster = 0;
-  if (schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster)
-    KERF_DETAIL_TRY(detail::largest_cluster<Job>(cluster));
-  if (tiles_in_row <= cluster) {
-    const auto launch = [&](byte* /*scratch*/) {
-      return detail::launch_blocks(scan_rows_in_clusters<Job>, rows * tiles_in_row, tiles_in_row, on_stream, job,
-                                   tiles_in_row);
-    };
+  bool clusters = schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster;
+  if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(scan_few_tiles<Job>, clusters));
+  if (clusters) {
+    const auto launch = [&](byte* /*scratch*/) { return detail::launch_few_tiles(job, tiles_in_row, on_stream); };
     return detail::with_scratch(0, launch, options...);
   }
 
-  const size_t bytes = scan_chain<Job>::bytes(rows, tiles_in_row);
+  const size_t bytes = carry::bytes(rows * tiles_in_row);
   const auto launch = [&](byte* scratch) {
     return detail::launch_long_rows(job, tiles_in_row, schedule.l2_bytes, {scratch, bytes}, on_stream);
   };
   return detail::with_scratch(bytes, launch, options...);
 }
 
+}  // namespace
 }  // namespace kerf::detail

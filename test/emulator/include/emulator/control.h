@@ -1,4 +1,4 @@
-// What the emulator offers beyond CUDA: the hooks behind kerf/core/arch.cuh, and the settings that tests change.
+// What the emulator offers beyond CUDA: the hooks behind kerf/arch/, and the settings that tests change.
 #pragma once
 
 #include <driver_types.h>

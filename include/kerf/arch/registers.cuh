@@ -1,0 +1,67 @@
+// Single instructions and hints, for places where the compiler would choose something slower.
+#pragma once
+
+#include <kerf/arch/compiler.cuh>
+
+namespace kerf::detail {
+
+/// Tells the compiler that `condition` holds, so that it can drop a later test of it.
+KERF_DETAIL_DEVICE void assume([[maybe_unused]] bool condition) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(condition);
+#endif
+}
+
+/// Tells the compiler that the block has one dimension, which makes ranks and sizes free.
+KERF_DETAIL_DEVICE void assume_flat_block() {
+#ifdef __CUDA_ARCH__
+  // Clang takes these built-ins for calls, which an assumption may not hold.
+  const uint3 index = threadIdx;
+  const dim3 size = blockDim;
+  __builtin_assume(index.y == 0);
+  __builtin_assume(index.z == 0);
+  __builtin_assume(size.y == 1);
+  __builtin_assume(size.z == 1);
+#endif
+}
+
+/// `x`, hidden from the optimiser, which would otherwise compute it afresh inside a hot loop to save a register.
+KERF_DETAIL_DEVICE unsigned kept_in_register(unsigned x) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+r"(x));
+#endif
+  return x;
+}
+
+/// Byte `which` of `word`, in one instruction where the compiler would take up to three.
+KERF_DETAIL_DEVICE unsigned byte_of(unsigned word, unsigned which) {
+#ifdef __CUDA_ARCH__
+  const unsigned value = __byte_perm(word, 0, 0x4440 + which);
+  assume(value <= 0xff);
+  return value;
+#else
+  return (word >> (8 * which)) & 0xff;
+#endif
+}
+
+/// `a + b` if `condition` holds, and otherwise `b`, for unsigned words of 32 or 64 bits. Left to itself the compiler
+/// selects and then adds, which is two dependent instructions where one predicated add will do.
+template <class Word>
+KERF_DETAIL_DEVICE Word add_if(bool condition, Word a, Word b) {
+#ifdef __CUDA_ARCH__
+  const int flag = condition ? 1 : 0;
+  if constexpr (sizeof(Word) == 4) {  // NOLINT(bugprone-branch-clone): the assembly differs
+    asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p add.u32 %0, %1, %0;}" : "+r"(b) : "r"(a), "r"(flag));
+  } else {
+    asm("{.reg .pred p; .reg .u32 a0, a1, b0, b1; setp.ne.s32 p, %2, 0; mov.b64 {a0, a1}, %1; mov.b64 {b0, b1}, %0;"
+        "@p add.cc.u32 b0, a0, b0; @p addc.u32 b1, a1, b1; mov.b64 %0, {b0, b1};}"
+        : "+l"(b)
+        : "l"(a), "r"(flag));
+  }
+  return b;
+#else
+  return condition ? a + b : b;
+#endif
+}
+
+}  // namespace kerf::detail

@@ -1,0 +1,40 @@
+// Instructions that pass values between the lanes of a warp.
+#pragma once
+
+#include <kerf/arch/compiler.cuh>
+
+namespace kerf::detail {
+
+/// `__shfl_up_sync`, which also says whether there is a lane `distance` below this one among its `Width`.
+/// The instruction gives that for nothing, where a comparison would hold a predicate register for each distance.
+template <int Width>
+KERF_DETAIL_DEVICE unsigned shuffle_up(unsigned mask, unsigned word, int distance, [[maybe_unused]] int lane,
+                                       bool& in_range) {
+#ifdef __CUDA_ARCH__
+  int valid = 0;
+  asm volatile("{.reg .pred p; shfl.sync.up.b32 %0|p, %2, %3, %4, %5; selp.s32 %1, 1, 0, p;}"
+               : "=r"(word), "=r"(valid)
+               : "r"(word), "r"(distance), "n"((warp_size - Width) << 8), "r"(mask));
+  in_range = valid != 0;
+  return word;
+#else
+  in_range = lane >= distance;
+  return __shfl_up_sync(mask, word, static_cast<unsigned>(distance), Width);
+#endif
+}
+
+/// The sum of `x` over the first `lanes` lanes of the warp, which are all that it has.
+KERF_DETAIL_DEVICE unsigned warp_sum(unsigned x, [[maybe_unused]] int lane, [[maybe_unused]] int lanes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(all_lanes, x);
+#else
+  KERF_DETAIL_UNROLL
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    const unsigned earlier = __shfl_up_sync(all_lanes, x, static_cast<unsigned>(distance));
+    if (lane >= distance) x += earlier;
+  }
+  return __shfl_sync(all_lanes, x, lanes - 1);
+#endif
+}
+
+}  // namespace kerf::detail

@@ -1,0 +1,143 @@
+// Weights for a histogram's samples: the option, and reading them beside the samples.
+#pragma once
+
+#include <kerf/bins/fixed_point.cuh>
+#include <kerf/block/histogram/binning.cuh>
+#include <kerf/core/options.cuh>
+
+namespace kerf {
+namespace detail {
+
+struct weights_option;
+
+/// The reader's companion for weights in memory.
+template <class Weight>
+struct weight_plane {
+  static constexpr size_t loaded_bytes = sizeof(Weight);
+  static constexpr int ahead = loads_in_flight / 2;
+
+  plane<const Weight> values;
+
+  __host__ __device__ Weight operator()(size_t y, size_t x) const { return values(y, x); }
+
+  template <int Width>
+  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+    const Weight* row = values.data + (y * values.row_stride);
+    const size_t stride = values.col_stride;
+    const bool in_words = stride == 1 && padding_to(row, Width * sizeof(Weight)) / sizeof(Weight) == first % Width;
+    return [=](size_t x) {
+      if (in_words) return detail::load_words<Weight, Width>(row + x);
+      items<Weight, Width> each;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Width; ++i) each[i] = row[(x + static_cast<size_t>(i)) * stride];
+      return each;
+    };
+  }
+};
+
+struct fixed_point_encoder : fixed_point {
+  template <class Weight>
+  __host__ __device__ long long operator()(Weight weight) const {
+    return encode(weight);
+  }
+};
+
+struct plain_encoder {
+  template <class Weight>
+  __host__ __device__ auto operator()(Weight weight) const {
+    return detail::unpacked(weight);
+  }
+};
+
+/// The value of the option `weights`.
+template <class Weights, class Encode, bool IsRange>
+struct weighting {
+  static constexpr bool is_range = IsRange;
+  static constexpr bool weighted = Weights::loaded_bytes != 0;
+
+  Weights weights;
+  Encode encode;
+};
+
+/// A call's weights, or ones, for counts of type `Count`.
+template <class Count, class... Options>
+__host__ __device__ auto weighting_of(const Options&... options) {
+  const auto given = detail::option_or<weights_option>(weighting<ones, plain_encoder, true>{}, options...);
+  static_assert(!cuda::std::is_same_v<decltype(given.encode), fixed_point_encoder> ||
+                    (cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8),
+                "kerf: fixed-point weights need long long counts");
+  static_assert(
+      !cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<decltype(given.encode(given.weights(0, 0)))>,
+      "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
+  return given;
+}
+
+template <class Weights, class Encode>
+__host__ __device__ auto make_weights_option(Weights&& weights, Encode encode) {
+  static_assert(can_be_kept<Weights>, "kerf: weights keeps its range, so it cannot take a temporary owner");
+  if constexpr (!is_image<plain<Weights>> && !works_on_either_side<plain<Weights>>) refuse_range_in_kernel();
+  const auto values = detail::as_plane(weights).read_only();
+  using weight = plain<decltype(*values.data)>;
+  static_assert(is_binnable<weight>, "kerf: weights must be integers or floats of up to 64 bits");
+  return option<weights_option, weighting<weight_plane<weight>, Encode, !is_image<plain<Weights>>>>{{{values}, encode}};
+}
+
+/// Floating atomics in shared memory are compare-and-swap loops, which take a turn for each thread that wants the cell.
+/// So a thread sums one frequent bin in a register, and gives it up for another after some misses in a row.
+template <class Index, class Cell>
+struct frequent_bin {
+  static constexpr int misses_allowed = 8;  // keeps a bin with a third of the samples nine tenths of the time
+
+  Index bin = ~Index{0};
+  Cell total = 0;
+  int patience = 0;
+
+  template <class Add>
+  KERF_DETAIL_DEVICE void take(Index other, Cell weight, Add& add) {
+    const bool hit = other == bin;
+    const bool replace = !hit && patience <= 0;
+    const Index passed = hit ? ~Index{0} : replace ? bin : other;
+    const Cell passed_weight = replace ? total : weight;
+    total = hit ? total + weight : replace ? weight : total;
+    bin = replace ? other : bin;
+    patience = hit ? misses_allowed : patience - 1;
+    add(passed, passed_weight);
+  }
+};
+
+/// Calls `add(bin, weight)` for the samples, in some thread of the group. `bin` is as `bin_items` gives it, and `Index`
+/// as `read_unordered` takes it. Collective, with no barrier.
+template <class Index, class Cell, class Group, class T, class Binner, class Weights, class Encode, class Add>
+KERF_DETAIL_DEVICE void for_each_bin(const Group& group, plane<T> samples, Binner binner, const Weights& weights,
+                                     const Encode& encode, Add add) {
+  using bin_type = decltype(detail::bin_index(binner(*samples.data)));
+  using weight = companion_value<Weights>;
+  constexpr bool holds_one = Weights::loaded_bytes != 0 && !cuda::std::is_integral_v<Cell>;
+  [[maybe_unused]] frequent_bin<bin_type, Cell> held;
+  const auto take = [&held, &add, &encode](bin_type bin, weight given) {
+    static_cast<void>(held);
+    if constexpr (holds_one) {
+      held.take(bin, static_cast<Cell>(encode(given)), add);
+    } else {
+      add(bin, static_cast<Cell>(encode(given)));
+    }
+  };
+  detail::read_unordered<Index>(group, samples, weights, detail::binning(binner, take));
+  if constexpr (holds_one) add(held.bin, held.total);
+}
+
+}  // namespace detail
+
+/// Each sample adds its weight instead of 1. `values` is a range or an image of the samples' shape.
+template <class Weights>
+__host__ __device__ auto weights(Weights&& values) {
+  return detail::make_weights_option(static_cast<Weights&&>(values), detail::plain_encoder{});
+}
+
+/// The same, summed in fixed point, so that every run gives the same bits. Decode the `long long` counts with `format`.
+template <class Weights>
+__host__ __device__ auto weights(Weights&& values, fixed_point format) {
+  return detail::make_weights_option(static_cast<Weights&&>(values), detail::fixed_point_encoder{format});
+}
+
+}  // namespace kerf

@@ -1,0 +1,115 @@
+// A row or a column as windows see it: what lies past its ends, and how a thread reads and writes it.
+#pragma once
+
+#include <kerf/core/items.cuh>
+#include <kerf/core/options.cuh>
+
+namespace kerf {
+namespace detail {
+
+enum class border_rule : unsigned char { skip, clamp, mirror };
+
+struct border_option;
+
+/// A row or a column, whose items are `stride` elements apart.
+template <class T>
+struct line {
+  T* data;
+  size_t stride;
+  size_t size;
+};
+
+/// The part of a line that the windows of one tile can see. It is short enough for 32-bit places, which count from the
+/// tile's first item and may lie past either end.
+template <class T>
+class bordered_line {
+ public:
+  KERF_DETAIL_DEVICE bordered_line(line<const T> whole, size_t first, int radius, border_rule border)
+      : stride_(whole.stride), first_(static_cast<int>(smaller(first, static_cast<size_t>(radius)))), border_(border) {
+    const size_t origin = first - static_cast<size_t>(first_);
+    data_ = whole.data + (origin * stride_);
+    size_ = static_cast<int>(smaller<size_t>(whole.size - origin, longest));
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t stride() const { return stride_; }
+
+  /// Whether the line itself has all `count` items from `place` on.
+  [[nodiscard]] KERF_DETAIL_DEVICE bool holds(int place, int count) const {
+    return first_ + place >= 0 && first_ + place + count <= size_;
+  }
+
+  /// The items at `place`, `place + step` and so on, which the line holds. `stride` is stride(), perhaps as a constant.
+  template <int Count>
+  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> read_inside(int place, int step, size_t stride) const {
+    const T* address = data_ + (static_cast<size_t>(first_ + place) * stride);
+    items<T, Count> values;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = address[static_cast<size_t>(i * step) * stride];
+    return values;
+  }
+
+  /// The same for any places. The nearest item stands in for one that is skipped, so all that is read is real.
+  template <int Count>
+  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> read(int place, int step) const {
+    int indices[Count];
+    if (border_ == border_rule::mirror && size_ > 1) {
+      const int period = 2 * (size_ - 1);
+      const int advance = step % period;
+      int phase = (first_ + place) % period;
+      if (phase < 0) phase += period;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        indices[i] = smaller(phase, period - phase);
+        phase += phase + advance < period ? advance : advance - period;
+      }
+    } else {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) indices[i] = larger(smaller(first_ + place + (i * step), size_ - 1), 0);
+    }
+    items<T, Count> values;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = data_[static_cast<unsigned>(indices[i]) * stride_];
+    return values;
+  }
+
+  /// Bit i says whether windows leave the item at `place + i` out.
+  template <int Count>
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned skipped(int place) const {
+    if (border_ != border_rule::skip) return 0;
+    const auto bits_below = [](int bit) { return (1U << larger(smaller(bit, Count), 0)) - 1; };
+    return bits_below(-first_ - place) | (bits_below(Count) & ~bits_below(size_ - first_ - place));
+  }
+
+ private:
+  /// Further than any tile reaches, and short enough for twice its length to fit an int.
+  static constexpr int longest = 1 << 29;
+
+  const T* data_;
+  size_t stride_;
+  int size_;
+  int first_;
+  border_rule border_;
+};
+
+/// The least radius that gives the same windows. With the border skipped, there is nothing to reach past a whole line.
+__host__ __device__ constexpr int useful_radius(int radius, size_t size, border_rule border) {
+  const bool reaches_past = border == border_rule::skip && size <= static_cast<size_t>(radius);
+  return reaches_past ? larger(static_cast<int>(size) - 1, 0) : radius;
+}
+
+}  // namespace detail
+
+/// What a window holds where it reaches past an end. The three have one type, so the choice can be made at run time.
+namespace border {
+
+/// Nothing: the window is shorter there. This is the default.
+KERF_DETAIL_CONSTANT detail::option<detail::border_option, detail::border_rule> skip{detail::border_rule::skip};
+
+/// The item at that end: a a | a b c d | d d.
+KERF_DETAIL_CONSTANT detail::option<detail::border_option, detail::border_rule> clamp{detail::border_rule::clamp};
+
+/// The items reflected about the one at that end, as often as it takes: c b | a b c d | c b.
+KERF_DETAIL_CONSTANT detail::option<detail::border_option, detail::border_rule> mirror{detail::border_rule::mirror};
+
+}  // namespace border
+}  // namespace kerf

@@ -1,0 +1,65 @@
+// The CUDA runtime as the device layer uses it: errors become statuses, and limits come from the current device.
+//
+// Everything that calls the runtime, names a kernel or remembers an answer has internal linkage, here and in the rest
+// of the device layer. Otherwise the linker would merge it with the copy in another file or library, which may have
+// been compiled for another architecture, default stream or runtime. test/linking/check_symbols enforces this.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <kerf/core/status.cuh>
+
+// Returns from the enclosing function with the status, unless it is success.
+#define KERF_DETAIL_TRY(...)                                                   \
+  do {                                                                         \
+    if (const ::kerf::status kerf_status = (__VA_ARGS__); !kerf_status.ok()) { \
+      return kerf_status;                                                      \
+    }                                                                          \
+  } while (false)
+
+namespace kerf::detail {
+
+namespace {
+
+/// A runtime call's result as a status. `doing` completes "kerf: could not ...".
+inline status from_cuda(cudaError_t code, const char* doing) {
+  if (code == cudaSuccess) return {};
+  // The status reports this error, so it must not show up again in the caller's next check.
+  static_cast<void>(cudaGetLastError());
+  return refuse(code, "kerf: could not %s: %s", doing, cudaGetErrorString(code));
+}
+
+inline status current_device(int& device) { return from_cuda(cudaGetDevice(&device), "find the current device"); }
+
+inline status device_attribute(cudaDeviceAttr attribute, size_t& value) {
+  int device = 0;
+  int answer = 0;
+  KERF_DETAIL_TRY(current_device(device));
+  KERF_DETAIL_TRY(from_cuda(cudaDeviceGetAttribute(&answer, attribute, device), "read the device's limits"));
+  value = static_cast<size_t>(answer);
+  return {};
+}
+
+template <class Kernel>
+status kernel_attributes(Kernel* kernel, cudaFuncAttributes& attributes) {
+  return from_cuda(cudaFuncGetAttributes(&attributes, kernel), "find the kernel on this device");
+}
+
+/// Calls `ask()` unless its last success in this thread, from the same place in the code, was for this kernel and the
+/// current device. That is only for facts which no context or stream can change. Asking the runtime about a kernel
+/// takes a microsecond, which is much beside a small call.
+template <class Kernel, class Ask>
+status ask_once(Kernel* kernel, Ask ask) {
+  thread_local Kernel* known_kernel = nullptr;
+  thread_local int known_device = -1;
+  int device = 0;
+  KERF_DETAIL_TRY(current_device(device));
+  if (kernel == known_kernel && device == known_device) return {};
+  KERF_DETAIL_TRY(ask());
+  known_kernel = kernel;
+  known_device = device;
+  return {};
+}
+
+}  // namespace
+}  // namespace kerf::detail

@@ -1,0 +1,114 @@
+// The kernel that reduces windows along the rows of an image or down its columns, and how it is launched.
+#pragma once
+
+#include <kerf/block/window/tile.cuh>
+#include <kerf/device/common/launcher.cuh>
+#include <kerf/group/groups.cuh>
+
+namespace kerf::detail {
+
+/// A warp takes a stretch of one long row, of four short rows, or of 32 columns. These are its lanes to a line.
+inline constexpr int long_row_lanes = warp_size;
+inline constexpr int short_row_lanes = 8;
+inline constexpr int column_lanes = 1;
+
+/// The best of sweeps on an H100 over 8192 x 8192 floats, summed in float and in double, and their maximum.
+template <class Recipe, class In, int Lanes>
+struct window_tuning {
+  static constexpr bool down_columns = Lanes == column_lanes;
+  static constexpr size_t item_bytes = larger(sizeof(In), sizeof(typename Recipe::accumulator));
+  static constexpr bool plain_sum = cuda::std::is_same_v<typename Recipe::total, typename Recipe::accumulator>;
+
+  struct shape {
+    int piece;   // along a row it is twice an odd number, which spreads the lanes' pieces over the banks
+    int blocks;  // on a multiprocessor at once, which sets the registers that a thread may have
+  };
+
+  static constexpr shape choose() {
+    if (item_bytes > 8) return {item_bytes <= 16 ? 6 : 2, 1};
+    if (down_columns) return {plain_sum ? (item_bytes <= 4 ? 20 : 16) : 12, item_bytes <= 4 ? 3 : 2};
+    if (!plain_sum) return item_bytes <= 4 ? shape{14, 6} : shape{10, 4};
+    return {item_bytes <= 4 ? 18 : 10, Lanes == long_row_lanes ? 8 : 6};
+  }
+
+  static constexpr int piece = choose().piece;
+  static constexpr int blocks = choose().blocks;
+  static constexpr int warps = down_columns ? 8 : 4;
+  static constexpr int lines = warp_size / Lanes;
+
+  __host__ __device__ static constexpr auto layout(const window_plan& plan) {
+    return detail::window_layout<typename Recipe::accumulator, typename Recipe::total>(plan, lines, !down_columns);
+  }
+};
+
+namespace {
+
+/// Reduces windows along the rows of `in`, which for columns is an image's transpose. `out` takes those from item
+/// `from` of each row on. A block takes one tile of a few neighbouring lines. The grid's x runs along memory, and its
+/// y and z count to `across`.
+template <class Recipe, class In, class Out, int Lanes, class Tuning = window_tuning<Recipe, In, Lanes>>
+__global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
+    window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, window_plan plan, size_t from, size_t across) {
+  const size_t y = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
+  if (y >= across) return;
+  const unsigned line = Lanes == warp_size ? 0 : threadIdx.x / Lanes;
+  const size_t wanted = ((Tuning::down_columns ? blockIdx.x : y) * Tuning::lines) + line;
+  const size_t first = (Tuning::down_columns ? y : blockIdx.x) * static_cast<size_t>(plan.tile);
+  // A lane past the last line still has barriers to meet. It repeats that line, and writes nothing.
+  const size_t row = Tuning::lines == 1 ? wanted : smaller(wanted, in.rows - 1);
+  const stretch_place own = {static_cast<int>(threadIdx.y), static_cast<int>(threadIdx.x - (line * Lanes))};
+  const window_storage storage(Tuning::layout(plan).carve(), plan, static_cast<int>(line), Tuning::lines);
+  window_tile<Recipe, Tuning::piece, Lanes, In, Out, whole_block>(
+      this_block(), recipe, plan, own, storage, {&in(row, 0), in.col_stride, in.cols},
+      {&out(row, 0), out.col_stride, out.cols}, first, from, row == wanted)
+      .reduce();
+}
+
+/// Shares a line's segments out evenly among tiles of at most `most_stretches`, and drops stretches that would idle.
+inline window_plan plan_evenly(size_t size, int radius, int stretch_size, int most_stretches) {
+  const window_plan widest(radius, stretch_size, most_stretches);
+  const auto segment = static_cast<size_t>(widest.cuts.length);
+  const size_t tiles = divide_up(size, static_cast<size_t>(widest.tile));
+  const auto tile = static_cast<int>(divide_up(divide_up(size, segment), tiles) * segment);
+  return {radius, stretch_size, divide_up(tile, stretch_size * widest.rounds)};
+}
+
+template <int Lanes, class Recipe, class In, class Out>
+status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+                      cudaStream_t on_stream) {
+  using tuning = window_tuning<Recipe, In, Lanes>;
+  const window_plan plan =
+      plan_evenly(out.cols, useful_radius(radius, in.cols, recipe.border), Lanes * tuning::piece, tuning::warps);
+  const size_t tiles = divide_up(out.cols, static_cast<size_t>(plan.tile));
+  const size_t bundles = divide_up<size_t>(in.rows, tuning::lines);
+  const size_t across = tuning::down_columns ? tiles : bundles;
+  constexpr size_t most_grid_y = 65535;
+  const size_t layers = divide_up(across, most_grid_y);
+  const dim3 grid(detail::saturated_count(tuning::down_columns ? bundles : tiles),
+                  saturated_count(divide_up(across, layers)), saturated_count(layers));
+  const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
+  return detail::launch_own(window_kernel<Recipe, In, Out, Lanes>, grid, block, tuning::layout(plan), on_stream, in,
+                            out, recipe, plan, from, across);
+}
+
+/// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
+template <class Recipe, class In, class Out>
+status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+                   cudaStream_t on_stream) {
+  // Rows that would leave half a warp or more idle go four to a warp.
+  constexpr size_t short_row = long_row_lanes / 2 * window_tuning<Recipe, In, long_row_lanes>::piece;
+  if (out.cols <= short_row && static_cast<size_t>(useful_radius(radius, in.cols, recipe.border)) <= short_row) {
+    return detail::launch_windows<short_row_lanes>(in, out, from, recipe, radius, on_stream);
+  }
+  return detail::launch_windows<long_row_lanes>(in, out, from, recipe, radius, on_stream);
+}
+
+/// Reduces down the columns of an image that is not empty. `out` takes the windows from row `from` on.
+template <class Recipe, class In, class Out>
+status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+                      cudaStream_t on_stream) {
+  return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), from, recipe, radius, on_stream);
+}
+
+}  // namespace
+}  // namespace kerf::detail

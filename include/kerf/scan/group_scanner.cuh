@@ -1,0 +1,108 @@
+// A group's threads with a scan_storage: they scan one value each, count flags, and pass a value from one to all.
+#pragma once
+
+#include <kerf/group/collective.cuh>
+#include <kerf/scan/storage.cuh>
+
+namespace kerf::detail {
+
+struct count_result {
+  int before;
+  int total;
+};
+
+template <class T, int Threads, class Group, class Storage = scan_storage<T, Threads>>
+class group_scanner {
+ public:
+  using value = T;
+  static constexpr int most_threads = Threads == any_size ? Group::most_threads : Threads;
+
+  KERF_DETAIL_DEVICE group_scanner(const Group& group, Storage& storage)
+      : group_(group), rank_(group.thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)) {
+    // This adds 0. Unable to see that, the compiler keeps the address in a register; otherwise it would derive it
+    // again after each branch, from a special register that is slow to read.
+    buffers_ = reinterpret_cast<byte*>(&storage) + (warp_start_ & vector_bytes);
+    detail::require(group.num_threads() == size(),
+                    "kerf: this scan_storage is for %lld threads, and the block has %lld\n", size(),
+                    group.num_threads());
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return Threads == any_size ? group_.num_threads() : Threads; }
+  [[nodiscard]] KERF_DETAIL_DEVICE static unsigned mask() { return all_lanes; }
+
+  /// Scans `x` over the first `threads` threads. `Whole` says that those are all. `Items` is how many items stand
+  /// behind each `x`, which only guides the choice of a method.
+  template <bool Reverse, bool Whole, int Items = 1, class Op>
+  KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) {
+    constexpr presence known = Whole ? of_group : presence::some;
+    if constexpr (Group::most_threads <= warp_size) {
+      detail::check_present(group_);
+      return lane_scan<warp_size, Reverse, known>(rank_, threads).scan_with_total(x, op);
+    } else {
+      return fastest_method<T, Op, Threads>::template scan<Reverse, known>(begin_call(threads), x, op);
+    }
+  }
+
+  /// Scans rows of `width` threads, a power of two or the whole group, of which the first `present` have a value.
+  /// A result's rounding depends only on its place in the row. No row has more than `MostThreads`. A barrier.
+  template <int MostThreads = most_threads, class Op>
+  KERF_DETAIL_DEVICE scanned<T> scan_rows(const T& x, int width, int present, Op& op) {
+    return detail::scan_in_fixed_order<divide_up(smaller(MostThreads, most_threads), warp_size)>(begin_call(present),
+                                                                                                 width, x, op);
+  }
+
+  /// Room for one value beside what the next `scan_rows` stores. What is written here before that call can be read
+  /// after it, until the call after the next.
+  [[nodiscard]] KERF_DETAIL_DEVICE byte* spare() const {
+    return buffers_ + (buffer_bytes - offset_) + spare_offset<T, Threads>;
+  }
+
+  /// Counts the flags that are set in threads visited before this one, and in all.
+  template <bool Reverse>
+  KERF_DETAIL_DEVICE count_result count(bool flag) {
+    const auto call = begin_call(size());
+    const subwarps<warp_size, Reverse, of_group> warps(call);
+    const int lane = rank_ & (warp_size - 1);
+    const unsigned flags = __ballot_sync(all_lanes, flag);
+    auto* flags_set = reinterpret_cast<unsigned char*>(call.buffer);
+    if (lane == 0) flags_set[warps.position] = static_cast<unsigned char>(__popc(flags));
+    group_.sync();
+    // One sum carries both numbers, in 16 bits each.
+    const unsigned both = detail::sum_slots<of_group>(
+        call, warps.count, [&](int slot) { return flags_set[slot] * (slot < warps.position ? 0x10001U : 0x10000U); });
+    const unsigned earlier_lanes = Reverse ? ~1U << lane : ~(all_lanes << lane);
+    return {static_cast<int>(both & 0xffffU) + __popc(flags & earlier_lanes), static_cast<int>(both >> 16)};
+  }
+
+  /// Gives every thread the `message` of the one thread that `has_it`.
+  template <class Message>
+  KERF_DETAIL_DEVICE Message broadcast(const Message& message, bool has_it) {
+    static_assert(sizeof(Message) <= buffer_bytes);
+    byte* buffer = begin_call(size()).buffer;
+    if (has_it) detail::store_words(buffer, message);
+    group_.sync();
+    return detail::load_words<Message, 1>(buffer)[0];
+  }
+
+ private:
+  static constexpr presence of_group = Threads != any_size && Threads % warp_size == 0 ? presence::full : presence::all;
+  static constexpr unsigned buffer_bytes = sizeof(Storage) / 2;
+
+  /// Calls alternate between two buffers, and each has a barrier. So a call's first write cannot overtake a slow
+  /// reader of the last call, and the readers of the call before that are done.
+  KERF_DETAIL_DEVICE scan_call<Group> begin_call(int threads) {
+    detail::check_present(group_);
+    offset_ = buffer_bytes - offset_;
+    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_};
+  }
+
+  Group group_;
+  int rank_;
+  int warp_start_;
+  byte* buffers_;
+  unsigned offset_ = 0;
+};
+
+}  // namespace kerf::detail

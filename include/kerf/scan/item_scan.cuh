@@ -1,0 +1,126 @@
+// The scan of one item or several a thread, with every option. warp_scan and block_scan both call it.
+//
+// It takes a *scanner*: threads that can scan one value each. A scanner has rank(), size(), the mask() of its lanes,
+// and scan().
+#pragma once
+
+#include <kerf/scan/options.cuh>
+
+namespace kerf::detail {
+
+template <class T>
+struct scan_result {
+  T value;
+  T total;
+
+  /// Chosen only to say what is wrong.
+  __host__ __device__ operator T() const {
+    static_assert(sizeof(T) == 0, "kerf: a scan of one item gives two results; write auto [value, total] = ...");
+    return value;
+  }
+};
+
+/// Traps if neighbouring threads name the same array as their own.
+template <class Scanner>
+KERF_DETAIL_DEVICE void check_own(const Scanner& scanner, const void* values) {
+  const auto address = static_cast<unsigned>(address_of(values));
+  const unsigned distance = scanner.rank() % warp_size == 0 ? 0 : 1;
+  const bool repeated = __shfl_up_sync(scanner.mask(), address, distance) == address && distance != 0;
+  require(!repeated || __isLocal(values) != 0,
+          "kerf: every thread gave the same array as its own items; a shared array needs inclusive_range or "
+          "exclusive_range\n");
+}
+
+/// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.
+template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, class T, class Op, class... Options>
+KERF_DETAIL_DEVICE T scan_present(Scanner& scanner, Item* values, int present, int threads, const maybe<T>& init,
+                                  Op& op, const Options&... options) {
+  constexpr bool reversed = has_option<reverse_option, Options...>;
+  const thread_scan<T, Count, reversed> own(values, present, op);
+  const scanned<T> across = scanner.template scan<reversed, Whole, Count>(own.total().value, threads, op);
+  const maybe<T> total = {across.total, Whole || threads > 0};
+  const maybe<T> start = detail::with_carry(scanner, init, total, op, options...);
+  if constexpr (Kind == scan_kind::inclusive && Count == 1) {
+    if (present > 0) *values = detail::combine(start, across.through, op);
+  } else if constexpr (Kind != scan_kind::reduce) {
+    // Only an exclusive scan shows the value of an absent start, and choosing it takes an instruction.
+    const bool needs_start = Kind == scan_kind::exclusive || start.present;
+    own.template finish<Kind>(values, needs_start ? detail::combine(start, across.before, op) : across.before, op);
+  }
+  return detail::combine(start, total, op).value;
+}
+
+/// Scans each thread's `Size` items in place, and gives the total.
+template <scan_kind Kind, class T, class Scanner, class Item, size_t Size, class... Options>
+KERF_DETAIL_DEVICE T scan_own(Scanner& scanner, own_items<Item, Size> own, const Options&... options) {
+  takes<op_option, init_option, length_option, reverse_option, carry_option>::check(options...);
+  static_assert(cuda::std::is_same_v<const Item, const T>, "kerf: the items must have the type of the scan's storage");
+  static_assert(Kind == scan_kind::reduce || !cuda::std::is_const_v<Item>,
+                "kerf: items are scanned in place, so they cannot be const");
+  Item* values = own.data;
+  if constexpr (checks_enabled && Size > 1) detail::check_own(scanner, values);
+  constexpr int count = Size;
+  auto op = detail::option_or<op_option>(sum{}, options...);
+  const maybe<T> start = detail::start_of<T>(options...);
+  const int threads = scanner.size();
+  const int length = detail::length_within(threads * count, options...);
+  const int present = has_option<length_option, Options...> ? length - (scanner.rank() * count) : count;
+
+  if constexpr (!has_option<length_option, Options...>) {
+    detail::check_first_result<Kind, T, Options...>();
+    return detail::scan_present<Kind, count, true>(scanner, values, count, threads, start, op, options...);
+  } else if constexpr (sums_numbers<T, decltype(op)>) {
+    items<T, count> padded;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) padded[i] = values[i];
+    detail::pad<sum>(padded, present);
+    const T total = detail::scan_present<Kind, count, true>(scanner, padded.at, count, threads,
+                                                            maybe<T>{start.value, true}, op, options...);
+    if constexpr (Kind != scan_kind::reduce) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < count; ++i) values[i] = i < present ? padded[i] : values[i];
+    }
+    return total;
+  } else {
+    // In a loop over tiles, all but one are whole.
+    if (length == threads * count) {
+      return detail::scan_present<Kind, count, true>(scanner, values, count, threads, start, op, options...);
+    }
+    detail::check_start<Kind, T, Options...>(length);
+    return detail::scan_present<Kind, count, false>(scanner, values, present, divide_up(length, count), start, op,
+                                                    options...);
+  }
+}
+
+template <scan_kind Kind, class T, class Scanner, class... Options>
+KERF_DETAIL_DEVICE scan_result<T> scan_one(Scanner& scanner, T x, const Options&... options) {
+  const T total = detail::scan_own<Kind, T>(scanner, own_items<T, 1>{&x}, options...);
+  return {x, total};
+}
+
+/// Chooses `scan_many` for an array, and for the wrong arguments about which it has something to say. A scan's type may
+/// itself be an array, and then that is one item.
+template <class T, class Argument, class Plain = plain<Argument>>
+using if_many = cuda::std::enable_if_t<
+    !cuda::std::is_same_v<Plain, T> && (is_own_items<Argument> || is_span<Plain> || truncates<T, Plain>), int>;
+
+template <scan_kind Kind, class T, class Scanner, class Items, class... Options>
+KERF_DETAIL_DEVICE auto scan_many(Scanner& scanner, Items& values, const Options&... options) {
+  constexpr bool shared = is_span<plain<Items>>;
+  static_assert(!shared || Kind != scan_kind::inclusive,
+                "kerf: inclusive takes a thread's own items; for a span, call inclusive_range");
+  static_assert(!shared || Kind != scan_kind::exclusive,
+                "kerf: exclusive takes a thread's own items; for a span, call exclusive_range");
+  static_assert(!shared || Kind != scan_kind::reduce,
+                "kerf: reduce takes a thread's own items; for a span, call reduce_range, or let each thread combine "
+                "its share first");
+  if constexpr (shared) {
+    return detail::nothing<T>().value;
+  } else if constexpr (is_own_items<Items>) {
+    return detail::scan_own<Kind, T>(scanner, detail::as_own_items(values), options...);
+  } else {
+    return detail::as_item<T>(values);
+  }
+}
+
+}  // namespace kerf::detail

@@ -1,0 +1,213 @@
+// Three ways to scan one value a thread across a group. Each begins with shuffles in subwarps, and posts the
+// subwarps' totals to slots in shared memory. They differ in how a thread learns the total of the earlier slots.
+//
+// A method has `bytes`, the buffer that it needs, and `scan<Reverse, Presence>`. Each takes any number of threads.
+#pragma once
+
+#include <kerf/scan/lane_scan.cuh>
+#include <kerf/scan/thread_scan.cuh>
+
+namespace kerf::detail {
+
+/// One thread's place in a scan.
+struct scan_place {
+  byte* buffer;  // aligned for vectors; no thread is still reading it
+  int rank;
+  int warp_start;  // the rank of lane 0, from a shuffle, so that the compiler knows a branch on it splits no warp
+  int threads;     // the first this many take part
+};
+
+template <class Group>
+struct scan_call : scan_place {
+  Group group;
+};
+
+/// A thread's place when those that take part are cut into subwarps of `Width` lanes.
+template <int Width, bool Reverse, presence Presence>
+struct subwarps {
+  int count;
+  int position;  // of this thread's subwarp, in visiting order
+  lane_scan<Width, Reverse, Presence> lanes;
+
+  KERF_DETAIL_DEVICE explicit subwarps(const scan_place& call)
+      : count(subwarps_in(call.threads + Width - 1)),
+        position(Reverse ? count - 1 - subwarps_in(call.rank) : subwarps_in(call.rank)),
+        lanes(call.rank & (Width - 1), smaller(call.threads - (call.rank & -Width), Width)) {
+    if (!lanes.takes_part()) position = 0;
+  }
+
+  KERF_DETAIL_DEVICE static int subwarps_in(int threads) {
+    return static_cast<int>(static_cast<unsigned>(threads) / Width);
+  }
+};
+
+template <class T, class Op>
+KERF_DETAIL_DEVICE void prepend(const maybe<T>& earlier, scanned<T>& result, Op& op) {
+  result.before = detail::combine(earlier, result.before, op);
+  result.through = detail::combine(earlier, result.through, op);
+}
+
+/// Every thread folds the slots for itself. One barrier, and the best choice while the slots are few.
+template <class T, int Width, int Slots>
+struct folding {
+  static constexpr size_t bytes = Slots * sizeof(T);
+
+  template <bool Reverse, presence Presence, class Group, class Op>
+  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, const T& x, Op& op) {
+    const subwarps<Width, Reverse, Presence> parts(call);
+    scanned<T> result = parts.lanes.scan(x, op);
+    if (parts.lanes.is_last())
+      detail::store_words(call.buffer + (detail::as_index(parts.position) * sizeof(T)), result.through);
+    call.group.sync();
+    const auto totals = detail::load_words<T, Slots>(call.buffer);
+    detail::prepend({fold<Slots - 1>(totals, parts.position, op), parts.position > 0}, result, op);
+    result.total = fold<Slots>(totals, parts.count, op);
+    return result;
+  }
+
+ private:
+  template <int Most, class Op>
+  KERF_DETAIL_DEVICE static T fold(const items<T, Slots>& totals, int count, Op& op) {
+    T folded = totals[0];
+    KERF_DETAIL_UNROLL
+    for (int i = 1; i < Most; ++i) {
+      if (i < count) folded = detail::apply(op, folded, totals[i]);
+    }
+    return folded;
+  }
+};
+
+/// The first warp scans the slots, `Segment` of them in each lane. Two barriers, and the fewest instructions.
+template <class T, int Width, int Segment>
+struct raking {
+ private:
+  // A vector of padding after each row of banks keeps the vector loads of neighbouring segments from conflicting.
+  static constexpr unsigned row_bytes = 128;
+  static constexpr bool padded = Segment > 1 && Segment * sizeof(T) > vector_bytes;
+
+  __host__ __device__ static constexpr unsigned offset_of(int slot) {
+    const unsigned offset = as_index(slot) * unsigned{sizeof(T)};
+    return offset + (padded ? offset / row_bytes * vector_bytes : 0);
+  }
+
+  static constexpr unsigned total_offset = offset_of((warp_size * Segment) - 1) + sizeof(T);
+
+  // One warp works while the others wait, so its rounds cost more than its shuffles, unless a value is many words.
+  static constexpr int radix = sizeof(T) <= 8 ? 4 : 2;
+
+ public:
+  static constexpr size_t bytes = total_offset + sizeof(T);
+
+  template <bool Reverse, presence Presence, class Group, class Op>
+  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, const T& x, Op& op) {
+    const subwarps<Width, Reverse, Presence> parts(call);
+    scanned<T> result = parts.lanes.scan(x, op);
+    byte* slot = call.buffer + offset_of(parts.position);
+    if (parts.lanes.is_last()) detail::store_words(slot, result.through);
+    call.group.sync();
+    if (call.warp_start == 0) rake(call, parts.count, op);
+    call.group.sync();
+    detail::prepend({detail::load_words<T, 1>(slot)[0], parts.position > 0}, result, op);
+    result.total = detail::load_words<T, 1>(call.buffer + total_offset)[0];
+    return result;
+  }
+
+ private:
+  /// Replaces each of the first `count` slots with the total of the earlier ones.
+  template <class Op>
+  KERF_DETAIL_DEVICE static void rake(const scan_place& call, int count, Op& op) {
+    const int lane = call.rank & (warp_size - 1);
+    const lane_scan<warp_size, false> lanes(lane, static_cast<int>(divide_up<unsigned>(as_index(count), Segment)));
+    byte* segment = call.buffer + offset_of(lane * Segment);
+    auto slots = detail::load_words<T, Segment>(segment);
+    const int present = detail::pad<Op>(slots, count - (lane * Segment));
+    const thread_scan<T, Segment, false> own(slots.at, present, op);
+    const scanned<T> across = lanes.template scan<radix>(own.total().value, op);
+    own.template finish<scan_kind::exclusive>(slots.at, across.before, op);
+    detail::store_words(segment, slots);
+    if (lanes.is_last()) detail::store_words(call.buffer + total_offset, across.through);
+  }
+};
+
+/// The sum of the first `count` of up to 32 slots, by one warp. `value(slot)` gives a word of 32 or 64 bits.
+template <presence Presence, class Value>
+KERF_DETAIL_DEVICE auto sum_slots(const scan_place& call, int count, Value value) {
+  using word = decltype(value(0));
+  const int lane = call.rank & (warp_size - 1);
+  const int lanes = Presence == presence::full ? warp_size : smaller(call.threads - call.warp_start, warp_size);
+  word own = lane < count ? value(lane) : 0;
+  if (lanes < warp_size) {
+    KERF_DETAIL_NO_UNROLL
+    for (int first = lanes; first < warp_size; first += lanes) own += first + lane < count ? value(first + lane) : 0;
+  }
+  const auto add_up = [&](word part) { return word{warp_sum(static_cast<unsigned>(part), lane, lanes)}; };
+  if constexpr (sizeof(word) == 4) {
+    return add_up(own);
+  } else {
+    // The reduction is 32 bits wide. The low word goes in halves, which leaves room for their carries.
+    return add_up(own & 0xffff) + (add_up((own >> 16) & 0xffff) << 16) + (add_up(own >> 32) << 32);
+  }
+}
+
+/// For integer sums: each warp adds up the earlier slots with one warp-wide reduction. One barrier.
+/// The narrower the subwarps, the sooner they post, and the more of the warp's own scan overlaps the wait.
+template <class T, int FullWidth>
+struct summing {
+  using word = decltype(detail::as_index(T{}));
+  static constexpr size_t bytes = warp_size * sizeof(word);
+
+  template <bool Reverse, presence Presence, class Group>
+  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, T x, sum& op) {
+    static_assert(Presence > presence::some, "a sum of numbers is padded to the whole group");
+    // A partial subwarp's total would reach into the one before it.
+    constexpr int width = Presence == presence::full ? FullWidth : warp_size;
+    const subwarps<width, Reverse, Presence> parts(call);
+    const auto warp = subwarps<warp_size, Reverse, Presence>(call).lanes;
+    auto* slots = reinterpret_cast<word*>(call.buffer);
+    const word of_subwarp = warp.template extend<1, width>(detail::as_index(x), op);
+    if (parts.lanes.is_last()) slots[parts.position] = of_subwarp;
+    call.group.sync();
+    const auto sum_of_first = [&](int count) {
+      return detail::sum_slots<Presence>(call, count, [slots](int slot) { return slots[slot]; });
+    };
+    const word of_warp = warp.template extend<width, warp_size>(of_subwarp, op);
+    const auto through = static_cast<T>(of_warp + sum_of_first(parts.position & -(warp_size / width)));
+    return {{detail::without(through, x), true}, through, static_cast<T>(sum_of_first(parts.count))};
+  }
+};
+
+/// Folding by whole warps, for rows of `width` threads that each hold up to `Warps` warps. The order of combination
+/// depends only on a thread's place in its row, which the device-wide scan promises. It gives `before`, and `total` if
+/// the row is the whole group. It needs a slot for each warp, unless there is one.
+template <int Warps, class Group, class T, class Op>
+KERF_DETAIL_DEVICE scanned<T> scan_in_fixed_order(const scan_call<Group>& call, int width, const T& x, Op& op) {
+  const int place = width < call.group.num_threads() ? call.rank & (width - 1) : call.rank;
+  const int present = smaller(call.threads - (place & -warp_size), int{warp_size});
+  const lane_scan<warp_size, false, presence::rows> lanes(place & (warp_size - 1), present);
+  scanned<T> result = {{x, false}, x, x};
+  if (width < warp_size || present > 0) result = lanes.scan(x, op);
+  if constexpr (Warps == 1) {
+    result.total = lanes.from_last(result.through);
+    call.group.sync();
+  } else {
+    byte* totals = call.buffer + (as_index(call.rank - place) / warp_size * sizeof(T));
+    const auto warp = static_cast<int>(as_index(place) / warp_size);
+    if (lanes.is_last() && (width >= warp_size || call.rank == place)) {
+      detail::store_words(totals + (as_index(warp) * sizeof(T)), result.through);
+    }
+    call.group.sync();
+    const int warps = width < warp_size && call.rank != place ? 0 : divide_up(call.threads, int{warp_size});
+    maybe<T> earlier = {x, lanes.takes_part() && warp > 0};
+    KERF_DETAIL_UNROLL_IF(Warps * sizeof(T) <= 128, Warps)
+    for (int i = 0; i < Warps; ++i) {
+      if (i >= warps) continue;
+      const T of_warp = detail::load_words<T, 1>(totals + (as_index(i) * sizeof(T)))[0];
+      result.total = i == 0 ? of_warp : detail::apply(op, result.total, of_warp);
+      if (i < warp) earlier.value = result.total;
+    }
+    result.before = detail::combine(earlier, result.before, op);
+  }
+  return result;
+}
+
+}  // namespace kerf::detail

@@ -1,0 +1,78 @@
+// The scan of one thread's items, in two halves: their total goes to the other threads, and what precedes them comes
+// back.
+#pragma once
+
+#include <kerf/core/items.cuh>
+#include <kerf/core/operators.cuh>
+
+namespace kerf::detail {
+
+enum class scan_kind : unsigned char { inclusive, exclusive, reduce };
+
+/// For a sum of numbers, stands in for the items after the first `present`, which is cheaper than steering round them.
+/// Gives how many items there are to scan then.
+template <class Op, class T, int Count>
+KERF_DETAIL_DEVICE int pad([[maybe_unused]] items<T, Count>& values, int present) {
+  if constexpr (sums_numbers<T, Op>) {
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) values[i] = i < present ? values[i] : sum::identity<T>();
+    return Count;
+  } else {
+    return present;
+  }
+}
+
+/// Scans the first `present` of `Count` items with 2 * Count - 1 operator calls at most.
+template <class T, int Count, bool Reverse>
+class thread_scan {
+ public:
+  template <class Op>
+  KERF_DETAIL_DEVICE thread_scan(const T* values, int present, Op& op) : present_(present) {
+    KERF_DETAIL_UNROLL
+    for (int step = 0; step < Count; ++step) visited_[step] = {values[place(step)], place(step) < present};
+    KERF_DETAIL_UNROLL
+    for (int first = 0; first < Count; first += chain) {
+      const int last = smaller(first + chain, Count) - 1;
+      maybe<T> total = visited_[first];
+      KERF_DETAIL_UNROLL
+      for (int step = first + 1; step <= last; ++step) total = joined(total, visited_[step], op);
+      visited_[last] = first == 0 ? total : joined(visited_[first - 1], total, op);
+    }
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE const maybe<T>& total() const { return visited_[Count - 1]; }
+
+  /// Writes the results over the present items. An exclusive result that nothing precedes is `before.value`.
+  template <scan_kind Kind, class Op>
+  KERF_DETAIL_DEVICE void finish(T* values, const maybe<T>& before, Op& op) const {
+    maybe<T> running = before;
+    KERF_DETAIL_UNROLL
+    for (int step = 0; step < Count; ++step) {
+      if (place(step) >= present_) continue;
+      const bool ends_chain = step % chain == chain - 1 || step == Count - 1;
+      const T through = detail::combine(ends_chain ? before : running, visited_[step].value, op);
+      values[place(step)] = Kind == scan_kind::exclusive ? running.value : through;
+      running = {through, true};
+    }
+  }
+
+ private:
+  // Items are taken in independent chains, and the last of each holds the total so far. For 16 items, that leaves 10
+  // dependent operator calls of 31.
+  static constexpr int chain = 4;
+
+  KERF_DETAIL_DEVICE static constexpr int place(int step) { return Reverse ? Count - 1 - step : step; }
+
+  /// As `combine`, with one condition less: the absent items are all visited last, or in reverse all first.
+  template <class Op>
+  KERF_DETAIL_DEVICE static maybe<T> joined(const maybe<T>& earlier, const maybe<T>& later, Op& op) {
+    maybe<T> result = Reverse ? later : earlier;
+    if (Reverse ? earlier.present : later.present) result.value = detail::apply(op, earlier.value, later.value);
+    return result;
+  }
+
+  items<maybe<T>, Count> visited_;
+  int present_;
+};
+
+}  // namespace kerf::detail

@@ -1,0 +1,57 @@
+// Visiting each item of a range once, when the order does not matter.
+#pragma once
+
+#include <kerf/group/collective.cuh>
+#include <kerf/tile/reader.cuh>
+
+namespace kerf {
+namespace detail {
+
+/// The reader's companion that gives each item its index.
+struct positions {
+  static constexpr size_t loaded_bytes = 0;
+  static constexpr int ahead = loads_in_flight;
+
+  KERF_DETAIL_DEVICE size_t operator()(size_t /*y*/, size_t x) const { return x; }
+
+  template <int Width>
+  KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {
+    return [](size_t x) {
+      items<size_t, Width> indices;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Width; ++i) indices[i] = x + as_index(i);
+      return indices;
+    };
+  }
+};
+
+/// A visitor for the reader that calls `f(item, companion)`.
+template <class Function>
+struct item_visitor {
+  Function& f;
+
+  template <class Loaded>
+  KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
+    const auto values = loaded.samples();
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Loaded::width; ++i) f(values[i], loaded.companions[i]);
+  }
+};
+
+}  // namespace detail
+
+/// Calls `f(item, index)` once for each item of the range `in`, in any order and in any thread of the group. It reads
+/// 16 bytes at a time, from any address. Collective, and no barrier; `f` must make no collective call.
+template <class Group, class In, class Function, detail::if_group<Group> = 0>
+KERF_DETAIL_DEVICE void for_each(const Group& group, In&& in, Function&& f) {
+  const auto threads = detail::as_group(group);
+  detail::read_unordered<detail::size_t>(threads, detail::as_plane(detail::common_span(threads, in)),
+                                         detail::positions{}, detail::item_visitor<Function>{f});
+}
+
+template <class In, class Function, detail::unless_group<In> = 0>
+KERF_DETAIL_DEVICE void for_each(In&& in, Function&& f) {
+  kerf::for_each(this_block(), in, f);
+}
+
+}  // namespace kerf

@@ -1,0 +1,170 @@
+// Loading a tile from a range into the registers of a group's threads, and storing it.
+#pragma once
+
+#include <kerf/core/operators.cuh>
+#include <kerf/group/collective.cuh>
+#include <kerf/tile/warp_transfer.cuh>
+
+namespace kerf {
+namespace detail {
+
+struct fill_option;
+
+/// One thread's place in a tile of `length` items, of which each thread has `Count`.
+template <int Count>
+struct tile_place {
+  int rank;
+  int length;
+
+  /// How many of this thread's items exist. It may be more than `Count`, or negative.
+  [[nodiscard]] KERF_DETAIL_DEVICE int present() const { return length - (rank * Count); }
+  [[nodiscard]] KERF_DETAIL_DEVICE int lane() const { return rank & (warp_size - 1); }
+  [[nodiscard]] KERF_DETAIL_DEVICE int warp_start() const { return (rank & -warp_size) * Count; }
+
+  /// Whether the warp has 32 lanes, each with all its items.
+  [[nodiscard]] KERF_DETAIL_DEVICE bool warp_is_whole() const { return warp_start() + (warp_size * Count) <= length; }
+};
+
+template <int Count, class Group, class... Options>
+KERF_DETAIL_DEVICE tile_place<Count> place_in_tile(const Group& group, size_t size, const Options&... options) {
+  const size_t most = detail::as_index(group.num_threads() * Count);
+  return {group.thread_rank(), static_cast<int>(smaller(detail::length_within(size, options...), most))};
+}
+
+/// The widest share of a thread that its warp shuffles. More would not fit in registers.
+inline constexpr size_t most_shuffled_bytes = 512;
+
+template <class T, int Count>
+inline constexpr bool moves_by_warp = sizeof(T) * Count % 4 == 0 && sizeof(T) * Count <= most_shuffled_bytes;
+
+/// This thread's items of the tile at `start`. `absent(i)` stands in for one that is past the end. Collective.
+template <int Count, class T, class Absent = blank_item<T>>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<Count> place, Absent absent = {}) {
+  if constexpr (moves_by_warp<T, Count>) {
+    using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
+    if ((transfer::transposes_loads || transfer::misalignment(start) != 0) && place.warp_is_whole()) {
+      return {transfer::load(reinterpret_cast<const byte*>(start + place.warp_start()), place.lane())};
+    }
+  }
+  return detail::load_items<Count>(start + (place.rank * Count), place.present(), absent);
+}
+
+/// The first `present` of `Count` values as `Out`.
+template <class Out, int Count, class T>
+KERF_DETAIL_DEVICE items<Out, Count> converted(const T* values, int present) {
+  auto results = detail::blank<Out, Count>();
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    // A conversion of the user's own must not see an item that does not exist.
+    if ((is_number<T> && is_number<Out>) || cuda::std::is_same_v<T, Out> || i < present) {
+      results[i] = detail::convert<Out>(values[i]);
+    }
+  }
+  return results;
+}
+
+/// Converts this thread's items, and stores those that the tile at `start` has. Collective.
+template <class Out, int Count, class T>
+KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T* values) {
+  const auto results = detail::converted<Out, Count>(values, place.present());
+  if constexpr (moves_by_warp<Out, Count>) {
+    using transfer = warp_transfer<sizeof(Out) * Count, alignof(Out)>;
+    if ((transfer::transposes_stores || transfer::misalignment(start) != 0) && place.warp_is_whole()) {
+      typename transfer::blocked bits;
+      detail::copy_bits(bits, results);
+      transfer::store(reinterpret_cast<byte*>(start + place.warp_start()), place.lane(), bits);
+      return;
+    }
+  }
+  detail::store_items(start + (place.rank * Count), results, place.present());
+}
+
+template <class T>
+KERF_DETAIL_DEVICE bool has_zero_bits(const T& x) {
+  unsigned long long bits = 0;
+  detail::copy_bits(bits, x);
+  return sizeof(T) <= sizeof bits && bits == 0;
+}
+
+template <class Group, class In, class T, size_t Size, class... Options>
+KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Size> own, const Options&... options) {
+  takes<fill_option, length_option>::check(options...);
+  static_assert(!cuda::std::is_const_v<T>, "kerf: load writes to the items, so they cannot be const");
+  static_assert(is_copied_as_bytes<plain<In>>, "kerf: load takes a range of a trivially copyable type");
+  constexpr int count = Size;
+  const auto place = detail::place_in_tile<count>(group, in.size(), options...);
+  const auto absent = [&]([[maybe_unused]] int i) {
+    if constexpr (has_option<fill_option, Options...>) {
+      return detail::as_item<T>(detail::option_value<fill_option>(options...));
+    } else {
+      return own.data[i];
+    }
+  };
+  // Where it can, this deals with absent items before the loaded ones are used. The thread then need not wait for this
+  // load before it starts the next.
+  if constexpr (cuda::std::is_same_v<plain<In>, T>) {
+    const auto values = detail::load_tile(in.data(), place, absent).unpacked();
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) own.data[i] = values[i];
+  } else {
+    const auto values = detail::load_tile<count, plain<In>>(in.data(), place).unpacked();
+    bool blank_is_fill = false;
+    if constexpr (has_option<fill_option, Options...> && is_number<T> && is_number<plain<In>>) {
+      blank_is_fill = detail::has_zero_bits(absent(0)) && !is_one_of<__nv_fp8_e8m0, T, plain<In>>;  // it has no zero
+    }
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) {
+      own.data[i] = blank_is_fill || i < place.present() ? detail::as_item<T>(values[i]) : absent(i);
+    }
+  }
+  return place.length;
+}
+
+template <class Group, class T, size_t Size, class Out, class... Options>
+KERF_DETAIL_DEVICE void store_own(const Group& group, own_items<T, Size> own, span<Out> out,
+                                  const Options&... options) {
+  takes<length_option>::check(options...);
+  static_assert(is_copied_as_bytes<Out>, "kerf: store takes a range of a trivially copyable type");
+  detail::store_tile(out.data(), detail::place_in_tile<Size>(group, out.size(), options...), own.data);
+}
+
+}  // namespace detail
+
+/// Set the items that are past the end of the range to `x`.
+template <class T>
+__host__ __device__ constexpr detail::option<detail::fill_option, T> fill(T x) {
+  return {x};
+}
+
+/// Loads the tile at the start of the range `in`: thread t gets `in[t * K]` onwards in `items`, a `T[K]` or a
+/// `cuda::std::array<T, K>`. Gives how many items the tile has; those past the end are left alone.
+/// Collective, and no barrier. Options: fill, length.
+template <class Group, class In, class Items, class... Options, detail::if_group<Group> = 0>
+KERF_DETAIL_DEVICE int load(const Group& group, In&& in, Items& items, Options... options) {
+  static_assert(detail::is_own_items<Items>,
+                "kerf: load takes a range, and then a thread's own T[K] or cuda::std::array");
+  const auto threads = detail::as_group(group);
+  return detail::load_own(threads, detail::common_span(threads, in), detail::as_own_items(items), options...);
+}
+
+template <class In, class Items, class... Options, detail::unless_group<In> = 0>
+KERF_DETAIL_DEVICE int load(In&& in, Items& items, Options... options) {
+  return kerf::load(this_block(), in, items, options...);
+}
+
+/// Stores the threads' `items` at the start of the range `out`, as many as it holds. Collective, and no barrier.
+/// Option: length.
+template <class Group, class Items, class Out, class... Options, detail::if_group<Group> = 0>
+KERF_DETAIL_DEVICE void store(const Group& group, const Items& items, Out&& out, Options... options) {
+  static_assert(detail::is_own_items<Items>,
+                "kerf: store takes a thread's own T[K] or cuda::std::array, and then a range");
+  const auto threads = detail::as_group(group);
+  detail::store_own(threads, detail::as_own_items(items), detail::output_span(threads, out), options...);
+}
+
+template <class Items, class Out, class... Options, detail::unless_group<Items> = 0>
+KERF_DETAIL_DEVICE void store(const Items& items, Out&& out, Options... options) {
+  kerf::store(this_block(), items, out, options...);
+}
+
+}  // namespace kerf

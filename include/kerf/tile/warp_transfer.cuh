@@ -1,0 +1,217 @@
+// How a warp moves its part of a tile between memory and registers, in aligned words at any address.
+//
+// In registers the words are *blocked*: each lane has `Count` neighbours. Accessed like that, one instruction would
+// touch a small part of many cache lines, so the lanes first transpose them by shuffles. At a misaligned address each
+// lane also shifts its bytes against its neighbour's. The bytes before the first aligned word and after the last make
+// one word together, which the lanes access a unit each, so nothing outside the warp's part is touched.
+#pragma once
+
+#include <kerf/core/items.cuh>
+
+#ifndef KERF_LOAD_LANES
+#define KERF_LOAD_LANES 1
+#endif
+#ifndef KERF_STORE_LANES
+#define KERF_STORE_LANES 2
+#endif
+
+namespace kerf::detail {
+
+/// For lanes that hold `Bytes` each, a multiple of 4, of a type that is aligned to `Alignment`.
+template <size_t Bytes, size_t Alignment>
+class warp_transfer {
+  using word = word_of<Bytes>;
+  using unit = word_of<smaller<size_t>(Alignment, 4)>;
+  static constexpr int count = Bytes / sizeof(word);
+  static constexpr int in_word = sizeof(word) / 4;  // registers
+  static constexpr int registers = Bytes / 4;
+
+  // The lanes that swap words, as far as `count` has that factor.
+  static constexpr int load_lanes = smaller(count & -count, KERF_LOAD_LANES);
+  static constexpr int store_lanes = smaller(count & -count, KERF_STORE_LANES);
+  static constexpr bool rotates = count % 2 == 1 && count > 1 && count < warp_size;
+
+ public:
+  using blocked = items<unsigned, registers>;
+
+  /// Whether lanes must work together even at an aligned address.
+  static constexpr bool transposes_loads = load_lanes > 1;
+  static constexpr bool transposes_stores = store_lanes > 1 || rotates;
+
+  /// How far `address` is past the start of a word.
+  KERF_DETAIL_DEVICE static unsigned misalignment(const void* address) {
+    return Alignment >= sizeof(word) ? 0 : static_cast<unsigned>(address_of(address) % sizeof(word));
+  }
+
+  /// `start` is that of the warp's part. All 32 lanes call.
+  KERF_DETAIL_DEVICE static blocked load(const byte* start, int lane) {
+    const unsigned offset = misalignment(start);
+    const auto* words = reinterpret_cast<const word*>(start - offset);
+    __syncwarp();  // a lane reads what another may have stored
+    auto values = detail::blank<unsigned, registers>();
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) {
+      if (i > 0 || lane > 0 || offset == 0) {
+        put(values, i, detail::load_words<unsigned, in_word>(words + transposed_place<load_lanes>(lane, i)));
+      }
+    }
+    if (offset != 0) load_edges(values, start, offset, lane);
+    transpose<load_lanes>(values, lane);
+    if (offset == 0) return values;
+    items<unsigned, registers + in_word> window;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < registers + in_word; ++i) {
+      window[i] = i < registers ? values[i] : __shfl_sync(all_lanes, values[i - registers], lane + 1);
+    }
+    return shifted(window, offset);
+  }
+
+  KERF_DETAIL_DEVICE static void store(byte* start, int lane, blocked values) {
+    const unsigned offset = misalignment(start);
+    auto* words = reinterpret_cast<word*>(start - offset);
+    __syncwarp();  // a lane overwrites what another may have loaded
+    if (offset != 0) {
+      items<unsigned, registers + in_word> window;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < registers + in_word; ++i) {
+        window[i] = i >= in_word ? values[i - in_word]
+                                 : __shfl_sync(all_lanes, values[registers - in_word + i], lane + warp_size - 1);
+      }
+      values = shifted(window, unsigned{sizeof(word)} - offset);
+      store_edges(values, start, offset, lane);
+    }
+    if constexpr (rotates) {
+      stripe(values, lane);
+    } else {
+      transpose<store_lanes>(values, lane);
+    }
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const int place = rotates ? (i * warp_size) + lane : transposed_place<store_lanes>(lane, i);
+      if (i > 0 || lane > 0 || offset == 0) detail::store_words(words + place, get(values, i));
+    }
+    __syncwarp();  // and what it stored may be loaded by another
+  }
+
+ private:
+  static constexpr int units = sizeof(word) / sizeof(unit);
+  static constexpr int in_register = 4 / sizeof(unit);
+
+  KERF_DETAIL_DEVICE static items<unsigned, in_word> get(const blocked& values, int i) {
+    items<unsigned, in_word> one;
+    KERF_DETAIL_UNROLL
+    for (int part = 0; part < in_word; ++part) one[part] = values[(i * in_word) + part];
+    return one;
+  }
+
+  KERF_DETAIL_DEVICE static void put(blocked& values, int i, const items<unsigned, in_word>& one) {
+    KERF_DETAIL_UNROLL
+    for (int part = 0; part < in_word; ++part) values[(i * in_word) + part] = one[part];
+  }
+
+  /// Where this lane's unit of the edge word is, in bytes from `start`: after the last aligned word, or before the
+  /// first.
+  KERF_DETAIL_DEVICE static int edge_place(unsigned offset, int lane) {
+    const int place = (lane * int{sizeof(unit)}) - static_cast<int>(offset);
+    return place < 0 ? place + (warp_size * int{Bytes}) : place;
+  }
+
+  /// Makes the edge word the first word of lane 0. Lane 31 takes that for the word which follows its own.
+  KERF_DETAIL_DEVICE static void load_edges(blocked& values, const byte* start, unsigned offset, int lane) {
+    unsigned bits = lane < units ? *reinterpret_cast<const unit*>(start + edge_place(offset, lane)) : 0U;
+    bits <<= 8 * int{sizeof(unit)} * (lane & (in_register - 1));
+    KERF_DETAIL_UNROLL
+    for (int distance = 1; distance < in_register; distance *= 2) bits |= __shfl_xor_sync(all_lanes, bits, distance);
+    KERF_DETAIL_UNROLL
+    for (int part = 0; part < in_word; ++part) {
+      const unsigned joined = part == 0 ? bits : __shfl_sync(all_lanes, bits, part * in_register);
+      if (lane == 0) values[part] = joined;
+    }
+  }
+
+  KERF_DETAIL_DEVICE static void store_edges(const blocked& values, byte* start, unsigned offset, int lane) {
+    unsigned bits = 0;
+    KERF_DETAIL_UNROLL
+    for (int part = 0; part < in_word; ++part) {
+      const unsigned joined = __shfl_sync(all_lanes, values[part], 0);
+      if (lane >= part * in_register) bits = joined;
+    }
+    bits >>= 8 * int{sizeof(unit)} * (lane & (in_register - 1));
+    if (lane < units) *reinterpret_cast<unit*>(start + edge_place(offset, lane)) = static_cast<unit>(bits);
+  }
+
+  /// The `Bytes` that start `offset` into `window`. Registers cannot be indexed, so it shifts by one bit of that at a
+  /// time.
+  KERF_DETAIL_DEVICE static blocked shifted(items<unsigned, registers + in_word> window, unsigned offset) {
+    KERF_DETAIL_UNROLL
+    for (int step = in_word / 2; step >= larger<int>(Alignment / 4, 1); step /= 2) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < registers + step; ++i)
+        window[i] = (offset & as_index(4 * step)) != 0 ? window[i + step] : window[i];
+    }
+    blocked values;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < registers; ++i) {
+      values[i] = Alignment < 4 ? __funnelshift_r(window[i], window[i + 1], 8 * offset) : window[i];
+    }
+    return values;
+  }
+
+  /// The word of the warp's part that a lane has as its `i`th after `transpose`.
+  template <int Lanes>
+  KERF_DETAIL_DEVICE static int transposed_place(int lane, int i) {
+    return (((lane & -Lanes) + (i % Lanes)) * count) + (i - (i % Lanes)) + (lane & (Lanes - 1));
+  }
+
+  /// Transposes squares of `Lanes` lanes by `Lanes` words, with a butterfly. It is its own inverse.
+  template <int Lanes>
+  KERF_DETAIL_DEVICE static void transpose(blocked& values, int lane) {
+    KERF_DETAIL_UNROLL
+    for (int distance = 1; distance < Lanes; distance *= 2) {
+      const bool upper = (lane & distance) != 0;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < registers; ++i) {
+        if (((i / in_word) & distance) != 0) continue;
+        const int partner = i + (distance * in_word);
+        const unsigned got = __shfl_xor_sync(all_lanes, upper ? values[i] : values[partner], distance);
+        values[i] = upper ? got : values[i];
+        values[partner] = upper ? values[partner] : got;
+      }
+    }
+  }
+
+  /// For an odd count: transposes from blocked to striped order, in which word i of a lane is word 32 * i + lane.
+  /// An odd count has no factor in common with 32, so a lane needs exactly one of the lanes' first words, one of their
+  /// second, and so on. They arrive in rotated order.
+  KERF_DETAIL_DEVICE static void stripe(blocked& values, int lane) {
+    constexpr unsigned inverse = inverse_of_warp_size();
+    const unsigned rotation = as_index(lane) * inverse % count;
+    blocked arrived;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const unsigned slot = (as_index(i) + count - rotation) % count;
+      const auto source = static_cast<int>(((slot * warp_size) + as_index(lane)) / count);
+      auto one = get(values, i * warp_size % count);
+      KERF_DETAIL_UNROLL
+      for (int part = 0; part < in_word; ++part) one[part] = __shfl_sync(all_lanes, one[part], source);
+      put(arrived, i, one);
+    }
+    KERF_DETAIL_UNROLL
+    for (int step = 1; step < count; step *= 2) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < registers; ++i) {
+        values[i] = (rotation & as_index(step)) != 0 ? arrived[(i + (step * in_word)) % registers] : arrived[i];
+      }
+      arrived = values;
+    }
+  }
+
+  /// The number whose product with 32 is 1, modulo `count`.
+  __host__ __device__ static constexpr unsigned inverse_of_warp_size() {
+    unsigned inverse = 1;
+    while (inverse * warp_size % count != 1) ++inverse;
+    return inverse;
+  }
+};
+
+}  // namespace kerf::detail
