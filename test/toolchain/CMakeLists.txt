@@ -35,7 +35,9 @@ kerf_add_nvrtc_test(nvrtc "${toolkit_headers}" "${CUDA_nvrtc_LIBRARY}" -std=c++2
 if(KERF_OLDEST_CUDA)
   kerf_add_toolchain(oldest_cuda "${KERF_OLDEST_CUDA}/bin/nvcc" ${KERF_NVCC_WARNINGS} -std=c++17 -arch=sm_75)
   set(target "${KERF_OLDEST_CUDA}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
-  kerf_add_nvrtc_test(oldest_nvrtc "${target}/include" "${target}/lib/libnvrtc.so" -std=c++17 -arch=sm_80)
+  # This ptxas warns when it gives up position-independent code for a large kernel.
+  kerf_add_nvrtc_test(oldest_nvrtc "${target}/include" "${target}/lib/libnvrtc.so" -std=c++17 -arch=sm_80
+                      -Xptxas=-pic=false)
 else()
   kerf_add_absent_toolchain(oldest_cuda)
 endif()

@@ -10,6 +10,9 @@ int main(int argc, char** argv) {
     #include <kernels.cuh>
     extern "C" __global__ void kernel(const int* values, toolchain::answers* out) {
       toolchain::call_everything({values, toolchain::threads}, *out);
+    }
+    extern "C" __global__ void grid_kernel(const int* values, int* out, kerf::grid_carry<int> carry) {
+      toolchain::scan_grid({values, toolchain::threads}, {out, toolchain::threads}, carry);
     })";
   nvrtcProgram program = nullptr;
   nvrtcResult result = nvrtcCreateProgram(&program, source, "kernel.cu", 0, nullptr, nullptr);

@@ -34,7 +34,8 @@
 #define KERF_DETAIL_UNROLL _Pragma("unroll")
 #define KERF_DETAIL_NO_UNROLL _Pragma("unroll 1")
 #define KERF_DETAIL_PRAGMA(text) _Pragma(#text)
-#define KERF_DETAIL_UNROLL_IF(condition, count) KERF_DETAIL_PRAGMA(unroll((condition) ? (count) : 1))
+// Clang warns if the argument begins with a parenthesis.
+#define KERF_DETAIL_UNROLL_IF(condition, count) KERF_DETAIL_PRAGMA(unroll 1 * ((condition) ? (count) : 1))
 #else
 #define KERF_DETAIL_UNROLL
 #define KERF_DETAIL_NO_UNROLL

@@ -12,12 +12,12 @@ inline constexpr bool checks_enabled = false;
 #endif
 
 /// Traps unless `condition` holds. `message` is a whole line, with a %lld for each number.
-template <class First = int, class Second = int>
+template <class A = int, class B = int>
 __host__ __device__ constexpr void require(bool condition, [[maybe_unused]] const char* message,
-                                           [[maybe_unused]] First first = 0, [[maybe_unused]] Second second = 0) {
+                                           [[maybe_unused]] A a = 0, [[maybe_unused]] B b = 0) {
   if (condition) return;
   if constexpr (checks_enabled) {
-    report_and_trap(message, static_cast<long long>(first), static_cast<long long>(second));
+    report_and_trap(message, static_cast<long long>(a), static_cast<long long>(b));
   } else {
     trap();
   }

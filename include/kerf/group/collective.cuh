@@ -38,8 +38,8 @@ KERF_DETAIL_DEVICE void check_common(const Group& group, const void* data, size_
     const unsigned long long hash = ((address_of(data) * golden_ratio) + size) * golden_ratio;
     for (int bit = 64 - hash_bits; bit < 64; ++bit) {
       const bool set = ((hash >> bit) & 1) != 0;
-      require(group.all_say(set) || group.all_say(!set),
-              "kerf: a collective call was given different ranges in different threads of a block\n");
+      detail::require(group.all_say(set) || group.all_say(!set),
+                      "kerf: a collective call was given different ranges in different threads of a block\n");
     }
   }
 }

@@ -66,7 +66,7 @@ class some_warps {
 
   /// Any thread may make the group, but only its members may use it.
   KERF_DETAIL_DEVICE void require_member() const {
-    detail::require(as_index(thread_rank()) < as_index(num_threads()),
+    detail::require(detail::as_index(thread_rank()) < detail::as_index(num_threads()),
                     "kerf: thread %lld used a group of warps that it is not in; the group starts at thread %lld\n",
                     kerf::thread_rank(), first_ * warp_size);
   }

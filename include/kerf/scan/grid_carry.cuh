@@ -121,7 +121,7 @@ struct look_back {
     static_assert(cuda::std::is_same_v<T, typename Scanner::value>,
                   "kerf: a grid_carry must have the type of its scan");
     require(tile != no_tile, "kerf: each scan with kerf::carry needs one take_tile before it\n");
-    require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
+    detail::require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
     const unsigned own = cuda::std::exchange(tile, unsigned{no_tile});
     auto* totals = reinterpret_cast<mailbox<T>*>(scratch + counter_bytes);
     auto* checkpoints = totals + tiles;

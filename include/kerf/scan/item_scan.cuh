@@ -104,8 +104,13 @@ template <class T, class Argument, class Plain = plain<Argument>>
 using if_many = cuda::std::enable_if_t<
     !cuda::std::is_same_v<Plain, T> && (is_own_items<Argument> || is_span<Plain> || truncates<T, Plain>), int>;
 
+/// The total. A wrong single item gets the result of a right one: an error in its use would hide kerf's message.
+template <class T, class Argument>
+using many_result = cuda::std::conditional_t<truncates<T, plain<Argument>>, scan_result<T>, T>;
+
 template <scan_kind Kind, class T, class Scanner, class Items, class... Options>
-KERF_DETAIL_DEVICE auto scan_many(Scanner& scanner, Items& values, const Options&... options) {
+KERF_DETAIL_DEVICE cuda::std::conditional_t<Kind == scan_kind::reduce, T, many_result<T, Items>> scan_many(
+    Scanner& scanner, Items& values, const Options&... options) {
   constexpr bool shared = is_span<plain<Items>>;
   static_assert(!shared || Kind != scan_kind::inclusive,
                 "kerf: inclusive takes a thread's own items; for a span, call inclusive_range");
@@ -119,7 +124,7 @@ KERF_DETAIL_DEVICE auto scan_many(Scanner& scanner, Items& values, const Options
   } else if constexpr (is_own_items<Items>) {
     return detail::scan_own<Kind, T>(scanner, detail::as_own_items(values), options...);
   } else {
-    return detail::as_item<T>(values);
+    return {detail::as_item<T>(values)};
   }
 }
 

@@ -190,7 +190,7 @@ KERF_DETAIL_DEVICE scanned<T> scan_in_fixed_order(const scan_call<Group>& call, 
     result.total = lanes.from_last(result.through);
     call.group.sync();
   } else {
-    byte* totals = call.buffer + (as_index(call.rank - place) / warp_size * sizeof(T));
+    byte* totals = call.buffer + (detail::as_index(call.rank - place) / warp_size * sizeof(T));
     const auto warp = static_cast<int>(as_index(place) / warp_size);
     if (lanes.is_last() && (width >= warp_size || call.rank == place)) {
       detail::store_words(totals + (as_index(warp) * sizeof(T)), result.through);

@@ -95,7 +95,7 @@ inline constexpr size_t spare_offset = Warps == 1 ? 0 : Warps * sizeof(T);
 /// on an H100's multiprocessor with this, and only five with a scan_storage.
 template <class T, int Threads>
 struct fixed_order_storage {
-  alignas(vector_bytes) byte buffers[2][round_up<size_t>(spare_offset<T, Threads> + sizeof(T), vector_bytes)];
+  alignas(vector_bytes) byte buffers[2][detail::round_up<size_t>(spare_offset<T, Threads> + sizeof(T), vector_bytes)];
 };
 
 /// The bytes that any one call needs, in a block of `Threads`.
@@ -104,7 +104,8 @@ __host__ __device__ constexpr size_t scan_buffer_bytes() {
   constexpr int most = Threads == any_size ? max_block_size : Threads;
   const size_t scan = larger(fastest_method<T, sum, Threads>::bytes, fastest_method<T, any_operator, Threads>::bytes);
   const size_t count_or_find = larger<size_t>(divide_up(most, warp_size), sizeof(found_item<T>));
-  return round_up<size_t>(larger(larger(scan, count_or_find), spare_offset<T, Threads> + sizeof(T)), vector_bytes);
+  return detail::round_up<size_t>(larger(larger(scan, count_or_find), spare_offset<T, Threads> + sizeof(T)),
+                                  vector_bytes);
 }
 
 }  // namespace detail

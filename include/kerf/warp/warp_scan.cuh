@@ -69,17 +69,17 @@ class warp_scan {
 
   /// An array of items a thread, in place. Each gives the total.
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
-  KERF_DETAIL_DEVICE auto inclusive(Items&& items, Options... options) const {
+  KERF_DETAIL_DEVICE detail::many_result<T, Items> inclusive(Items&& items, Options... options) const {
     return detail::scan_many<kind::inclusive, T>(scanner_, items, options...);
   }
 
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
-  KERF_DETAIL_DEVICE auto exclusive(Items&& items, Options... options) const {
+  KERF_DETAIL_DEVICE detail::many_result<T, Items> exclusive(Items&& items, Options... options) const {
     return detail::scan_many<kind::exclusive, T>(scanner_, items, options...);
   }
 
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto reduce(const Items& items, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Items& items, Options... options) const {
     return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
   }
 

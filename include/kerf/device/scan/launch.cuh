@@ -31,14 +31,15 @@ namespace {
 template <class Kernel>
 status is_built_for_clusters(Kernel* kernel, bool& answer) {
   thread_local bool known = false;
-  KERF_DETAIL_TRY(detail::ask_once(kernel, [&]() -> status {
+  const auto ask = [&]() -> status {
     size_t has_clusters = 0;
     KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
     cudaFuncAttributes compiled{};
     KERF_DETAIL_TRY(detail::kernel_attributes(kernel, compiled));
     known = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
     return {};
-  }));
+  };
+  KERF_DETAIL_TRY(detail::ask_once(kernel, ask));
   answer = known;
   return {};
 }
