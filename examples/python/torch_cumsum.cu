@@ -1,5 +1,6 @@
 // The operator that torch_cumsum.py loads: running sums along the rows of a matrix, whatever its strides.
 // It leaves out torch/extension.h, which is slow to compile.
+#include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
@@ -9,25 +10,42 @@
 
 namespace {
 
-// A tensor's strides count elements, as an mdspan's do, so a slice or a transpose needs no copy.
-template <class T>
-auto as_image(T* data, const at::Tensor& matrix) {
-  const cuda::std::dextents<int64_t, 2> sizes(matrix.size(0), matrix.size(1));
-  const cuda::std::array<int64_t, 2> strides = {matrix.stride(0), matrix.stride(1)};
-  return cuda::std::mdspan(data, cuda::std::layout_stride::mapping(sizes, strides));
+// An mdspan needs positive strides, of which one steps over the whole of the other dimension. Slices and transposes
+// usually have them. An expanded tensor, or the overlapping windows of unfold(), do not.
+bool suits_mdspan(const at::Tensor& matrix) {
+  const int64_t down = matrix.stride(0);
+  const int64_t across = matrix.stride(1);
+  return down > 0 && across > 0 && (down >= across * matrix.size(1) || across >= down * matrix.size(0));
 }
 
-at::Tensor cumsum_rows(const at::Tensor& in) {
-  TORCH_CHECK(in.dim() == 2 && in.scalar_type() == at::kFloat, "cumsum_rows takes a matrix of float32");
-  const c10::cuda::CUDAGuard on_its_device(in.device());
+// A tensor's strides count elements, as an mdspan's do. A contiguous tensor may have any stride where its size is 1.
+template <class T>
+kerf::image_view<T> as_image(T* data, const at::Tensor& matrix) {
+  if (matrix.is_contiguous()) return kerf::image(data, matrix.size(0), matrix.size(1));
+  const cuda::std::dextents<size_t, 2> sizes(matrix.size(0), matrix.size(1));
+  const cuda::std::array<int64_t, 2> strides = {matrix.stride(0), matrix.stride(1)};
+  return {data, cuda::std::layout_stride::mapping(sizes, strides)};
+}
+
+// kerf sums at::Half and at::BFloat16 in float, and rounds each result once.
+template <class T>
+at::Tensor cumsum_rows_of(const at::Tensor& matrix) {
+  const c10::cuda::CUDAGuard on_its_device(matrix.device());
+  const at::Tensor in = suits_mdspan(matrix) ? matrix : matrix.contiguous();
   at::Tensor out = at::empty(in.sizes(), in.options());
-  if (in.numel() == 0) return out;
-  TORCH_CHECK(in.stride(0) > 0 && in.stride(1) > 0, "cumsum_rows takes no expanded tensor; call contiguous() first");
-  const kerf::status scanned = kerf::device::inclusive_scan_rows(as_image(in.const_data_ptr<float>(), in),
-                                                                 as_image(out.mutable_data_ptr<float>(), out),
-                                                                 kerf::stream(c10::cuda::getCurrentCUDAStream()));
+  const kerf::status scanned =
+      kerf::device::inclusive_scan_rows(as_image(in.const_data_ptr<T>(), in), as_image(out.mutable_data_ptr<T>(), out),
+                                        kerf::stream(c10::cuda::getCurrentCUDAStream()));
   TORCH_CHECK(scanned.ok(), scanned.message());
   return out;
+}
+
+at::Tensor cumsum_rows(const at::Tensor& matrix) {
+  TORCH_CHECK(matrix.dim() == 2, "cumsum_rows takes a matrix");
+  if (matrix.scalar_type() == at::kHalf) return cumsum_rows_of<at::Half>(matrix);
+  if (matrix.scalar_type() == at::kBFloat16) return cumsum_rows_of<at::BFloat16>(matrix);
+  TORCH_CHECK(matrix.scalar_type() == at::kFloat, "cumsum_rows takes float32, float16 or bfloat16");
+  return cumsum_rows_of<float>(matrix);
 }
 
 }  // namespace

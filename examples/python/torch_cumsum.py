@@ -8,6 +8,24 @@ from torch.utils.cpp_extension import load
 HERE = Path(__file__).resolve().parent
 
 
+def check_views(values: torch.Tensor) -> None:
+    views = {
+        "contiguous": values,
+        "sliced": values[1::2, 3:-2],
+        "strided": values[:, ::4],
+        "strided, with a partial last step": values[:, ::3],
+        "transposed": values.T,
+        "expanded": values[:1].expand(5, -1),
+        "unfolded": values[0].unfold(0, 1000, 300),
+        "one row, with a stride of 0": values.as_strided((1, 500), (0, 1)),
+        "empty": values[:, :0],
+    }
+    for name, view in views.items():
+        expected = view.float().cumsum(dim=1).to(view.dtype)
+        torch.testing.assert_close(torch.ops.kerf_example.cumsum_rows(view), expected, rtol=0, atol=0)
+        print(f"{view.dtype}, {name}: equal to torch.cumsum in float32")
+
+
 def main() -> None:
     load(
         "kerf_example",
@@ -17,12 +35,10 @@ def main() -> None:
     )
     torch.manual_seed(1)
     with torch.cuda.stream(torch.cuda.Stream()):
-        # Sums of small whole numbers are exact in any order.
-        values = torch.randint(-8, 9, (300, 20_000), device="cuda").float()
-        views = {"contiguous": values, "sliced": values[1::2, 3:-2], "strided": values[:, ::3], "transposed": values.T}
-        for name, view in views.items():
-            torch.testing.assert_close(torch.ops.kerf_example.cumsum_rows(view), view.cumsum(dim=1), rtol=0, atol=0)
-            print(f"{name}: equal to torch.cumsum")
+        # Sums of small whole numbers are exact in float32, in any order. Most are too large to be exact in 16 bits.
+        values = torch.randint(-8, 10, (300, 20_000), device="cuda").float()
+        for dtype in torch.float32, torch.float16, torch.bfloat16:
+            check_views(values.to(dtype))
 
         # A graph records only the current stream, so its replay shows that the operator ran there.
         graph = torch.cuda.CUDAGraph()
