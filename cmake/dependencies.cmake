@@ -1,9 +1,27 @@
-# Headers that the tests and examples need. They are looked for in KERF_DEPENDENCIES, then on the system, and are
-# otherwise unpacked from the distribution's package into the build folder. None of this needs root.
+# Headers that the tests and examples need. They are looked for in KERF_DEPENDENCIES, and then on the system. Otherwise
+# they are put into the build folder: from the distribution's package, or else from their own repository. None of this
+# needs root.
+
+include(FetchContent)
 
 set(KERF_DEPENDENCIES "" CACHE PATH "A folder that holds doctest/doctest.h, stb_image.h and stb_image_write.h")
 
-# Gives up quietly: the caller finds the header missing, and says what to do.
+set(KERF_DOCTEST_URL https://github.com/doctest/doctest.git CACHE STRING "The repository of doctest")
+set(KERF_DOCTEST_COMMIT 1da23a3e8119ec5cce4f9388e91b065e20bf06f5 CACHE STRING "The commit to fetch; this is v2.4.12")
+set(KERF_STB_URL https://github.com/nothings/stb.git CACHE STRING "The repository of stb")
+set(KERF_STB_COMMIT 013ac3beddff3dbffafd5177e7972067cd2b5083 CACHE STRING "The commit to fetch; it has stb_image 2.30")
+
+# Sets `result` to a checkout of the pinned commit.
+function(kerf_fetch_repository name result)
+  string(TOUPPER KERF_${name} prefix)
+  message(STATUS "Fetching ${name} from ${${prefix}_URL}. To work offline, set KERF_DEPENDENCIES.")
+  # A SOURCE_SUBDIR that does not exist keeps the repository's own build out of this one.
+  FetchContent_Declare(kerf_${name} GIT_REPOSITORY "${${prefix}_URL}" GIT_TAG "${${prefix}_COMMIT}" SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(kerf_${name})
+  set(${result} "${kerf_${name}_SOURCE_DIR}" PARENT_SCOPE)
+endfunction()
+
+# Gives up quietly: the caller finds the header missing, and tries the repository.
 function(kerf_unpack_package package destination)
   find_program(KERF_APT_GET apt-get)
   if(NOT KERF_APT_GET)
@@ -37,6 +55,10 @@ function(kerf_require_header name header package)
   if(NOT header_folder AND NOT given)
     kerf_unpack_package(${package} "${unpacked}")
     find_path(header_folder ${search})
+  endif()
+  if(NOT header_folder AND NOT given)
+    kerf_fetch_repository(${name} checkout)
+    find_path(header_folder NAMES ${header} HINTS "${checkout}" NO_CACHE)
   endif()
   if(NOT header_folder)
     message(FATAL_ERROR "${header} was not found. Install ${name} (on Debian and Ubuntu, ${package}), or set "

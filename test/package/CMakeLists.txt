@@ -9,3 +9,7 @@ foreach(way spare IN ZIP_LISTS ways architectures)
                          CUDAARCHS=${architecture}-real "CUDAFLAGS=${KERF_QUICK_DEVICE_CODE}"
                          bash "${CMAKE_CURRENT_SOURCE_DIR}/consume" ${way} "${stb_folder}")
 endforeach()
+
+add_test(NAME fetched_dependencies COMMAND "${CMAKE_COMMAND}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/dependencies"
+                                           -P "${PROJECT_SOURCE_DIR}/cmake/check_dependencies.cmake")
+set_tests_properties(fetched_dependencies PROPERTIES LABELS package)
