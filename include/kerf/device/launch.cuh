@@ -60,14 +60,17 @@ status with_carries(const cudaLaunchConfig_t& /*config*/, const Launch& launch) 
 template <class Launch, class First, class... Rest>
 status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[maybe_unused]] First& first,
                     Rest&... rest) {
-  const auto go_on = [&] { return detail::with_carries(config, launch, rest...); };
   if constexpr (is_grid_carry<First>) {
     auto& state = detail::state_of(first);
-    const auto clear_and_go_on = [&](byte* scratch) {
-      state.scratch = scratch;
+    const auto clear_and_launch = [&]() -> status {
       KERF_DETAIL_TRY(
-          from_cuda(cudaMemsetAsync(scratch, 0, First::bytes(state.tiles), config.stream), "clear a grid_carry"));
-      return go_on();
+          from_cuda(cudaMemsetAsync(state.scratch, 0, First::bytes(state.tiles), config.stream), "clear a grid_carry"));
+      return launch();
+    };
+    // Nothing is cleared until the later carries have been accepted too.
+    const auto go_on = [&](byte* scratch) {
+      state.scratch = scratch;
+      return detail::with_carries(config, clear_and_launch, rest...);
     };
     if (state.has_own_scratch) {
       if (state.tiles == 0 || state.scratch == nullptr || padding_to(state.scratch, vector_bytes) != 0) {
@@ -76,7 +79,7 @@ status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[ma
                       static_cast<void*>(state.scratch), First::bytes(1));
       }
       KERF_DETAIL_TRY(check_accessible(state.scratch, "a grid_carry"));
-      return clear_and_go_on(state.scratch);
+      return go_on(state.scratch);
     }
     if (state.tiles == 0) state.tiles = size_t{config.gridDim.x} * config.gridDim.y * config.gridDim.z;
     if (state.tiles > state.most_tiles) {
@@ -84,9 +87,9 @@ status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[ma
                     state.most_tiles, static_cast<ptrdiff_t>(state.tiles));
     }
     return detail::with_pooled_scratch(First::bytes(state.tiles), config.stream,
-                                       "make the grid_carry on scratch of your own", clear_and_go_on);
+                                       "make the grid_carry on scratch of your own", go_on);
   } else {
-    return go_on();
+    return detail::with_carries(config, launch, rest...);
   }
 }
 
