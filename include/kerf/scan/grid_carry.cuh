@@ -116,10 +116,9 @@ struct look_back {
   }
 
   /// Posts the `total` of the tile that was taken, and gives all that precedes it in its row. Collective.
-  template <class Scanner, class Op>
-  KERF_DETAIL_DEVICE maybe<T> exchange(Scanner& scanner, const maybe<T>& start, const maybe<T>& total, Op& op) {
-    static_assert(cuda::std::is_same_v<T, typename Scanner::value>,
-                  "kerf: a grid_carry must have the type of its scan");
+  template <class Scanner, class Value, class Op>
+  KERF_DETAIL_DEVICE maybe<T> exchange(Scanner& scanner, const maybe<Value>& start, const maybe<Value>& total, Op& op) {
+    static_assert(cuda::std::is_same_v<T, Value>, "kerf: a grid_carry must have the type of its scan");
     require(tile != no_tile, "kerf: each scan with kerf::carry needs one take_tile before it\n");
     detail::require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
     const unsigned own = cuda::std::exchange(tile, unsigned{no_tile});
