@@ -38,7 +38,7 @@ class block_histogram {
   template <class Given, class Cells, class Integer, class... Options,
             cuda::std::enable_if_t<detail::is_group<Given> && detail::is_integer<Integer>, int> = 0>
   KERF_DETAIL_DEVICE block_histogram(const Given& group, Cells&& cells, Integer bins, Options... options)
-      : group_(detail::as_group(group)),
+      : group_(detail::as_group_of_object<Group>(group)),
         cells_(detail::common_span(group_, cells).data()),
         bins_(detail::saturated_count(bins)) {
     detail::takes<detail::synced_option>::check(options...);

@@ -22,7 +22,7 @@ class block_scan {
   /// Takes `storage`, which is in shared memory, over from whatever used it before. Collective. Option: synced.
   template <class Given, class... Options, detail::if_group<Given> = 0>
   KERF_DETAIL_DEVICE block_scan(const Given& group, scan_storage<T, Threads>& storage, Options... options)
-      : scanner_(detail::as_group(group), storage) {
+      : scanner_(detail::as_group_of_object<Group>(group), storage) {
     detail::takes<detail::synced_option>::check(options...);
     detail::check_common(scanner_.group(), &storage, 1);
     detail::enter(scanner_.group(), options...);

@@ -47,7 +47,7 @@ class block_window {
   /// `window_cells<A>(radius)` cells. Those put 256 threads to work, and more put more. Collective. Option: synced.
   template <class Given, class Cells, class Integer, class... Options, detail::if_group<Given> = 0>
   KERF_DETAIL_DEVICE block_window(const Given& group, Cells&& cells, Integer radius, Options... options)
-      : group_(detail::as_group(group)),
+      : group_(detail::as_group_of_object<Group>(group)),
         cells_(detail::output_span(group_, cells)),
         radius_(static_cast<int>(detail::saturated_count(radius))) {
     using namespace detail;

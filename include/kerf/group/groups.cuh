@@ -148,6 +148,15 @@ KERF_DETAIL_DEVICE cooperative_tile<Tile> as_group(const cooperative_tile<Tile>&
 template <class Group>
 using group_of = decltype(detail::as_group(cuda::std::declval<const Group&>()));
 
+/// The same for the constructor of an object whose type names `Group`.
+template <class Group, class Given>
+KERF_DETAIL_DEVICE auto as_group_of_object(const Given& group) {
+  static_assert(cuda::std::is_same_v<Group, group_of<Given>>,
+                "kerf: the group is part of this object's type, so leave out the template arguments, as in "
+                "kerf::block_scan scan(group, storage)");
+  return detail::as_group(group);
+}
+
 }  // namespace detail
 
 /// All threads of the block. A call that is given no group takes this one.
