@@ -1,4 +1,4 @@
-// All of kerf. A host compiler gets the layouts and binners; NVRTC gets everything but the device layer.
+// All of kerf. A host compiler gets the layouts, binners and status; NVRTC gets everything but the device layer.
 #pragma once
 
 #include <kerf/arch/compiler.cuh>
@@ -8,6 +8,10 @@
 #include <kerf/core/version.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/memory/view_as.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <kerf/core/status.cuh>
+#endif
 
 #ifdef KERF_DETAIL_KERNELS
 #include <kerf/block/block_histogram.cuh>
