@@ -69,8 +69,10 @@ inline status check_accessible(const void* pointer, const char* name) {
 
 /// Refuses a size or stride that is negative, and rows that run into each other.
 inline status check_shape(const operand& memory) {
-  const size_t most = PTRDIFF_MAX / memory.element_bytes;
-  const auto reaches = [most](size_t count, size_t stride) { return count <= most / larger<size_t>(stride, 1); };
+  // Three factors of 21 bits cannot overflow, which spares a small call the divisions.
+  const auto reaches = [bytes = memory.element_bytes](size_t count, size_t stride) {
+    return (count | stride | bytes) >> 21 == 0 || count <= PTRDIFF_MAX / bytes / larger<size_t>(stride, 1);
+  };
   const auto as_signed = [](size_t number) { return static_cast<ptrdiff_t>(number); };
   if (as_signed(memory.cols) >= 0 && !reaches(memory.cols, memory.col_stride) && memory.col_stride != 1) {
     return refuse(cudaErrorInvalidValue, "kerf: %s: a column stride of %td is negative or too large", memory.name,

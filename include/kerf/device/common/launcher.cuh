@@ -8,6 +8,8 @@ namespace kerf::detail {
 
 namespace {
 
+inline constexpr size_t bytes_without_opting_in = 48 << 10;
+
 /// The shared memory of one kernel on the current device, in bytes.
 struct shared_budget {
   size_t device;    // the most that a block can have
@@ -76,7 +78,6 @@ status enqueue(const cudaLaunchConfig_t& config, void (*kernel)(Parameters...), 
 /// leaves only the test that the device has code for the kernel. A call makes it before it writes anything.
 template <class Kernel, class Layout>
 status reserve_own_shared(Kernel* kernel, const Layout& layout) {
-  constexpr size_t bytes_without_opting_in = 48 << 10;
   const auto reserve = [&] { return detail::reserve_shared(kernel, layout); };
   return layout.bytes() <= bytes_without_opting_in ? detail::ask_once(kernel, reserve) : reserve();
 }

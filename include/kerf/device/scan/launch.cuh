@@ -52,7 +52,8 @@ status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_s
   const auto kernel = scan_few_tiles<Job>;
   const auto layout = Job::plan(tiles_in_row);
   const auto rows = static_cast<unsigned>(job.in.rows);
-  KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
+  // is_built_for_clusters has already found the kernel.
+  if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
   cudaLaunchAttribute clustering{};
   clustering.id = cudaLaunchAttributeClusterDimension;
   clustering.val.clusterDim = {tiles_in_row, 1, 1};
@@ -123,9 +124,7 @@ status launch_scan(const Job& job, const Options&... options) {
 
   if (cols > most_tiles / rows * shape::size) return too_many_tiles();
   const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
-  size_t l2_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  const auto schedule = detail::option_or<scan_schedule_option>(scan_schedule{l2_bytes, true}, options...);
+  auto schedule = detail::option_or<scan_schedule_option>(scan_schedule{0, true}, options...);
 
   bool clusters = schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster;
   if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(scan_few_tiles<Job>, clusters));
@@ -135,6 +134,9 @@ status launch_scan(const Job& job, const Options&... options) {
   }
 
   const size_t bytes = carry::bytes(rows * tiles_in_row);
+  if (!has_option<scan_schedule_option, Options...> && bytes > most_bytes_to_memset) {
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, schedule.l2_bytes));
+  }
   const auto launch = [&](byte* scratch) {
     return detail::launch_long_rows(job, tiles_in_row, schedule.l2_bytes, {scratch, bytes}, on_stream);
   };
