@@ -2,6 +2,12 @@
 
 option(KERF_REQUIRE_GPU "Fail, rather than skip, GPU tests when there is no device" OFF)
 
+# A file that configures libcu++ must do so before libcu++ is read, so it can share no headers with others.
+function(kerf_configures_cccl source result)
+  file(STRINGS "${source}" lines REGEX "^#define CCCL_")
+  set(${result} "${lines}" PARENT_SCOPE)
+endfunction()
+
 # `flavour` is gpu, emulated (AddressSanitizer and UBSan), threads (ThreadSanitizer) or plain (emulated, no sanitizer).
 function(kerf_add_program target source flavour)
   add_executable(${target} "${source}")
@@ -11,8 +17,7 @@ function(kerf_add_program target source flavour)
   endif()
   set_source_files_properties("${source}" PROPERTIES LANGUAGE CXX)
   target_link_libraries(${target} PRIVATE kerf_${flavour})
-  # A file that configures libcu++ must do so before libcu++ is read.
-  file(STRINGS "${source}" configures_cccl REGEX "^#define CCCL_")
+  kerf_configures_cccl("${source}" configures_cccl)
   # nvcc includes cuda_runtime.h unasked. The precompiled headers begin with it too.
   if(flavour STREQUAL "plain" OR configures_cccl)
     target_compile_options(${target} PRIVATE "SHELL:-include cuda_runtime.h")

@@ -1,8 +1,6 @@
 // Exact comparisons between numbers of any types, in integer arithmetic.
 #pragma once
 
-#include <cuda/std/bit>
-#include <cuda/std/limits>
 #include <kerf/arch/floats.cuh>
 #include <kerf/core/operators.cuh>
 

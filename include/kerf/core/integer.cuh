@@ -1,9 +1,18 @@
 // Integer helpers that mean the same in host and device code.
 #pragma once
 
-#include <cuda/std/bit>
-#include <cuda/std/type_traits>
 #include <kerf/arch/compiler.cuh>
+
+// Macros named min and max break the libcu++ of CUDA 13.0. So kerf includes libcu++ here and in views.cuh, without them.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+#include <cuda/std/bit>
+#include <cuda/std/limits>
+#include <cuda/std/type_traits>
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace kerf::detail {
 

@@ -1,7 +1,6 @@
 // Options: named values that follow a call's arguments, in any order. This header has those of the block layer.
 #pragma once
 
-#include <cuda/std/type_traits>
 #include <kerf/core/integer.cuh>
 
 namespace kerf {

@@ -1,18 +1,25 @@
 // Ranges and images: what kerf accepts as memory, and the views that it turns them into.
 #pragma once
 
-#include <cuda/std/array>
-#include <cuda/std/mdspan>
-#include <cuda/std/span>
-#include <cuda/std/type_traits>
-#include <cuda/std/utility>
 #include <kerf/core/address.cuh>
 #include <kerf/core/checks.cuh>
 #include <kerf/core/integer.cuh>
 
+// integer.cuh says why these macros are hidden.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+#include <cuda/std/array>
+#include <cuda/std/mdspan>
+#include <cuda/std/span>
+#include <cuda/std/tuple>
+#include <cuda/std/utility>
 #if __has_include(<cuda/mdspan>)
 #include <cuda/mdspan>
 #endif
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace kerf {
 

@@ -1,8 +1,6 @@
 // The parts of a layout that arrange other parts: layout and overlay.
 #pragma once
 
-#include <cuda/std/tuple>
-#include <cuda/std/utility>
 #include <kerf/memory/regions.cuh>
 
 namespace kerf {
