@@ -48,9 +48,6 @@ struct large_item {
 
   __host__ __device__ large_item operator+(const large_item& other) const {
     large_item sum;
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
     for (int i = 0; i < size; ++i) sum.words[i] = words[i] + other.words[i];
     return sum;
   }

@@ -79,7 +79,13 @@ struct maybe {
 /// `op(earlier, later)` in their type.
 template <class T, class Op>
 KERF_DETAIL_DEVICE T apply(Op& op, const T& earlier, const T& later) {
-  return detail::convert<T>(op(earlier, later));
+  if constexpr (is_bulky<T>) {
+    T result;
+    result.set_combined(op, earlier, later);
+    return result;
+  } else {
+    return detail::convert<T>(op(earlier, later));
+  }
 }
 
 /// `earlier` followed by `later`.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/device/launch.cuh>
+#include <kerf/device/scan/bulky.cuh>
 #include <kerf/device/scan/launch.cuh>
 
 namespace kerf {
@@ -55,8 +56,8 @@ status scan_planes(plane<In> input, plane<Out> output, const Options&... options
   auto transform = detail::option_or<transform_option>(unchanged{}, options...);
   auto init = detail::option_or<init_option>(not_given{}, options...);
   auto totals = detail::option_or<total_option>(not_given{}, options...);
-  using job = scan_job<Kind, has_option<reverse_option, Options...>, value, plain<In>, plain<Out>, decltype(op),
-                       decltype(transform), decltype(totals)>;
+  using job = scan_job<Kind, has_option<reverse_option, Options...>, held_as<value>, plain<In>, plain<Out>,
+                       decltype(op), decltype(transform), decltype(totals)>;
   return detail::launch_scan(device_scan_job<job, decltype(init)>{{in, out, op, transform, totals}, init}, options...);
 }
 

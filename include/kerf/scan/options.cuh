@@ -22,7 +22,10 @@ inline constexpr bool has_start = has_option<init_option, Options...> ||
 /// What precedes the first item: `init`, or nothing. For the default sum, nothing has the value zero.
 template <class T, class... Options>
 KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options) {
-  if constexpr (has_option<init_option, Options...>) {
+  if constexpr (is_bulky<T>) {
+    const auto start = detail::start_of<unwrapped<T>>(options...);
+    return {T(start.value), start.present};
+  } else if constexpr (has_option<init_option, Options...>) {
     auto init = detail::option_value<init_option>(options...);
     constexpr bool is_address =
         cuda::std::is_pointer_v<decltype(init)> && (is_number<T> || !cuda::std::is_constructible_v<T, decltype(init)>);
