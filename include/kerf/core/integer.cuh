@@ -4,15 +4,19 @@
 #include <kerf/arch/compiler.cuh>
 
 // Macros named min and max break the libcu++ of CUDA 13.0. So kerf includes libcu++ here and in views.cuh, without them.
+#ifndef __CUDACC_RTC__
 #pragma push_macro("min")
 #pragma push_macro("max")
 #undef min
 #undef max
+#endif
 #include <cuda/std/bit>
 #include <cuda/std/limits>
 #include <cuda/std/type_traits>
+#ifndef __CUDACC_RTC__
 #pragma pop_macro("max")
 #pragma pop_macro("min")
+#endif
 
 namespace kerf::detail {
 

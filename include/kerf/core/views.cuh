@@ -6,10 +6,12 @@
 #include <kerf/core/integer.cuh>
 
 // integer.cuh says why these macros are hidden.
+#ifndef __CUDACC_RTC__
 #pragma push_macro("min")
 #pragma push_macro("max")
 #undef min
 #undef max
+#endif
 #include <cuda/std/array>
 #include <cuda/std/mdspan>
 #include <cuda/std/span>
@@ -18,8 +20,10 @@
 #if __has_include(<cuda/mdspan>)
 #include <cuda/mdspan>
 #endif
+#ifndef __CUDACC_RTC__
 #pragma pop_macro("max")
 #pragma pop_macro("min")
+#endif
 
 namespace kerf {
 
