@@ -128,11 +128,15 @@ TEST_CASE("the mdspans that this libcu++ has are images") {
 }
 
 TEST_CASE("items of 2 KiB are scanned") {
+#ifdef KERF_EMULATOR
+  // Room for a tile and three more totals, but not for eight.
+  const kerf_emulator::scoped_attribute tight(cudaDevAttrMaxSharedMemoryPerBlockOptin, 76 << 10);
+#endif
   int shared_bytes = 0;
   REQUIRE(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0) == cudaSuccess);
   auto engine = test::random_engine(1);
-  // One tile, a few, and more than a cluster takes.
-  for (const size_t size : {5, 70, 300}) {
+  // One tile, three, eight, and more than a cluster takes.
+  for (const size_t size : {5, 70, 250, 300}) {
     std::vector<large_item> values(size);
     for (large_item& item : values) {
       for (int& word : item.words) word = test::uniform(engine, -99, 99);

@@ -128,6 +128,12 @@ status launch_scan(const Job& job, const Options&... options) {
 
   bool clusters = schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster;
   if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(scan_few_tiles<Job>, clusters));
+  // This kernel also keeps the tiles' totals in shared memory, for which the largest items leave no room.
+  if (clusters && Job::plan(tiles_in_row).bytes() > bytes_without_opting_in) {
+    size_t shared_bytes = 0;
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+    clusters = Job::plan(tiles_in_row).bytes() <= shared_bytes;
+  }
   if (clusters) {
     const auto launch = [&](byte* /*scratch*/) { return detail::launch_few_tiles(job, tiles_in_row, on_stream); };
     return detail::with_scratch(0, launch, options...);
