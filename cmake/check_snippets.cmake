@@ -1,4 +1,4 @@
-# cmake -DROOT=<repository> -DCOMPILE=<nvcc and its flags> -P check_snippets.cmake
+# cmake -DROOT=<repository> -DCOMPILE=<nvcc and its flags> -DNAME=<stem of the files to write> -P check_snippets.cmake
 #
 # Compiles the ```cpp blocks of README.md and docs/ as one translation unit. A block holds declarations. Its namespace
 # lies inside that of the block before it on its page, so it may use or reuse that block's names.
@@ -38,6 +38,6 @@ endforeach()
 if(count EQUAL 0)
   message(FATAL_ERROR "no snippet was found")
 endif()
-file(WRITE snippets.cu "${headers}${bodies}")
-execute_process(COMMAND ${COMPILE} -std=c++17 -c snippets.cu COMMAND_ERROR_IS_FATAL ANY)
+file(WRITE ${NAME}.cu "${headers}${bodies}")
+execute_process(COMMAND ${COMPILE} -std=c++17 -c ${NAME}.cu COMMAND_ERROR_IS_FATAL ANY)
 message("snippets compiled: ${count}")

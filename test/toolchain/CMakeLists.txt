@@ -25,6 +25,13 @@ function(kerf_add_nvrtc_test name headers library)
   set_tests_properties(${name} PROPERTIES LABELS toolchain)
 endfunction()
 
+# Further arguments are nvcc and its flags.
+function(kerf_add_snippets_test name)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" -DNAME=${name}
+                                "-DCOMPILE=${ARGN};-I${include}" -P "${PROJECT_SOURCE_DIR}/cmake/check_snippets.cmake")
+  set_tests_properties(${name} PROPERTIES LABELS toolchain)
+endfunction()
+
 # Each build differs from the main one in several settings at once.
 kerf_architecture_or(120 architecture)
 kerf_add_toolchain(relocatable "${KERF_NVCC}" ${KERF_NVCC_WARNINGS} -std=c++20 -arch=sm_${architecture} -rdc=true -DKERF_CHECKS)
@@ -34,6 +41,7 @@ kerf_add_nvrtc_test(nvrtc "${toolkit_headers}" "${CUDA_nvrtc_LIBRARY}" -std=c++2
 
 if(KERF_OLDEST_CUDA)
   kerf_add_toolchain(oldest_cuda "${KERF_OLDEST_CUDA}/bin/nvcc" ${KERF_NVCC_WARNINGS} -std=c++17 -arch=sm_75)
+  kerf_add_snippets_test(oldest_snippets "${KERF_OLDEST_CUDA}/bin/nvcc" -arch=compute_75 -Xcicc=-O0)
   set(target "${KERF_OLDEST_CUDA}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
   # This ptxas warns when it gives up position-independent code for a large kernel.
   kerf_add_nvrtc_test(oldest_nvrtc "${target}/include" "${target}/lib/libnvrtc.so" -std=c++17 -arch=sm_80
@@ -59,14 +67,12 @@ add_executable(host_only host_only.cpp)
 target_link_libraries(host_only PRIVATE kerf::kerf kerf_toolkit_headers)
 target_compile_definitions(host_only PRIVATE "PACKAGE_VERSION=\"${PROJECT_VERSION}\"")
 add_test(NAME host_only COMMAND host_only)
+set_tests_properties(host_only PROPERTIES LABELS toolchain)
 
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
   set(syntax_only --fdevice-syntax-only)
 endif()
-add_test(NAME snippets COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}"
-                               "-DCOMPILE=${KERF_NVCC};${syntax_only};-arch=sm_75;-I${include}"
-                               -P "${PROJECT_SOURCE_DIR}/cmake/check_snippets.cmake")
-set_tests_properties(host_only snippets PROPERTIES LABELS toolchain)
+kerf_add_snippets_test(snippets ${KERF_NVCC} ${syntax_only} -arch=sm_75)
 
 foreach(call IN ITEMS EDGE_BINS CARVE)
   add_test(NAME host_range.${call}

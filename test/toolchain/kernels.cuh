@@ -95,7 +95,7 @@ __device__ inline void call_everything(cuda::std::span<const int> values, answer
   scan.exclusive_range(values, running);
   got.range = running[rank];
   got.warp = kerf::warp_scan<int, 4>{}.inclusive(mine).value;
-  got.matrix = kerf::row(matrix, 1)[2];
+  got.matrix = kerf::view_as<const int>(cuda::std::as_bytes(kerf::row(matrix, 1)))[2];
 
   kerf::block_histogram histogram(counters, bins);
   const auto& adder = histogram;
