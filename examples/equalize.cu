@@ -37,10 +37,26 @@ __host__ __device__ pixel equalized(unsigned level, unsigned up_to_level, unsign
   return static_cast<pixel>((((up_to_level - darkest) * 255ULL) + ((total - darkest) / 2)) / (total - darkest));
 }
 
-// As many pixels as one load moves.
-struct alignas(16) pixel_pack {
-  pixel at[16];
-};
+constexpr unsigned threads = 256;
+constexpr unsigned items = 16;  // as many pixels as one load moves
+constexpr size_t tile = size_t{threads} * items;
+
+// Sets each pixel of `out` to the table's entry for that of `in`. The blocks take the tiles in turn.
+template <class Pixel>
+__device__ void look_up(cuda::std::span<const pixel> table, cuda::std::span<const Pixel> in,
+                        cuda::std::span<pixel> out) {
+  for (size_t first = blockIdx.x * tile; first < in.size(); first += gridDim.x * tile) {
+    Pixel own[items];
+    kerf::load(in.subspan(first), own, kerf::fill(0));
+    for (Pixel& value : own) value = table[value];
+    kerf::store(own, out.subspan(first));
+  }
+}
+
+unsigned blocks_for(size_t pixels) {
+  constexpr size_t pixels_a_block = 16 * tile;
+  return static_cast<unsigned>((pixels + pixels_a_block - 1) / pixels_a_block);
+}
 
 __host__ __device__ auto plan() {
   return kerf::layout(kerf::array<unsigned>(levels), kerf::array<pixel>(levels),
@@ -57,25 +73,13 @@ __global__ void map_pixels(cuda::std::span<const unsigned> counts, cuda::std::sp
     table[level] = equalized(level, running[level], darkest, total);
   }
   __syncthreads();
-
-  const size_t packed = pixels.size() - (pixels.size() % sizeof(pixel_pack));
-  const auto packs = kerf::view_as<pixel_pack>(pixels.first(packed));
-  const size_t first = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
-  for (size_t i = first; i < packs.size(); i += size_t{gridDim.x} * blockDim.x) {
-    pixel_pack pack = packs[i];
-    for (pixel& value : pack.at) value = table[value];
-    packs[i] = pack;
-  }
-  if (packed + first < pixels.size()) pixels[packed + first] = table[pixels[packed + first]];
+  look_up<pixel>(table, pixels, pixels);
 }
 
-// `pixels` is not empty, and starts at a multiple of 16 bytes as any allocation does. `counts` is 256 of scratch.
+// `pixels` is not empty. `counts` is 256 of scratch.
 kerf::status equalize(cuda::std::span<pixel> pixels, cuda::std::span<unsigned> counts) {
-  constexpr unsigned threads = 256;
-  constexpr size_t pixels_a_block = size_t{threads} * 16 * sizeof(pixel_pack);
   if (const kerf::status counted = kerf::device::histogram(pixels, counts); !counted.ok()) return counted;
-  const auto blocks = static_cast<unsigned>((pixels.size() + pixels_a_block - 1) / pixels_a_block);
-  return kerf::launch(map_pixels, blocks, threads, plan(), nullptr, counts, pixels);
+  return kerf::launch(map_pixels, blocks_for(pixels.size()), threads, plan(), nullptr, counts, pixels);
 }
 
 // The counts of a 16-bit picture do not fit in shared memory, so one block scans them where they are.
@@ -91,22 +95,17 @@ __global__ void __launch_bounds__(1024)
 
 __global__ void map_deep_pixels(cuda::std::span<const pixel> table, cuda::std::span<const deep_pixel> in,
                                 cuda::std::span<pixel> out) {
-  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < in.size(); i += size_t{gridDim.x} * blockDim.x) {
-    out[i] = table[in[i]];
-  }
+  look_up(table, in, out);
 }
 
 // `in` is not empty. `counts` and `table` are 65,536 of scratch each.
 kerf::status equalize_deep(cuda::std::span<const deep_pixel> in, cuda::std::span<pixel> out,
                            cuda::std::span<unsigned> counts, cuda::std::span<pixel> table) {
-  constexpr unsigned threads = 1024;
-  constexpr size_t pixels_a_block = size_t{threads} * 16;
   if (const kerf::status counted = kerf::device::histogram(in, counts); !counted.ok()) return counted;
   const auto storage = kerf::object<kerf::scan_storage<unsigned>>();
-  if (const kerf::status made = kerf::launch(make_deep_table, 1, threads, storage, nullptr, counts, table); !made.ok())
+  if (const kerf::status made = kerf::launch(make_deep_table, 1, 1024, storage, nullptr, counts, table); !made.ok())
     return made;
-  const auto blocks = static_cast<unsigned>((in.size() + pixels_a_block - 1) / pixels_a_block);
-  return kerf::launch(map_deep_pixels, blocks, threads, kerf::layout(), nullptr, table, in, out);
+  return kerf::launch(map_deep_pixels, blocks_for(in.size()), threads, kerf::layout(), nullptr, table, in, out);
 }
 
 void require(bool condition, const char* otherwise) {

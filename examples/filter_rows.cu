@@ -1,6 +1,7 @@
 // Moves the positive values of each row to its front, in their order: one block for each row.
 //
-// `count` tells each thread how many earlier threads keep their value, which is where its own goes.
+// A scan tells each thread how many values the earlier threads keep, which is where its own go. They pass through
+// shared memory, so that neighbouring threads write neighbouring values.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -13,19 +14,32 @@ namespace {
 
 using cuda::std::span;
 
-// In place: a thread reads its value before the count, and writes at or before that place after it.
-__global__ void keep_positive(span<float> values, span<int> lengths) {
-  __shared__ kerf::scan_storage<int> storage;
-  kerf::block_scan scan(storage);
+constexpr int threads = 256;
+constexpr int items = 12;
+constexpr size_t tile = size_t{threads} * items;
+
+// In place: a tile is read before it is written, and is written at or before its own place.
+__global__ __launch_bounds__(threads) void keep_positive(span<float> values, span<int> lengths) {
+  __shared__ kerf::scan_storage<int, threads> storage;
+  __shared__ float gathered[tile];
+  kerf::block_scan scan(storage, kerf::synced);
   const auto row = kerf::row(kerf::image(values.data(), lengths.size(), values.size() / lengths.size()), blockIdx.x);
-  int kept = 0;
-  for (size_t first = 0; first < row.size(); first += blockDim.x) {
-    const float value = first + threadIdx.x < row.size() ? row[first + threadIdx.x] : 0;
-    const auto [place, total] = scan.count(value > 0, kerf::init(kept));
-    if (value > 0) row[static_cast<size_t>(place)] = value;
-    kept = total;
+  int length = 0;
+  for (size_t first = 0; first < row.size(); first += tile) {
+    float own[items];
+    kerf::load(row.subspan(first), own, kerf::fill(0));
+    int positives = 0;
+    for (const float value : own) positives += value > 0 ? 1 : 0;
+    auto [place, kept] = scan.exclusive(positives);
+    for (const float value : own) {
+      if (value > 0) gathered[place++] = value;
+    }
+    __syncthreads();
+    for (int i = kerf::thread_rank(); i < kept; i += threads) row[static_cast<size_t>(length + i)] = gathered[i];
+    length += kept;
+    __syncthreads();
   }
-  if (threadIdx.x == 0) lengths[blockIdx.x] = kept;
+  if (threadIdx.x == 0) lengths[blockIdx.x] = length;
 }
 
 void require(bool condition, const char* otherwise) {
@@ -64,7 +78,7 @@ int main() {
 
   managed_vector<float> values(original.begin(), original.end());
   managed_vector<int> lengths(rows);
-  require(kerf::launch(keep_positive, rows, 200, kerf::layout(), nullptr, values, lengths));
+  require(kerf::launch(keep_positive, rows, threads, kerf::layout(), nullptr, values, lengths));
   require(cudaDeviceSynchronize());
 
   for (size_t y = 0; y < rows; ++y) {

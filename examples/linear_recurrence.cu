@@ -12,7 +12,7 @@
 namespace {
 
 constexpr int threads = 256;
-constexpr int items = 4;
+constexpr int items = 8;
 constexpr int tile = threads * items;
 
 // h -> a * h + b
@@ -32,17 +32,18 @@ template <class... Direction>
 __global__ __launch_bounds__(threads) void recur(const step* steps, float* states, int length, Direction... direction) {
   __shared__ kerf::scan_storage<step, threads> storage;
   kerf::block_scan scan(storage, kerf::synced);
-  steps += size_t{blockIdx.x} * static_cast<size_t>(length);
-  states += size_t{blockIdx.x} * static_cast<size_t>(length);
+  const auto in = kerf::row(kerf::image(steps, gridDim.x, length), blockIdx.x);
+  const auto out = kerf::row(kerf::image(states, gridDim.x, length), blockIdx.x);
   const int tiles = (length + tile - 1) / tile;
   step carry = {1, 0};
   for (int visited = 0; visited < tiles; ++visited) {
-    const int start = (sizeof...(direction) == 0 ? visited : tiles - 1 - visited) * tile;
-    const int first = start + (static_cast<int>(threadIdx.x) * items);
+    const auto start = static_cast<size_t>(sizeof...(direction) == 0 ? visited : tiles - 1 - visited) * tile;
     step own[items];
-    for (int i = 0; i < items; ++i) own[i] = first + i < length ? steps[first + i] : step{};
-    carry = scan.inclusive(own, kerf::op(then{}), kerf::init(carry), kerf::length(length - start), direction...);
-    for (int i = 0; i < items && first + i < length; ++i) states[first + i] = own[i].b;
+    const int loaded = kerf::load(in.subspan(start), own, kerf::fill(step{}));
+    carry = scan.inclusive(own, kerf::op(then{}), kerf::init(carry), kerf::length(loaded), direction...);
+    float results[items];
+    for (int i = 0; i < items; ++i) results[i] = own[i].b;
+    kerf::store(results, out.subspan(start));
   }
 }
 

@@ -19,9 +19,9 @@ __global__ void sample(span<const float> probabilities, span<const float> unifor
   kerf::block_scan scan(storage);
   const auto rows = kerf::image(probabilities.data(), drawn.size(), probabilities.size() / drawn.size());
   const auto row = kerf::row(rows, blockIdx.x);
-  // A search that finds nothing gives the total, rounded just as the next search will round it.
-  const float total = scan.find(row, INFINITY).before;
-  const size_t column = scan.find(row, uniforms[blockIdx.x] * total).index;
+  size_t column = scan.find(row, uniforms[blockIdx.x] * scan.reduce_range(row)).index;
+  // The two calls round differently, so a draw near 1 may pass the end. It then takes the last column that is not 0.
+  if (column == row.size()) column = scan.find(row, 0, kerf::reverse).index;
   if (threadIdx.x == 0) drawn[blockIdx.x] = column;
 }
 

@@ -26,7 +26,7 @@ KERF_DETAIL_DEVICE void store_relaxed(unsigned long long* global, unsigned long 
 }
 
 /// Starts to bring a line of global memory into L2.
-KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const void* global) {
+KERF_DETAIL_DEVICE void prefetch_line([[maybe_unused]] const void* global) {
 #ifndef KERF_EMULATOR
   asm volatile("prefetch.global.L2 [%0];" : : "l"(global));
 #endif

@@ -12,6 +12,15 @@ KERF_DETAIL_DEVICE void assume([[maybe_unused]] bool condition) {
 #endif
 }
 
+/// `condition`, with a hint to keep the code that depends on it out of the usual path.
+KERF_DETAIL_DEVICE bool seldom(bool condition) {
+#ifdef __CUDA_ARCH__
+  return __builtin_expect(static_cast<long>(condition), 0) != 0;
+#else
+  return condition;
+#endif
+}
+
 /// Tells the compiler that the block has one dimension, which makes ranks and sizes free.
 KERF_DETAIL_DEVICE void assume_flat_block() {
 #ifdef __CUDA_ARCH__

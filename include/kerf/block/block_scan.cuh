@@ -80,7 +80,7 @@ class block_scan {
   }
 
   /// Scans the range `in` to the range `out`, which is at least as long and may be `in` itself. Gives the total.
-  /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced, carry, staged.
+  /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced, carry, staged, prefetch.
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T inclusive_range(In&& in, Out&& out, Options... options) const {
     return detail::scan_range<kind::inclusive>(scanner_, in, out, options...);
@@ -91,7 +91,7 @@ class block_scan {
     return detail::scan_range<kind::exclusive>(scanner_, in, out, options...);
   }
 
-  /// The total of a range, with the same bits at any address. Barriers and options are those of `inclusive_range`.
+  /// The total of a range, with the same bits at any address. As `inclusive_range`, without staged and prefetch.
   template <class In, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce_range(In&& in, Options... options) const {
     return detail::reduce_range(scanner_, in, options...);

@@ -9,6 +9,9 @@ namespace kerf::detail {
 /// The widest load or store, in bytes.
 inline constexpr int vector_bytes = 16;
 
+/// A line of the caches.
+inline constexpr unsigned line_bytes = 128;
+
 /// `Count` uninitialised values, of a type that needs no default constructor.
 template <class T, int Count, bool = cuda::std::is_trivially_copyable_v<T>>
 struct items {
@@ -97,20 +100,28 @@ struct blank_item {
   KERF_DETAIL_DEVICE T operator()(int /*i*/) const { return detail::blank<T, 1>()[0]; }
 };
 
-/// Loads the first `present` of `Count` values from any address: in words where that is possible, else one by one.
-/// `absent(i)` stands in for the others.
-template <int Count, class T, class Absent = blank_item<T>>
-KERF_DETAIL_DEVICE packed_items<T, Count> load_items(const T* address, int present, Absent absent = {}) {
-  using packed = packed_items<T, Count>;
-  if (present >= Count && detail::aligned_for_words<T, Count>(address)) {
-    return {detail::load_words<typename packed::unit, packed::units>(address)};
-  }
+/// Loads the first `present` of `Count` values one by one. `absent(i)` stands in for the others.
+template <int Count, class T, class Absent>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_singly(const T* address, int present, Absent absent) {
   items<T, Count> values;
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) values[i] = i < present ? address[i] : absent(i);
-  packed result;
+  packed_items<T, Count> result;
   detail::copy_bits(result, values);
   return result;
+}
+
+template <int Count, class T>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_packed(const T* address) {
+  using packed = packed_items<T, Count>;
+  return {detail::load_words<typename packed::unit, packed::units>(address)};
+}
+
+/// The same from any address, in words where that is possible.
+template <int Count, class T>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_items(const T* address, int present) {
+  if (present >= Count && detail::aligned_for_words<T, Count>(address)) return detail::load_packed<Count>(address);
+  return detail::load_singly<Count>(address, present, blank_item<T>{});
 }
 
 /// Stores the first `present` values at any address.

@@ -46,9 +46,11 @@ class group_scanner {
   }
 
   /// Scans rows of `width` threads, a power of two or the whole group, of which the first `present` have a value.
-  /// A result's rounding depends only on its place in the row. No row has more than `MostThreads`. A barrier.
+  /// A result's rounding depends only on its place in the row. No row has more than `MostThreads`. A barrier, unless
+  /// there are several rows of a warp or less.
   template <int MostThreads = most_threads, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan_rows(const T& x, int width, int present, Op& op) {
+    if (width <= warp_size && width < size()) return detail::scan_lanes_of_row(x, rank_ & (width - 1), present, op);
     return detail::scan_in_fixed_order<divide_up(smaller(MostThreads, most_threads), warp_size)>(begin_call(present),
                                                                                                  width, x, op);
   }

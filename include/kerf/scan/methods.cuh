@@ -176,6 +176,12 @@ struct summing {
   }
 };
 
+/// The scan of a row of up to 32 lanes, which may start anywhere in a warp. `place` is this lane's in its row.
+template <class T, class Op>
+KERF_DETAIL_DEVICE scanned<T> scan_lanes_of_row(const T& x, int place, int present, Op& op) {
+  return lane_scan<warp_size, false, presence::rows>(place, present).scan(x, op);
+}
+
 /// Folding by whole warps, for rows of `width` threads that each hold up to `Warps` warps. The order of combination
 /// depends only on a thread's place in its row, which the device-wide scan promises. It gives `before`, and `total` if
 /// the row is the whole group. It needs a slot for each warp, unless there is one.
@@ -183,20 +189,20 @@ template <int Warps, class Group, class T, class Op>
 KERF_DETAIL_DEVICE scanned<T> scan_in_fixed_order(const scan_call<Group>& call, int width, const T& x, Op& op) {
   const int place = width < call.group.num_threads() ? call.rank & (width - 1) : call.rank;
   const int present = smaller(call.threads - (place & -warp_size), int{warp_size});
-  const lane_scan<warp_size, false, presence::rows> lanes(place & (warp_size - 1), present);
+  const lane_scan<warp_size, false> lanes(place & (warp_size - 1), present);
   scanned<T> result = {{x, false}, x, x};
-  if (width < warp_size || present > 0) result = lanes.scan(x, op);
+  if (present > 0) result = lanes.scan(x, op);
   if constexpr (Warps == 1) {
     result.total = lanes.from_last(result.through);
     call.group.sync();
   } else {
     byte* totals = call.buffer + (detail::as_index(call.rank - place) / warp_size * sizeof(T));
     const auto warp = static_cast<int>(as_index(place) / warp_size);
-    if (lanes.is_last() && (width >= warp_size || call.rank == place)) {
+    if (lanes.is_last()) {
       detail::store_words(totals + (as_index(warp) * sizeof(T)), result.through);
     }
     call.group.sync();
-    const int warps = width < warp_size && call.rank != place ? 0 : divide_up(call.threads, int{warp_size});
+    const int warps = divide_up(call.threads, int{warp_size});
     maybe<T> earlier = {x, lanes.takes_part() && warp > 0};
     KERF_DETAIL_UNROLL_IF(Warps * sizeof(T) <= 128, Warps)
     for (int i = 0; i < Warps; ++i) {

@@ -3,6 +3,7 @@
 
 #include <kerf/core/operators.cuh>
 #include <kerf/group/collective.cuh>
+#include <kerf/tile/prefetch.cuh>
 #include <kerf/tile/warp_transfer.cuh>
 
 namespace kerf {
@@ -18,7 +19,6 @@ struct tile_place {
 
   /// How many of this thread's items exist. It may be more than `Count`, or negative.
   [[nodiscard]] KERF_DETAIL_DEVICE int present() const { return length - (rank * Count); }
-  [[nodiscard]] KERF_DETAIL_DEVICE int lane() const { return rank & (warp_size - 1); }
   [[nodiscard]] KERF_DETAIL_DEVICE int warp_start() const { return (rank & -warp_size) * Count; }
 
   /// Whether the warp has 32 lanes, each with all its items.
@@ -37,16 +37,35 @@ inline constexpr size_t most_shuffled_bytes = 512;
 template <class T, int Count>
 inline constexpr bool moves_by_warp = sizeof(T) * Count % 4 == 0 && sizeof(T) * Count <= most_shuffled_bytes;
 
+/// Whether such a share is worth the shuffles. In shared memory they only cure bank conflicts, which short ones lack.
+template <class T, int Count>
+KERF_DETAIL_DEVICE bool gains_from_warp(const T* address, tile_place<Count> place) {
+  return place.warp_is_whole() && (sizeof(T) * Count >= line_bytes || __isShared(address) == 0);
+}
+
 /// This thread's items of the tile at `start`. `absent(i)` stands in for one that is past the end. Collective.
 template <int Count, class T, class Absent = blank_item<T>>
 KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<Count> place, Absent absent = {}) {
+  const T* own = start + (place.rank * Count);
+  const bool direct = place.present() >= Count && detail::aligned_for_words<T, Count>(own);
   if constexpr (moves_by_warp<T, Count>) {
     using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
-    if ((transfer::transposes_loads || transfer::misalignment(start) != 0) && place.warp_is_whole()) {
-      return {transfer::load(reinterpret_cast<const byte*>(start + place.warp_start()), place.lane())};
-    }
+    if (transfer::transposes_loads && place.warp_is_whole())
+      return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};
   }
-  return detail::load_items<Count>(start + (place.rank * Count), place.present(), absent);
+  // The usual case is predicated loads and one branch that is not taken, so a caller's inner loop stays in one piece.
+  auto values = detail::load_singly<Count>(own, 0, absent);
+  if (direct) values = detail::load_packed<Count>(own);
+  if (seldom(!direct && place.present() > 0)) {
+    if constexpr (moves_by_warp<T, Count>) {
+      using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
+      if (!transfer::transposes_loads && detail::gains_from_warp(own, place)) {
+        return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};
+      }
+    }
+    values = detail::load_singly<Count>(own, place.present(), absent);
+  }
+  return values;
 }
 
 /// The first `present` of `Count` values as `Out`.
@@ -66,17 +85,20 @@ KERF_DETAIL_DEVICE items<Out, Count> converted(const T* values, int present) {
 /// Converts this thread's items, and stores those that the tile at `start` has. Collective.
 template <class Out, int Count, class T>
 KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T* values) {
+  if (place.present() <= 0) return;
+  Out* own = start + (place.rank * Count);
   const auto results = detail::converted<Out, Count>(values, place.present());
   if constexpr (moves_by_warp<Out, Count>) {
     using transfer = warp_transfer<sizeof(Out) * Count, alignof(Out)>;
-    if ((transfer::transposes_stores || transfer::misalignment(start) != 0) && place.warp_is_whole()) {
+    if ((transfer::transposes_stores || seldom(transfer::misalignment(own) != 0)) &&
+        detail::gains_from_warp(own, place)) {
       typename transfer::blocked bits;
       detail::copy_bits(bits, results);
-      transfer::store(reinterpret_cast<byte*>(start + place.warp_start()), place.lane(), bits);
+      transfer::store(reinterpret_cast<byte*>(own), place.rank, bits);
       return;
     }
   }
-  detail::store_items(start + (place.rank * Count), results, place.present());
+  detail::store_items(own, results, place.present());
 }
 
 template <class T>
@@ -88,11 +110,12 @@ KERF_DETAIL_DEVICE bool has_zero_bits(const T& x) {
 
 template <class Group, class In, class T, size_t Size, class... Options>
 KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Size> own, const Options&... options) {
-  takes<fill_option, length_option>::check(options...);
+  takes<fill_option, length_option, prefetch_option>::check(options...);
   static_assert(!cuda::std::is_const_v<T>, "kerf: load writes to the items, so they cannot be const");
   static_assert(is_copied_as_bytes<plain<In>>, "kerf: load takes a range of a trivially copyable type");
   constexpr int count = Size;
   const auto place = detail::place_in_tile<count>(group, in.size(), options...);
+  detail::prefetch_ahead<count>(in, place.rank, options...);
   const auto absent = [&]([[maybe_unused]] int i) {
     if constexpr (has_option<fill_option, Options...>) {
       return detail::as_item<T>(detail::option_value<fill_option>(options...));
@@ -138,7 +161,7 @@ __host__ __device__ constexpr detail::option<detail::fill_option, T> fill(T x) {
 
 /// Loads the tile at the start of the range `in`: thread t gets `in[t * K]` onwards in `items`, a `T[K]` or a
 /// `cuda::std::array<T, K>`. Gives how many items the tile has; those past the end are left alone.
-/// Collective, and no barrier. Options: fill, length.
+/// Collective, and no barrier. Options: fill, length, prefetch.
 template <class Group, class In, class Items, class... Options, detail::if_group<Group> = 0>
 KERF_DETAIL_DEVICE int load(const Group& group, In&& in, Items& items, Options... options) {
   static_assert(detail::is_own_items<Items>,

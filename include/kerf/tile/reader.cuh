@@ -8,8 +8,6 @@ namespace kerf::detail {
 /// Loads that a thread has in flight. With four, 1024 threads on each multiprocessor of an H100 keep its memory busy.
 inline constexpr int loads_in_flight = 4;
 
-inline constexpr unsigned line_bytes = 128;
-
 /// The threads that read a row together.
 struct row_readers {
   unsigned rank;

@@ -132,6 +132,10 @@ class staged_tile {
     const auto lane = static_cast<int>(as_index(rank_) % warp_size);
     const int own_unit = own_run() - (lane * Shape::run) + (lane * Count);
     byte* own_slot = piece_at(own_unit) + (Count == 1 ? static_cast<size_t>(in_piece(lane % piece)) * sizeof(T) : 0);
+    // Past the end of a long row, a load through registers repeats the last item. With a predicate for each load, the
+    // compiler runs out of them, and waits for one load before it starts the next.
+    constexpr bool repeats = cuda::std::is_const_v<T> && !copies_in_background<Word> && Count == 1 &&
+                             cuda::std::is_same_v<Place, part_of_row>;
 
     KERF_DETAIL_NO_UNROLL
     for (int done = 0; done < Shape::run / Count; done += batch) {
@@ -141,8 +145,8 @@ class staged_tile {
         for (int i = 0; i < batch; ++i) {
           const int ahead = (done + i) * warp_size * Count;
           const int row = place_.row_of(own_unit + ahead);
-          const int col = place_.col_of(own_unit + ahead);
-          if (row >= place_.rows || col >= place_.cols) continue;
+          const int col = repeats ? smaller(own_unit + ahead, place_.cols - 1) : place_.col_of(own_unit + ahead);
+          if (!repeats && (row >= place_.rows || col >= place_.cols)) continue;
           T* unit = first + (static_cast<size_t>(row) * row_stride) + (col * col_step);
           auto* kept = reinterpret_cast<Word*>(own_slot + offset_of(ahead));
           KERF_DETAIL_UNROLL_WORDS(words)

@@ -6,14 +6,8 @@
 // one word together, which the lanes access a unit each, so nothing outside the warp's part is touched.
 #pragma once
 
+#include <kerf/arch/registers.cuh>
 #include <kerf/core/items.cuh>
-
-#ifndef KERF_LOAD_LANES
-#define KERF_LOAD_LANES 1
-#endif
-#ifndef KERF_STORE_LANES
-#define KERF_STORE_LANES 2
-#endif
 
 namespace kerf::detail {
 
@@ -26,9 +20,10 @@ class warp_transfer {
   static constexpr int in_word = sizeof(word) / 4;  // registers
   static constexpr int registers = Bytes / 4;
 
-  // The lanes that swap words, as far as `count` has that factor.
-  static constexpr int load_lanes = smaller(count & -count, KERF_LOAD_LANES);
-  static constexpr int store_lanes = smaller(count & -count, KERF_STORE_LANES);
+  // How many lanes transpose their words, as far as `count` has that factor. In bench/tiles.cu on an H100, loads gained
+  // from it only where a lane holds a whole cache line, and shorter stores only needed to fill sectors of 32 bytes.
+  static constexpr int load_lanes = smaller(count & -count, Bytes >= line_bytes ? 8 : 1);
+  static constexpr int store_lanes = smaller(count & -count, Bytes >= line_bytes ? 8 : 2);
   static constexpr bool rotates = count % 2 == 1 && count > 1 && count < warp_size;
 
  public:
@@ -43,19 +38,21 @@ class warp_transfer {
     return Alignment >= sizeof(word) ? 0 : static_cast<unsigned>(address_of(address) % sizeof(word));
   }
 
-  /// `start` is that of the warp's part. All 32 lanes call.
-  KERF_DETAIL_DEVICE static blocked load(const byte* start, int lane) {
-    const unsigned offset = misalignment(start);
-    const auto* words = reinterpret_cast<const word*>(start - offset);
+  /// `own` is where this lane's bytes start. All 32 lanes call.
+  KERF_DETAIL_DEVICE static blocked load(const byte* own, int rank) {
+    const int lane = lane_of(rank);
+    const unsigned offset = misalignment(own);
+    assume(transposes_loads || offset != 0);
+    const auto* words = reinterpret_cast<const word*>(own - offset);
     __syncwarp();  // a lane reads what another may have stored
-    auto values = detail::blank<unsigned, registers>();
+    blocked values;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < count; ++i) {
-      if (i > 0 || lane > 0 || offset == 0) {
-        put(values, i, detail::load_words<unsigned, in_word>(words + transposed_place<load_lanes>(lane, i)));
-      }
+      // The first word of lane 0 may start before the range. Another stands in for it, until load_edges replaces that.
+      const int place = i == 0 && lane == 0 && offset != 0 ? 1 : transposed_place<load_lanes>(lane, i);
+      put(values, i, detail::load_words<unsigned, in_word>(words + place));
     }
-    if (offset != 0) load_edges(values, start, offset, lane);
+    if (offset != 0) load_edges(values, own, offset, lane);
     transpose<load_lanes>(values, lane);
     if (offset == 0) return values;
     items<unsigned, registers + in_word> window;
@@ -66,9 +63,10 @@ class warp_transfer {
     return shifted(window, offset);
   }
 
-  KERF_DETAIL_DEVICE static void store(byte* start, int lane, blocked values) {
-    const unsigned offset = misalignment(start);
-    auto* words = reinterpret_cast<word*>(start - offset);
+  KERF_DETAIL_DEVICE static void store(byte* own, int rank, blocked values) {
+    const int lane = lane_of(rank);
+    const unsigned offset = misalignment(own);
+    auto* words = reinterpret_cast<word*>(own - offset);
     __syncwarp();  // a lane overwrites what another may have loaded
     if (offset != 0) {
       items<unsigned, registers + in_word> window;
@@ -78,7 +76,7 @@ class warp_transfer {
                                  : __shfl_sync(all_lanes, values[registers - in_word + i], lane + warp_size - 1);
       }
       values = shifted(window, unsigned{sizeof(word)} - offset);
-      store_edges(values, start, offset, lane);
+      store_edges(values, own, offset, lane);
     }
     if constexpr (rotates) {
       stripe(values, lane);
@@ -87,7 +85,7 @@ class warp_transfer {
     }
     KERF_DETAIL_UNROLL
     for (int i = 0; i < count; ++i) {
-      const int place = rotates ? (i * warp_size) + lane : transposed_place<store_lanes>(lane, i);
+      const int place = rotates ? (i * warp_size) - (lane * (count - 1)) : transposed_place<store_lanes>(lane, i);
       if (i > 0 || lane > 0 || offset == 0) detail::store_words(words + place, get(values, i));
     }
     __syncwarp();  // and what it stored may be loaded by another
@@ -96,6 +94,12 @@ class warp_transfer {
  private:
   static constexpr int units = sizeof(word) / sizeof(unit);
   static constexpr int in_register = 4 / sizeof(unit);
+
+  /// Hidden from the compiler, which would otherwise work out all that depends on it before the caller's loop, and keep
+  /// that in registers even where the loop never comes here.
+  KERF_DETAIL_DEVICE static int lane_of(int rank) {
+    return static_cast<int>(kept_in_register(as_index(rank)) % warp_size);
+  }
 
   KERF_DETAIL_DEVICE static items<unsigned, in_word> get(const blocked& values, int i) {
     items<unsigned, in_word> one;
@@ -109,16 +113,16 @@ class warp_transfer {
     for (int part = 0; part < in_word; ++part) values[(i * in_word) + part] = one[part];
   }
 
-  /// Where this lane's unit of the edge word is, in bytes from `start`: after the last aligned word, or before the
+  /// Where this lane's unit of the edge word is, in bytes from its own: after the last aligned word, or before the
   /// first.
   KERF_DETAIL_DEVICE static int edge_place(unsigned offset, int lane) {
-    const int place = (lane * int{sizeof(unit)}) - static_cast<int>(offset);
-    return place < 0 ? place + (warp_size * int{Bytes}) : place;
+    const int place = ((lane & (units - 1)) * int{sizeof(unit)}) - static_cast<int>(offset);
+    return (place < 0 ? place + (warp_size * int{Bytes}) : place) - (lane * int{Bytes});
   }
 
   /// Makes the edge word the first word of lane 0. Lane 31 takes that for the word which follows its own.
-  KERF_DETAIL_DEVICE static void load_edges(blocked& values, const byte* start, unsigned offset, int lane) {
-    unsigned bits = lane < units ? *reinterpret_cast<const unit*>(start + edge_place(offset, lane)) : 0U;
+  KERF_DETAIL_DEVICE static void load_edges(blocked& values, const byte* own, unsigned offset, int lane) {
+    unsigned bits = *reinterpret_cast<const unit*>(own + edge_place(offset, lane));
     bits <<= 8 * int{sizeof(unit)} * (lane & (in_register - 1));
     KERF_DETAIL_UNROLL
     for (int distance = 1; distance < in_register; distance *= 2) bits |= __shfl_xor_sync(all_lanes, bits, distance);
@@ -129,7 +133,7 @@ class warp_transfer {
     }
   }
 
-  KERF_DETAIL_DEVICE static void store_edges(const blocked& values, byte* start, unsigned offset, int lane) {
+  KERF_DETAIL_DEVICE static void store_edges(const blocked& values, byte* own, unsigned offset, int lane) {
     unsigned bits = 0;
     KERF_DETAIL_UNROLL
     for (int part = 0; part < in_word; ++part) {
@@ -137,30 +141,29 @@ class warp_transfer {
       if (lane >= part * in_register) bits = joined;
     }
     bits >>= 8 * int{sizeof(unit)} * (lane & (in_register - 1));
-    if (lane < units) *reinterpret_cast<unit*>(start + edge_place(offset, lane)) = static_cast<unit>(bits);
+    if (lane < units) *reinterpret_cast<unit*>(own + edge_place(offset, lane)) = static_cast<unit>(bits);
   }
 
-  /// The `Bytes` that start `offset` into `window`. Registers cannot be indexed, so it shifts by one bit of that at a
-  /// time.
-  KERF_DETAIL_DEVICE static blocked shifted(items<unsigned, registers + in_word> window, unsigned offset) {
-    KERF_DETAIL_UNROLL
-    for (int step = in_word / 2; step >= larger<int>(Alignment / 4, 1); step /= 2) {
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < registers + step; ++i)
-        window[i] = (offset & as_index(4 * step)) != 0 ? window[i + step] : window[i];
+  /// The `Bytes` that start `offset` into `window`. Registers cannot be indexed, so each whole step has its own code.
+  template <int Step = 0>
+  KERF_DETAIL_DEVICE static blocked shifted(const items<unsigned, registers + in_word>& window, unsigned offset) {
+    constexpr int next = Step + larger<int>(Alignment / 4, 1);
+    if constexpr (next < in_word) {
+      if (offset >= 4 * next) return shifted<next>(window, offset);
     }
     blocked values;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < registers; ++i) {
-      values[i] = Alignment < 4 ? __funnelshift_r(window[i], window[i + 1], 8 * offset) : window[i];
+      values[i] =
+          Alignment < 4 ? __funnelshift_r(window[i + Step], window[i + Step + 1], 8 * offset) : window[i + Step];
     }
     return values;
   }
 
-  /// The word of the warp's part that a lane has as its `i`th after `transpose`.
+  /// The word that a lane has as its `i`th after `transpose`, counted from its own first.
   template <int Lanes>
   KERF_DETAIL_DEVICE static int transposed_place(int lane, int i) {
-    return (((lane & -Lanes) + (i % Lanes)) * count) + (i - (i % Lanes)) + (lane & (Lanes - 1));
+    return ((i % Lanes) * count) + (i - (i % Lanes)) - ((lane & (Lanes - 1)) * (count - 1));
   }
 
   /// Transposes squares of `Lanes` lanes by `Lanes` words, with a butterfly. It is its own inverse.

@@ -273,7 +273,9 @@ using range_options =
 
 template <scan_kind Kind, class Scanner, class In, class Out, class... Options, class T = typename Scanner::value>
 KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const Options&... options) {
-  range_options<carry_option, staged_option>::check(options...);
+  range_options<carry_option, staged_option, prefetch_option>::check(options...);
+  static_assert(!has_option<prefetch_option, Options...> || has_option<staged_option, Options...>,
+                "kerf: a range scan takes kerf::prefetch only with kerf::staged");
   const auto in = detail::common_span(scanner.group(), input);
   const auto out = detail::output_span(scanner.group(), output);
   detail::require(out.size() >= in.size(), "kerf: a scan of %lld items was given an output of %lld\n", in.size(),
@@ -288,6 +290,7 @@ KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const 
   detail::enter(scanner.group(), options...);
   maybe<T> result = detail::start_of<T>(options...);
   if constexpr (has_option<staged_option, Options...>) {
+    detail::prefetch_ahead<tile_shape<element_of<In>, element_of<Out>>::run>(in, scanner.rank(), options...);
     result.value = detail::scan_staged<Kind>(scanner, in.first(length), out.data(), result, options...);
   } else {
     auto range = detail::make_range_scan<T>(in, options...);

@@ -48,7 +48,7 @@ template <class Job>
 KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned tiles_in_row) {
   const unsigned row = job.in.rows == 1 ? 0 : tile / tiles_in_row;
   const size_t step = (size_t{tile - (row * tiles_in_row)} * Job::shape::size) + (threadIdx.x * Job::shape::run);
-  if (row < job.in.rows && step < job.in.cols) prefetch(&detail::visited<Job::reversed>(job.in, row, step));
+  if (row < job.in.rows && step < job.in.cols) prefetch_line(&detail::visited<Job::reversed>(job.in, row, step));
 }
 
 namespace {

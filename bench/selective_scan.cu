@@ -1,0 +1,239 @@
+// The forward pass of a selective state-space layer (Mamba) in bfloat16: 16 states, 128 threads of 16 steps.
+// One kernel body takes its loads and its scan from kerf, from CUB, or written by hand.
+#include <cuda_bf16.h>
+
+#include <cmath>
+#include <cub/block/block_load.cuh>
+#include <cub/block/block_scan.cuh>
+#include <cub/block/block_store.cuh>
+
+#include "support/report.cuh"
+#include "support/timing.cuh"
+
+namespace {
+
+using cuda::std::span;
+using narrow = __nv_bfloat16;
+
+constexpr int threads = 128;
+constexpr int items = 16;
+constexpr int tile = threads * items;
+constexpr int states = 16;
+constexpr int batches = 4;
+constexpr int channels = 1536;
+
+struct then {
+  __device__ float2 operator()(float2 first, float2 second) const {
+    return {first.x * second.x, (second.x * first.y) + second.y};
+  }
+};
+
+struct kerf_moves {
+  __device__ void load(span<const narrow> in, float (&own)[items]) { kerf::load(in, own, kerf::fill(0)); }
+  __device__ void store(const float (&own)[items], span<narrow> out) { kerf::store(own, out); }
+};
+
+/// Only for rows of whole, aligned vectors.
+struct hand_moves {
+  static constexpr int in_vector = 8;
+
+  __device__ void load(span<const narrow> in, float (&own)[items]) {
+    for (int first = 0; first < items; first += in_vector) {
+      const int place = (static_cast<int>(threadIdx.x) * items) + first;
+      uint4 bits = {};
+      if (place < static_cast<int>(in.size())) bits = *reinterpret_cast<const uint4*>(in.data() + place);
+      narrow values[in_vector];
+      memcpy(static_cast<void*>(values), &bits, sizeof bits);
+      for (int i = 0; i < in_vector; ++i) own[first + i] = values[i];
+    }
+  }
+
+  __device__ void store(const float (&own)[items], span<narrow> out) {
+    for (int first = 0; first < items; first += in_vector) {
+      const int place = (static_cast<int>(threadIdx.x) * items) + first;
+      narrow values[in_vector];
+      for (int i = 0; i < in_vector; ++i) values[i] = own[first + i];
+      uint4 bits;
+      memcpy(&bits, values, sizeof bits);
+      if (place < static_cast<int>(out.size())) *reinterpret_cast<uint4*>(out.data() + place) = bits;
+    }
+  }
+};
+
+struct cub_moves {
+  using loader = cub::BlockLoad<narrow, threads, items, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
+  using storer = cub::BlockStore<narrow, threads, items, cub::BLOCK_STORE_WARP_TRANSPOSE>;
+
+  loader::TempStorage loading;
+  storer::TempStorage storing;
+
+  __device__ void load(span<const narrow> in, float (&own)[items]) {
+    narrow values[items];
+    __syncwarp();
+    loader(loading).Load(in.data(), values, static_cast<int>(in.size()), narrow{});
+    for (int i = 0; i < items; ++i) own[i] = values[i];
+  }
+
+  __device__ void store(const float (&own)[items], span<narrow> out) {
+    narrow values[items];
+    for (int i = 0; i < items; ++i) values[i] = own[i];
+    storer(storing).Store(out.data(), values, static_cast<int>(out.size()));
+  }
+};
+
+template <bool Length>
+struct kerf_scan {
+  using storage = kerf::scan_storage<float2, threads>;
+  kerf::block_scan<float2, threads> scan;
+
+  __device__ explicit kerf_scan(storage& shared) : scan(shared, kerf::synced) {}
+
+  __device__ float2 operator()(float2 (&own)[items], float2 carry, [[maybe_unused]] int left, int /*state*/) const {
+    if constexpr (Length) {
+      return scan.inclusive(own, kerf::op(then{}), kerf::init(carry), kerf::length(left));
+    } else {
+      return scan.inclusive(own, kerf::op(then{}), kerf::init(carry));
+    }
+  }
+};
+
+struct cub_scan {
+  using scan = cub::BlockScan<float2, threads, cub::BLOCK_SCAN_WARP_SCANS>;
+  using storage = scan::TempStorage[2];
+  storage& shared;
+
+  __device__ float2 operator()(float2 (&own)[items], float2 carry, int /*left*/, int state) const {
+    auto prefix = [&](float2 total) { return cuda::std::exchange(carry, then{}(carry, total)); };
+    scan(shared[state % 2]).InclusiveScan(own, own, then{}, prefix);
+    return carry;
+  }
+};
+
+struct layer {
+  const narrow* input;  // these two and the output are batches x channels x steps
+  const narrow* delta;
+  const narrow* to_state;  // these two are batches x states x steps
+  const narrow* from_state;
+  const float* decay;  // channels x states
+  narrow* output;
+  int steps;
+};
+
+template <class Moves, class Scan, int Resident>
+__global__ __launch_bounds__(threads, Resident) void forward(layer given) {
+  __shared__ typename Scan::storage storage;
+  __shared__ Moves moves;
+  __shared__ float2 carries[2][states];
+  if (threadIdx.x < states) carries[0][threadIdx.x] = {1, 0};
+  __syncthreads();
+  const Scan scan{storage};
+  const size_t row = ((size_t{blockIdx.y} * channels) + blockIdx.x) * static_cast<size_t>(given.steps);
+  const size_t batch = size_t{blockIdx.y} * states * static_cast<size_t>(given.steps);
+  for (int first = 0, side = 0; first < given.steps; first += tile, side ^= 1) {
+    const int left = given.steps - first;
+    const auto rest = [&](auto* data) { return span(data + first, static_cast<unsigned>(left)); };
+    float input[items];
+    float delta[items];
+    float output[items] = {};
+    moves.load(rest(given.input + row), input);
+    moves.load(rest(given.delta + row), delta);
+    for (int i = 0; i < items; ++i) input[i] *= delta[i];
+    for (int state = 0; state < states; ++state) {
+      const float decay = given.decay[(blockIdx.x * states) + static_cast<unsigned>(state)];
+      float weights[items];
+      float2 own[items];
+      moves.load(rest(given.to_state + batch + (state * given.steps)), weights);
+      for (int i = 0; i < items; ++i) own[i] = {exp2f(delta[i] * decay), input[i] * weights[i]};
+      moves.load(rest(given.from_state + batch + (state * given.steps)), weights);
+      const float2 total = scan(own, carries[side][state], left, state);
+      if (threadIdx.x == 0) carries[side ^ 1][state] = total;
+      for (int i = 0; i < items; ++i) output[i] += own[i].y * weights[i];
+    }
+    moves.store(output, rest(given.output + row));
+    __syncthreads();
+  }
+}
+
+struct random_between {
+  size_t seed;
+  float lo;
+  float hi;
+  __host__ __device__ float operator()(size_t i) const { return lo + ((hi - lo) * bench::random_unit((i * 8) + seed)); }
+  [[nodiscard]] double as_narrow(size_t i) const { return static_cast<float>(narrow((*this)(i))); }
+};
+
+constexpr random_between inputs = {0, -1, 1};
+constexpr random_between deltas = {1, 0.001F, 0.1F};
+constexpr random_between to_states = {2, -1, 1};
+constexpr random_between from_states = {3, -1, 1};
+constexpr random_between decays = {4, -4, -0.02F};
+
+/// Compares some rows with a serial loop in double.
+void check_output(const narrow* output, size_t steps, const std::string& name) {
+  std::vector<narrow> got(steps);
+  for (size_t row = 0; row < size_t{batches} * channels; row += 877) {
+    bench::check(cudaMemcpy(got.data(), output + (row * steps), steps * sizeof(narrow), cudaMemcpyDefault));
+    double hidden[states] = {};
+    for (size_t step = 0; step < steps; ++step) {
+      const double delta = deltas.as_narrow((row * steps) + step);
+      const double input = delta * inputs.as_narrow((row * steps) + step);
+      double expected = 0;
+      for (size_t state = 0; state < states; ++state) {
+        const size_t i = (((row / channels * states) + state) * steps) + step;
+        hidden[state] *= std::exp2(delta * decays((row % channels * states) + state));
+        hidden[state] += input * to_states.as_narrow(i);
+        expected += hidden[state] * from_states.as_narrow(i);
+      }
+      if (std::fabs(static_cast<float>(got[step]) - expected) <= 1e-3 + (std::fabs(expected) / 200)) continue;
+      bench::check(false, name + " gave a wrong result");
+    }
+  }
+}
+
+/// The best time with launch bounds for three blocks on a multiprocessor, and for four.
+template <class Moves, class Scan>
+double best_us(const layer& given, const bench::buffer<narrow>& output, const std::string& name) {
+  double best = INFINITY;
+  for (const auto kernel : {forward<Moves, Scan, 3>, forward<Moves, Scan, 4>}) {
+    output.poison();
+    best = std::min(best, bench::median_us([&] { kernel<<<dim3(channels, batches), threads>>>(given); }));
+    check_output(output.data(), static_cast<size_t>(given.steps), name);
+  }
+  return best;
+}
+
+void measure(bench::report& report, int steps) {
+  const std::string name = std::to_string(steps) + " steps";
+  if (!report.wants(name)) return;
+  const size_t size = size_t{batches} * channels * static_cast<size_t>(steps);
+  const bench::buffer<narrow> input(size);
+  const bench::buffer<narrow> delta(size);
+  const bench::buffer<narrow> output(size);
+  const bench::buffer<narrow> to_state(size / channels * states);
+  const bench::buffer<narrow> from_state(to_state.size());
+  const bench::buffer<float> decay(size_t{channels} * states);
+  bench::fill(input.span(), inputs);
+  bench::fill(delta.span(), deltas);
+  bench::fill(to_state.span(), to_states);
+  bench::fill(from_state.span(), from_states);
+  bench::fill(decay.span(), decays);
+  const layer given = {input.data(),  delta.data(), to_state.data(), from_state.data(), decay.data(),
+                       output.data(), steps};
+  std::vector<bench::report::figure> figures = {
+      {"kerf_us", best_us<kerf_moves, kerf_scan<true>>(given, output, name)},
+      {"no_length_us", best_us<kerf_moves, kerf_scan<false>>(given, output, name)},
+      {"cub_us", best_us<cub_moves, cub_scan>(given, output, name)}};
+  if (steps % hand_moves::in_vector == 0) {
+    figures.push_back({"hand_loads_us", std::min(best_us<hand_moves, kerf_scan<false>>(given, output, name),
+                                                 best_us<hand_moves, cub_scan>(given, output, name))});
+  }
+  report.add(name, figures);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  bench::report report(argc, argv);
+  for (const int steps : {4096, 4001, 3000}) measure(report, steps);
+  report.finish();
+}
