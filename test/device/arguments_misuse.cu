@@ -21,6 +21,9 @@ void misuse(span<int> ints, span<unsigned> counts, span<__nv_fp8_e4m3> eighths, 
   status = histogram(ints, counts, kerf::weights(eighths));      // error: integer counts would truncate
   status = exclusive_scan(ints, ints, kerf::init(ints.data()));  // error: not a pointer to it
   status = inclusive_scan(unsettled, ints);                      // error: a range cannot be volatile
+  status = histogram(ints, span<volatile long long>());          // error: a range cannot be volatile
+  status = window_rows(ints, span<volatile long>(), 1);          // error: a range cannot be volatile
+  (void)kerf::edge_bins(span<volatile unsigned char>());         // error: a range cannot be volatile
 }
 
 __global__ void misuse_in_kernel(span<float> values, span<unsigned> counts) {

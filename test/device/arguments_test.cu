@@ -142,7 +142,10 @@ TEST_CASE("items of 2 KiB are scanned") {
       for (int& word : item.words) word = test::uniform(engine, -99, 99);
     }
     test::device_vector<large_item> sums(values);
-    if (shared_bytes <= 64 << 10) return check_refused(inclusive_scan(sums, sums), "bytes of shared memory");
+    if (shared_bytes <= 64 << 10) {
+      check_refused(inclusive_scan(sums, sums), "bytes of shared memory");
+      return;
+    }
     test::run(inclusive_scan(sums, sums));
     std::partial_sum(values.begin(), values.end(), values.begin());
     CHECK(test::first_difference(sums.to_host(), values) == "");

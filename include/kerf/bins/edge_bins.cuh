@@ -17,6 +17,7 @@ class edge_bins {
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a binner is no range, so copies do not come here
   __host__ __device__ explicit edge_bins(Edges&& edges) : edges_(detail::either_side_span(edges)) {
     static_assert(detail::can_be_kept<Edges>, "kerf: edge_bins keeps its edges, so it cannot take a temporary owner");
+    detail::refuse_volatile<detail::element_of<Edges>>();
   }
 
   /// The same bins, of which the last also takes the last edge, as in NumPy.

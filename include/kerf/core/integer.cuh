@@ -3,7 +3,7 @@
 
 #include <kerf/arch/compiler.cuh>
 
-// Macros named min and max break the libcu++ of CUDA 13.0. So kerf includes libcu++ here and in views.cuh, without them.
+// Macros named min and max break the libcu++ of CUDA 13.0. So it is included without them, here and in views.cuh.
 #ifndef __CUDACC_RTC__
 #pragma push_macro("min")
 #pragma push_macro("max")

@@ -29,13 +29,15 @@ struct operand {
   operand(plane<T> memory, const char* called)
       : name(called),
         written(!cuda::std::is_const_v<T>),
-        data(memory.data),
+        data(const_cast<const plain<T>*>(memory.data)),
         rows(memory.rows),
         cols(memory.cols),
         row_stride(memory.row_stride),
         col_stride(memory.col_stride),
         element_bytes(sizeof(T)),
-        alignment(alignof(T)) {}
+        alignment(alignof(T)) {
+    detail::refuse_volatile<T>();
+  }
 
   [[nodiscard]] size_t start() const { return address_of(data); }
   [[nodiscard]] size_t end() const {
