@@ -19,6 +19,7 @@ struct wrapped_integer {
   __host__ __device__ operator unsigned short() const { return bits; }
 };
 static_assert(!kerf::detail::is_short_float<wrapped_integer>);
+static_assert(kerf::layout(kerf::array<char>(1), kerf::object<int>()).offset(1) == sizeof(int));
 
 /// What the last thread gets from each call.
 struct answers {

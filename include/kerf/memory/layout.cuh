@@ -39,7 +39,8 @@ class compound<Arrangement, cuda::std::index_sequence<Index...>, Parts...>
     const auto index = static_cast<size_t>(i);
     detail::require(((index == Index) || ...), "kerf: offset(%lld) was asked of a layout of %lld parts\n", i,
                     sizeof...(Parts));
-    return place().starts[index];
+    const placement placed = place();  // CUDA 12.4 cannot index a temporary in a constant expression
+    return placed.starts[index];
   }
 
  private:
