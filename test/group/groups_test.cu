@@ -1,6 +1,4 @@
 // Every collective works in every kind of group, while other groups of the block work at their own pace or have left.
-#include <cooperative_groups.h>
-
 #include <algorithm>
 #include <functional>
 #include <kerf/block/block_histogram.cuh>
@@ -9,6 +7,7 @@
 #include <kerf/device/launch.cuh>
 #include <kerf/tile/for_each.cuh>
 
+#include "support/cooperative.cuh"
 #include "support/packed_map.cuh"
 #include "support/support.cuh"
 
@@ -180,7 +179,7 @@ __host__ __device__ constexpr auto plan_of_tiles() {
 // Three tiles of the block, with storage for a fixed size, each scan their own part of `values` in place.
 template <unsigned Size>
 __global__ void __launch_bounds__(256) in_tiles(span<unsigned> values, size_t size) {
-  const auto group = cg::tiled_partition<Size>(cg::this_thread_block());
+  const cg::thread_block_tile<Size> group = cg::tiled_partition<Size>(cg::this_thread_block());
   const size_t index = group.meta_group_rank();
   auto [storages, all_cells] = plan_of_tiles<Size>().carve();
   const auto own = values.subspan(index * size, size);
@@ -211,6 +210,29 @@ void check_tiles() {
     }
   }
   CHECK(test::first_difference(values.to_host(), expected) == "");
+}
+
+__host__ __device__ constexpr auto plan_of_warp() {
+  return kerf::layout(kerf::object<kerf::scan_storage<unsigned, 32>>(), kerf::array<unsigned, 16>(1 + (32 * 8)));
+}
+
+// The range is misaligned, so the lanes move each other's items. The kernel has no barrier of its own.
+__global__ void mix_with_own_accesses(span<unsigned> out) {
+  const auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+  auto [storage, cells] = plan_of_warp().carve();
+  const kerf::block_scan scan(warp, storage);
+  const auto shared = cells.subspan(1);
+  const auto own = shared.subspan(warp.thread_rank() * 8, 8);
+  for (unsigned i = 0; i < 8; ++i) own[i] = (warp.thread_rank() * 8) + i;
+  unsigned items[8] = {};
+  kerf::load(warp, shared, items);
+  for (unsigned& item : items) item *= 3;
+  kerf::store(warp, items, shared);
+  unsigned sum = 0;
+  for (const unsigned item : own) sum += item;
+  sum += scan.reduce_range(shared);
+  for (unsigned& item : own) item = 0;
+  out[warp.thread_rank()] = sum;
 }
 
 __device__ unsigned rank_sum(kerf::block_scan<unsigned>& scan, kerf::block_histogram<unsigned>& counter) {
@@ -249,6 +271,16 @@ TEST_SUITE("races") {
   }
 
   TEST_CASE("a thread_block_tile of one warp is a group") { check_tiles<32>(); }
+
+  TEST_CASE("a thread needs no barrier between a tile's calls and its own accesses to its items") {
+    test::device_vector<unsigned> out(32);
+    test::run(kerf::launch(mix_with_own_accesses, 1, 32, plan_of_warp(), nullptr, out));
+    words expected(32, 0);
+    for (unsigned i = 0; i < 32 * 8; ++i) {
+      for (unsigned thread = 0; thread < 32; ++thread) expected[thread] += (thread == i / 8 ? 2 : 1) * 3 * i;
+    }
+    CHECK(test::first_difference(out.to_host(), expected) == "");
+  }
 
   // Such a tile waits by atomics in shared memory, and not at a barrier of the hardware.
   TEST_CASE("a thread_block_tile of several warps is a group") {

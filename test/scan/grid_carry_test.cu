@@ -39,6 +39,7 @@ struct job {
   unsigned tiles_in_row;
   form call;
   bool persistent;  // each group takes tiles until none is left
+  int naps;         // by which the first tile is late
 };
 
 // For up to three groups.
@@ -59,6 +60,7 @@ __device__ void scan_tiles(const Group& group, int index, const job<T>& given, k
     if (tile >= given.totals.size()) return;
     // Some tiles are late, so that later ones have to wait.
     if (tile % 7 == 2) __nanosleep(3000);
+    for (int nap = 0; tile == 0 && nap < given.naps; ++nap) __nanosleep(10000);
     const size_t col = tile % given.tiles_in_row * given.tile_size;
     const size_t size = given.cols - col < given.tile_size ? given.cols - col : given.tile_size;
     const auto in = given.in.subspan((tile / given.tiles_in_row * given.cols) + col, size);
@@ -105,6 +107,7 @@ struct grid {
   size_t rows;
   unsigned tiles_in_row;
   unsigned blocks = 0;  // persistent ones; 0 gives each tile a block
+  int naps = 0;
 
   [[nodiscard]] size_t tiles() const { return rows * tiles_in_row; }
 
@@ -132,7 +135,7 @@ outcome<T> scanned(void (*kernel)(job<T>, kerf::grid_carry<T>), const grid& shap
   device_vector<T> totals(shape.tiles());
   const bool persistent = shape.blocks > 0;
   const job<T> given = {in.span(),          out.span(), totals.span(), shape.cols(call), shape.tile_size(call),
-                        shape.tiles_in_row, call,       persistent};
+                        shape.tiles_in_row, call,       persistent,    shape.naps};
   // Each persistent group takes one tile too many, which tells it to stop.
   const auto groups = static_cast<size_t>(shape.threads / shape.group);
   const auto carry = persistent ? kerf::grid_carry<T>(shape.tiles() + (shape.blocks * groups)) : kerf::grid_carry<T>();
@@ -257,6 +260,13 @@ TEST_CASE("a carry passes through checkpoints, also those that rest on earlier o
   in_every_order([] { check_composed({3, 3, 1, 600}, form::exclusive_items); });
   check_composed({33, 33, 1, 300}, form::inclusive_one);
   check_composed({288, 288, 1, 262, 2}, form::inclusive_one);
+}
+
+TEST_CASE("a tile waits for a checkpoint that comes after all the totals that it needs") {
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_schedule all_resident(270, kerf_emulator::order::forward);
+#endif
+  check_composed({1, 1, 1, 270, 0, 20}, form::inclusive_one);
 }
 
 TEST_CASE("a carry starts afresh in each row") {
