@@ -64,6 +64,7 @@ __global__ void misuse_carry(span<int> values, kerf::grid_carry<int> carry, kerf
   static_cast<void>(scan.count(true, kerf::carry(carry)));                  // error: an option that it does not take
   static_cast<void>(scan.find(values, 1, kerf::carry(carry)));              // error: an option that it does not take
   static_cast<void>(scan.reduce_range(values, kerf::staged(bytes)));        // error: an option that it does not take
+  scan.inclusive_range(values, values, kerf::prefetch);  // error: kerf::prefetch only with kerf::staged
 }
 
 __global__ void takes_int(int /*x*/) {}

@@ -212,8 +212,12 @@ void check_tiles() {
   CHECK(test::first_difference(values.to_host(), expected) == "");
 }
 
+// So many that the lanes transpose them, also in shared memory.
+constexpr unsigned long_share = 32;
+
 __host__ __device__ constexpr auto plan_of_warp() {
-  return kerf::layout(kerf::object<kerf::scan_storage<unsigned, 32>>(), kerf::array<unsigned, 16>(1 + (32 * 8)));
+  return kerf::layout(kerf::object<kerf::scan_storage<unsigned, 32>>(),
+                      kerf::array<unsigned, 16>(1 + (32 * long_share)));
 }
 
 // The range is misaligned, so the lanes move each other's items. The kernel has no barrier of its own.
@@ -222,9 +226,9 @@ __global__ void mix_with_own_accesses(span<unsigned> out) {
   auto [storage, cells] = plan_of_warp().carve();
   const kerf::block_scan scan(warp, storage);
   const auto shared = cells.subspan(1);
-  const auto own = shared.subspan(warp.thread_rank() * 8, 8);
-  for (unsigned i = 0; i < 8; ++i) own[i] = (warp.thread_rank() * 8) + i;
-  unsigned items[8] = {};
+  const auto own = shared.subspan(warp.thread_rank() * long_share, long_share);
+  for (unsigned i = 0; i < long_share; ++i) own[i] = (warp.thread_rank() * long_share) + i;
+  unsigned items[long_share] = {};
   kerf::load(warp, shared, items);
   for (unsigned& item : items) item *= 3;
   kerf::store(warp, items, shared);
@@ -276,8 +280,8 @@ TEST_SUITE("races") {
     test::device_vector<unsigned> out(32);
     test::run(kerf::launch(mix_with_own_accesses, 1, 32, plan_of_warp(), nullptr, out));
     words expected(32, 0);
-    for (unsigned i = 0; i < 32 * 8; ++i) {
-      for (unsigned thread = 0; thread < 32; ++thread) expected[thread] += (thread == i / 8 ? 2 : 1) * 3 * i;
+    for (unsigned i = 0; i < 32 * long_share; ++i) {
+      for (unsigned thread = 0; thread < 32; ++thread) expected[thread] += (thread == i / long_share ? 2 : 1) * 3 * i;
     }
     CHECK(test::first_difference(out.to_host(), expected) == "");
   }

@@ -67,7 +67,7 @@ __device__ void scan_tiles(const Group& group, int index, const job<T>& given, k
     const auto out = given.out.subspan((tile / given.tiles_in_row * given.cols) + col, size);
     T total = in[0];
     T items[items_each] = {total, total, total};
-    kerf::load(group, in, items);
+    kerf::load(group, in, items, kerf::prefetch);
     if (given.call == form::inclusive_one) {
       const auto own = scan.inclusive(in[rank < size ? rank : 0], kerf::length(size), kerf::carry(carry), options...);
       if (rank < size) out[rank] = own.value;
@@ -78,7 +78,7 @@ __device__ void scan_tiles(const Group& group, int index, const job<T>& given, k
     } else if (given.call == form::inclusive_range) {
       total = scan.inclusive_range(in, out, kerf::carry(carry), options...);
     } else if (given.call == form::exclusive_staged) {
-      total = scan.exclusive_range(in, out, kerf::carry(carry), staged, options...);
+      total = scan.exclusive_range(in, out, kerf::carry(carry), staged, kerf::prefetch, options...);
     } else if (given.call == form::reduce) {
       total = scan.reduce(items, kerf::length(size), kerf::carry(carry), options...);
     } else {

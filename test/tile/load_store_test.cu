@@ -178,12 +178,12 @@ void check_conversion(float filler) {
 
 TEST_CASE("bytes and shorts move at every misalignment") {
   check_shapes({shape_of<unsigned char, 3>(), shape_of<unsigned char, 4>(), shape_of<unsigned char, 24>(),
-                shape_of<unsigned char, 32>(), shape_of<short, 6>(), shape_of<short, 8>()});
+                shape_of<unsigned char, 32>(), shape_of<short, 6>(), shape_of<short, 8>(), shape_of<short, 64>()});
 }
 
 TEST_CASE("words move at every misalignment, with odd, even and large counts") {
   check_shapes({shape_of<unsigned, 1>(), shape_of<unsigned, 2>(), shape_of<unsigned, 4>(), shape_of<unsigned, 7>(),
-                shape_of<unsigned, 11>(), shape_of<unsigned, 16>(), shape_of<unsigned, 24>(), shape_of<unsigned, 33>(),
+                shape_of<unsigned, 11>(), shape_of<unsigned, 16>(), shape_of<unsigned, 48>(), shape_of<unsigned, 33>(),
                 shape_of<long long, 5>(), shape_of<long long, 16>(), shape_of<uint4, 3>(), shape_of<uint4, 33>()});
 }
 
