@@ -69,14 +69,15 @@ struct scan_cost {
   double spilled_bytes = 0;
 };
 
-/// One cell of the table: its input, its serial result, and the timing of any scanner on them.
-template <class T, int Threads, int Items>
+/// One cell of the table: its input, its serial result, and the timing of any kernel on them.
+template <class T>
 class repeated_scan {
  public:
-  repeated_scan() : in_(random_items()), out_(size) {
-    for (int step = 1; step <= batch; ++step) scale_ *= static_cast<float>(step) / static_cast<float>(size + step);
+  repeated_scan(int threads, int items)
+      : threads_(threads), items_(items), size_(threads * items), in_(random_items()), out_(in_.size()) {
+    for (int step = 1; step <= batch; ++step) scale_ *= static_cast<float>(step) / static_cast<float>(size_ + step);
     const std::vector<T> in = in_.to_host();
-    for (int i = 0; i < size; ++i) {
+    for (int i = 0; i < size_; ++i) {
       if constexpr (is_map<T>) {
         expected_.push_back({in[place(i)].x, in[place(i)].y});
       } else {
@@ -86,12 +87,11 @@ class repeated_scan {
     for (int done = 0; done < scans; ++done) scan_serially(done % batch == 0);
   }
 
-  template <class Scanner>
-  scan_cost measure() {
-    const auto kernel = scan_repeatedly<Scanner, T, Threads, Items>;
+  /// `kernel` is a `scan_repeatedly` of this cell's shape.
+  scan_cost measure(void (*kernel)(const T*, T*, int, float)) {
     const auto time_ns = [&](int blocks, int repeats) {
       const auto with = [&](int count) {
-        return median_us([&] { kernel<<<blocks, Threads>>>(in_.data(), out_.data(), count, scale_); }, repeats);
+        return median_us([&] { kernel<<<blocks, threads_>>>(in_.data(), out_.data(), count, scale_); }, repeats);
       };
       // The difference leaves out the launch, the loads and the stores.
       const double overhead = with(0);
@@ -102,7 +102,7 @@ class repeated_scan {
     };
     // Several waves, so that a kernel is not judged by how its last wave happens to fill the device.
     constexpr int waves = 6;
-    const int full = device_attribute(cudaDevAttrMultiProcessorCount) * (2048 / Threads);
+    const int full = device_attribute(cudaDevAttrMultiProcessorCount) * (2048 / threads_);
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, kernel));
     return {time_ns(1, 15), time_ns(waves * full, 3) / waves, static_cast<double>(attributes.numRegs),
@@ -111,17 +111,16 @@ class repeated_scan {
 
  private:
   using exact = std::conditional_t<is_map<T>, double2, std::conditional_t<std::is_integral_v<T>, T, double>>;
-  static constexpr int size = Threads * Items;
   static constexpr int scans = 1000;
 
   /// Where item `i` is in memory, which is striped so that loads and stores are coalesced.
-  static size_t place(int i) { return static_cast<size_t>(((i % Items) * Threads) + (i / Items)); }
+  [[nodiscard]] size_t place(int i) const { return static_cast<size_t>(((i % items_) * threads_) + (i / items_)); }
 
-  static std::vector<T> random_items() {
-    std::vector<T> items(size);
+  [[nodiscard]] std::vector<T> random_items() const {
+    std::vector<T> items(static_cast<size_t>(size_));
     for (size_t i = 0; i < items.size(); ++i) {
       if constexpr (is_map<T>) {
-        items[i] = {random_bits(i) % 8 == 0 ? -1.0F : 1.0F, random_unit(i + size)};
+        items[i] = {random_bits(i) % 8 == 0 ? -1.0F : 1.0F, random_unit(i + items.size())};
       } else if constexpr (std::is_integral_v<T>) {
         items[i] = static_cast<T>(random_bits(i) * 0x9e3779b97f4a7c15ULL);
       } else {
@@ -146,7 +145,7 @@ class repeated_scan {
 
   [[nodiscard]] bool is_right(const std::vector<T>& out) const {
     [[maybe_unused]] double largest = 0;
-    for (int i = 0; i < size; ++i) {
+    for (int i = 0; i < size_; ++i) {
       const T& got = out[place(i)];
       const exact& wanted = expected_[static_cast<size_t>(i)];
       if constexpr (is_map<T>) {
@@ -161,6 +160,9 @@ class repeated_scan {
     return true;
   }
 
+  int threads_;
+  int items_;
+  int size_;
   buffer<T> in_;
   buffer<T> out_;
   float scale_ = 0.5F;

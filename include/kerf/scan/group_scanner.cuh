@@ -16,6 +16,7 @@ class group_scanner {
  public:
   using value = T;
   static constexpr int most_threads = Threads == any_size ? Group::most_threads : Threads;
+  static constexpr bool short_chains = Threads <= 2 * warp_size;  // also any_size, where they take fewer registers
 
   KERF_DETAIL_DEVICE group_scanner(const Group& group, Storage& storage)
       : group_(group), rank_(group.thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)) {
@@ -41,7 +42,14 @@ class group_scanner {
       detail::check_present(group_);
       return lane_scan<warp_size, Reverse, known>(rank_, threads).scan_with_total(x, op);
     } else {
-      return fastest_method<T, Op, Threads>::template scan<Reverse, known>(begin_call(threads), x, op);
+      using method = fastest_method<T, Op, Threads, Items>;
+      static_assert(method::bytes <= buffer_bytes);
+      scanned<T> result = method::template scan<Reverse, known>(begin_call(threads), x, op);
+      // Every method says the same, but this takes fewer instructions, and need not be carried through a branch.
+      if constexpr (!sums_integers<T, Op>) {
+        result.before.present = Reverse ? rank_ + 1 < threads : rank_ > 0 && (Whole || rank_ < threads);
+      }
+      return result;
     }
   }
 

@@ -1,7 +1,7 @@
 // The scan of one item or several a thread, with every option. warp_scan and block_scan both call it.
 //
 // It takes a *scanner*: threads that can scan one value each. A scanner has rank(), size(), the mask() of its lanes,
-// and scan().
+// scan(), and `short_chains` for its thread_scan.
 #pragma once
 
 #include <kerf/scan/options.cuh>
@@ -36,7 +36,7 @@ template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, clas
 KERF_DETAIL_DEVICE T scan_present(Scanner& scanner, Item* values, int present, int threads, const maybe<T>& init,
                                   Op& op, const Options&... options) {
   constexpr bool reversed = has_option<reverse_option, Options...>;
-  const thread_scan<T, Count, reversed> own(values, present, op);
+  const thread_scan<T, Count, reversed, Whole && Scanner::short_chains> own(values, present, op);
   const scanned<T> across = scanner.template scan<reversed, Whole, Count>(own.total().value, threads, op);
   const maybe<T> total = {across.total, Whole || threads > 0};
   const maybe<T> start = detail::with_carry(scanner, init, total, op, options...);

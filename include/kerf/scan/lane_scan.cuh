@@ -127,7 +127,7 @@ class lane_scan {
   /// The value of the lane that is visited `distance` before this one, if both take part.
   template <class Op, class T>
   KERF_DETAIL_DEVICE maybe<T> from_earlier(const T& x, int distance) const {
-    bool exists = Reverse ? lane_ + distance < present_ : (takes_part() ? lane_ : 0) >= distance;
+    bool exists = Reverse ? lane_ < present_ - distance : (takes_part() ? lane_ : 0) >= distance;
     // The first word's shuffle tells whether the lane exists. That is enough unless this one must be kept out.
     bool unused = false;
     bool* in_range =

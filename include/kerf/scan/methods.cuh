@@ -77,55 +77,76 @@ struct folding {
   }
 };
 
-/// The first warp scans the slots, `Segment` of them in each lane. Two barriers, and the fewest instructions.
-template <class T, int Width, int Segment>
+/// The first warp scans up to `Slots` slots, a segment in each lane. Two barriers, and the fewest instructions.
+template <class T, int Width, int Slots, int Radix>
 struct raking {
  private:
-  // A vector of padding after each row of banks keeps the vector loads of neighbouring segments from conflicting.
-  static constexpr unsigned row_bytes = 128;
-  static constexpr bool padded = Segment > 1 && Segment * sizeof(T) > vector_bytes;
+  static constexpr int segment = divide_up(Slots, warp_size);
 
+  // The vector loads of neighbouring segments conflict if a segment is two vectors, unless each row of banks is padded.
+  static constexpr unsigned row_bytes = 128;
+  static constexpr bool padded = segment > 1 && segment * sizeof(T) == 2 * vector_bytes;
+
+  /// Without padding, there is room for a slot before the first.
   __host__ __device__ static constexpr unsigned offset_of(int slot) {
     const unsigned offset = as_index(slot) * unsigned{sizeof(T)};
-    return offset + (padded ? offset / row_bytes * vector_bytes : 0);
+    return offset + (padded ? offset / row_bytes * vector_bytes : round_up<unsigned>(sizeof(T), vector_bytes));
   }
 
-  static constexpr unsigned total_offset = offset_of((warp_size * Segment) - 1) + sizeof(T);
-
-  // One warp works while the others wait, so its rounds cost more than its shuffles, unless a value is many words.
-  static constexpr int radix = sizeof(T) <= 8 ? 4 : 2;
+  static constexpr unsigned end_of_slots = offset_of((warp_size * segment) - 1) + sizeof(T);
+  static constexpr unsigned spare_slot = padded ? end_of_slots : 0;
 
  public:
-  static constexpr size_t bytes = total_offset + sizeof(T);
+  static constexpr size_t bytes = end_of_slots + (padded ? sizeof(T) : 0);
 
   template <bool Reverse, presence Presence, class Group, class Op>
   KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, const T& x, Op& op) {
+    constexpr bool full = Presence == presence::full && Slots % warp_size == 0;
+    // With inclusive results, a thread reads the slot before its own, and the last slot holds the total. That saves a
+    // store, but across padding or with a varying number of slots, the addresses cost more.
+    constexpr bool inclusive = sums_integers<T, Op> || (full && !padded);
     const subwarps<Width, Reverse, Presence> parts(call);
-    scanned<T> result = parts.lanes.scan(x, op);
+    // An integer sum scans its subwarp backwards, and subtracts that from its own slot. No thread is a special case.
+    const auto lanes = subwarps<Width, Reverse != sums_integers<T, Op>, Presence>(call).lanes;
+    scanned<T> result = lanes.scan(x, op);
     byte* slot = call.buffer + offset_of(parts.position);
-    if (parts.lanes.is_last()) detail::store_words(slot, result.through);
+    if (lanes.is_last()) {
+      // The same as `through`, without the selects that serve the pair's other lane.
+      constexpr bool pairs = Width == 2 && Presence == presence::full && !sums_integers<T, Op>;
+      detail::store_words(slot, pairs ? detail::apply(op, result.before.value, x) : result.through);
+    }
     call.group.sync();
-    if (call.warp_start == 0) rake(call, parts.count, op);
+    if (call.warp_start == 0) rake<full, inclusive>(call, parts.count, op);
     call.group.sync();
-    detail::prepend({detail::load_words<T, 1>(slot)[0], parts.position > 0}, result, op);
-    result.total = detail::load_words<T, 1>(call.buffer + total_offset)[0];
+    if constexpr (sums_integers<T, Op>) {
+      result.before.value = detail::without(read(slot), result.through);
+      result.through = op(result.before.value, x);
+    } else {
+      detail::prepend({read(inclusive ? slot - sizeof(T) : slot), parts.position > 0}, result, op);
+    }
+    if constexpr (inclusive && Width == 1) result.through = read(slot);
+    result.total = read(call.buffer + (inclusive ? offset_of(parts.count - 1) : spare_slot));
     return result;
   }
 
  private:
-  /// Replaces each of the first `count` slots with the total of the earlier ones.
-  template <class Op>
+  KERF_DETAIL_DEVICE static T read(const byte* slot) { return detail::load_words<T, 1>(slot)[0]; }
+
+  /// Scans the first `count` slots in place. `Full` says that they fill every lane's segment.
+  template <bool Full, bool Inclusive, class Op>
   KERF_DETAIL_DEVICE static void rake(const scan_place& call, int count, Op& op) {
     const int lane = call.rank & (warp_size - 1);
-    const lane_scan<warp_size, false> lanes(lane, static_cast<int>(divide_up<unsigned>(as_index(count), Segment)));
-    byte* segment = call.buffer + offset_of(lane * Segment);
-    auto slots = detail::load_words<T, Segment>(segment);
-    const int present = detail::pad<Op>(slots, count - (lane * Segment));
-    const thread_scan<T, Segment, false> own(slots.at, present, op);
-    const scanned<T> across = lanes.template scan<radix>(own.total().value, op);
-    own.template finish<scan_kind::exclusive>(slots.at, across.before, op);
-    detail::store_words(segment, slots);
-    if (lanes.is_last()) detail::store_words(call.buffer + total_offset, across.through);
+    const lane_scan<warp_size, false, Full ? presence::full : presence::some> lanes(
+        lane, static_cast<int>(divide_up<unsigned>(as_index(count), segment)));
+    byte* first = call.buffer + offset_of(lane * segment);
+    auto slots = detail::load_words<T, segment>(first);
+    const int present = Full ? segment : detail::pad<Op>(slots, count - (lane * segment));
+    const thread_scan<T, segment, false, Full> own(slots.at, present, op);
+    const scanned<T> across = lanes.template scan<Radix>(own.total().value, op);
+    own.template finish<Inclusive ? scan_kind::inclusive : scan_kind::exclusive>(slots.at, across.before, op);
+    if constexpr (Inclusive) slots[segment - 1] = across.through;
+    detail::store_words(first, slots);
+    if (!Inclusive && lanes.is_last()) detail::store_words(call.buffer + spare_slot, across.through);
   }
 };
 

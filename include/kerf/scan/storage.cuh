@@ -17,28 +17,37 @@ __host__ __device__ constexpr int width_for(int threads, int slots) {
   return width;
 }
 
-/// The most threads for which folding beats raking. This and the other bounds below are where one method overtook
-/// another in bench/block_scan.cu on an H100.
+/// The most threads for which folding can beat raking. This and the other bounds below are where one method overtook
+/// another in throughput, in bench/block_scan.cu on an H100.
 inline constexpr int most_threads_to_fold = 128;
 
-/// The method for up to `Threads` threads.
-template <class T, class Op, int Threads>
+/// The method for up to `Threads` threads with `Items` items each. Summing and folding have the lower latency, but
+/// every warp shuffles. That costs throughput when the threads have more work of their own.
+template <class T, class Op, int Threads, int Items>
 __host__ __device__ constexpr auto choose_method() {
-  if constexpr (sums_integers<T, Op> && Threads > (sizeof(T) <= 4 ? 64 : 128)) {
-    return summing<T, width_for(Threads, warp_size)>{};
-  } else if constexpr (Threads <= most_threads_to_fold) {
-    constexpr int width = is_word<T> && Threads <= 64 ? 16 : warp_size;
+  constexpr bool integers = sums_integers<T, Op>;
+  constexpr bool narrow = sizeof(T) <= 4;
+  constexpr int most_to_fold = !is_word<T> || (Items == 1 && !integers) ? most_threads_to_fold
+                               : narrow && Items <= 4                   ? 96
+                                                                        : 64;
+  if constexpr (Threads <= most_to_fold) {
+    constexpr int width = is_word<T> && Threads <= 64 && Items * sizeof(T) <= 64 ? 16 : warp_size;
     return folding<T, width, divide_up(Threads, width)>{};
+  } else if constexpr (integers && (Threads > 384 || (narrow && Items == 1))) {
+    return summing<T, width_for(Threads, warp_size)>{};
   } else if constexpr (is_word<T>) {
-    constexpr int segment = sizeof(T) <= 4 && Threads <= 512 ? 8 : 4;
-    return raking<T, width_for(Threads, warp_size * segment), segment>{};
+    // The narrowest subwarps that keep a buffer near 1 KiB.
+    constexpr int width = width_for(Threads, warp_size * (narrow && Threads <= 512 ? 8 : 5));
+    // A higher radix issues more shuffles, which pays only when many warps wait for them.
+    constexpr int radix = Threads >= (narrow ? 128 : 256) && (narrow || !integers) ? 4 : 2;
+    return raking<T, width, divide_up(Threads, width), radix>{};
   } else {
-    return raking<T, warp_size, 1>{};
+    return raking<T, warp_size, divide_up(Threads, warp_size), 2>{};
   }
 }
 
-template <class T, class Op, int Threads>
-using method_for = decltype(detail::choose_method<T, Op, Threads>());
+template <class T, class Op, int Threads, int Items = 1>
+using method_for = decltype(detail::choose_method<T, Op, Threads, Items>());
 
 /// The method for a size that is read at run time. Each choice is a branch and more registers, so there are fewer than
 /// for a fixed size, and they favour folding.
@@ -50,32 +59,24 @@ struct by_group_size {
   using more = folding<T, warp_size, most_words_to_fold / warp_size>;
   using many = method_for<T, Op, max_block_size>;
 
+ public:
+  static constexpr size_t bytes = larger(larger(few::bytes, more::bytes), many::bytes);
+
   template <bool Reverse, presence Presence, class Group>
-  KERF_DETAIL_DEVICE static scanned<T> choose(const scan_call<Group>& call, const T& x, Op& op) {
+  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, const T& x, Op& op) {
     if (call.group.num_threads() <= most_threads_to_fold) return few::template scan<Reverse, Presence>(call, x, op);
     if constexpr (is_word<T>) {
       if (call.group.num_threads() <= most_words_to_fold) return more::template scan<Reverse, Presence>(call, x, op);
     }
     return many::template scan<Reverse, Presence>(call, x, op);
   }
-
- public:
-  static constexpr size_t bytes = larger(larger(few::bytes, more::bytes), many::bytes);
-
-  template <bool Reverse, presence Presence, class Group>
-  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, const T& x, Op& op) {
-    scanned<T> result = choose<Reverse, Presence>(call, x, op);
-    // All methods say the same, and said here it need not be carried through the branch.
-    result.before.present = Reverse ? call.rank + 1 < call.threads
-                                    : call.rank > 0 && (Presence > presence::some || call.rank < call.threads);
-    return result;
-  }
 };
 
 /// An integer sum takes the largest block's method at any size.
-template <class T, class Op, int Threads>
-using fastest_method = cuda::std::conditional_t<Threads == any_size && !sums_integers<T, Op>, by_group_size<T, Op>,
-                                                method_for<T, Op, Threads == any_size ? max_block_size : Threads>>;
+template <class T, class Op, int Threads, int Items>
+using fastest_method =
+    cuda::std::conditional_t<Threads == any_size && !sums_integers<T, Op>, by_group_size<T, Op>,
+                             method_for<T, Op, Threads == any_size ? max_block_size : Threads, Items>>;
 
 /// What `find` passes from the thread that holds the item to all the others.
 template <class T>
@@ -102,7 +103,11 @@ struct fixed_order_storage {
 template <class T, int Threads>
 __host__ __device__ constexpr size_t scan_buffer_bytes() {
   constexpr int most = Threads == any_size ? max_block_size : Threads;
-  const size_t scan = larger(fastest_method<T, sum, Threads>::bytes, fastest_method<T, any_operator, Threads>::bytes);
+  // A scan of many items that is not an integer sum rakes soonest, and raking takes the most room.
+  constexpr int many_items = 64;
+  const size_t scan = larger(fastest_method<T, sum, Threads, 1>::bytes,
+                             larger(fastest_method<T, any_operator, Threads, 1>::bytes,
+                                    fastest_method<T, any_operator, Threads, many_items>::bytes));
   const size_t count_or_find = larger<size_t>(divide_up(most, warp_size), sizeof(found_item<T>));
   return detail::round_up<size_t>(larger(larger(scan, count_or_find), spare_offset<T, Threads> + sizeof(T)),
                                   vector_bytes);

@@ -22,8 +22,9 @@ KERF_DETAIL_DEVICE int pad([[maybe_unused]] items<T, Count>& values, int present
   }
 }
 
-/// Scans the first `present` of `Count` items with 2 * Count - 1 operator calls at most.
-template <class T, int Count, bool Reverse>
+/// Scans the first `present` of `Count` items with 2 * Count - 1 operator calls at most. One chain of calls has the
+/// best throughput. `ShortChains` has the lower latency, for a thread whose wait few other warps can hide.
+template <class T, int Count, bool Reverse, bool ShortChains = false>
 class thread_scan {
  public:
   template <class Op>
@@ -35,7 +36,10 @@ class thread_scan {
       const int last = smaller(first + chain, Count) - 1;
       maybe<T> total = visited_[first];
       KERF_DETAIL_UNROLL
-      for (int step = first + 1; step <= last; ++step) total = joined(total, visited_[step], op);
+      for (int step = first + 1; step <= last; ++step) {
+        total = joined(total, visited_[step], op);
+        if constexpr (keeps_totals) visited_[step] = total;
+      }
       visited_[last] = first == 0 ? total : joined(visited_[first - 1], total, op);
     }
   }
@@ -46,20 +50,23 @@ class thread_scan {
   template <scan_kind Kind, class Op>
   KERF_DETAIL_DEVICE void finish(T* values, const maybe<T>& before, Op& op) const {
     maybe<T> running = before;
+    maybe<T> base = before;  // what precedes the items that visited_[step] stands for
     KERF_DETAIL_UNROLL
     for (int step = 0; step < Count; ++step) {
       if (place(step) >= present_) continue;
       const bool ends_chain = step % chain == chain - 1 || step == Count - 1;
-      const T through = detail::combine(ends_chain ? before : running, visited_[step].value, op);
+      const T through = detail::combine(ends_chain ? before : base, visited_[step].value, op);
       values[place(step)] = Kind == scan_kind::exclusive ? running.value : through;
       running = {through, true};
+      if (ends_chain || !keeps_totals) base = running;
     }
   }
 
  private:
-  // Items are taken in independent chains, and the last of each holds the total so far. For 16 items, that leaves 10
-  // dependent operator calls of 31.
-  static constexpr int chain = 4;
+  // The last item of each chain holds the total so far. In a short chain the others hold the total within it, unless
+  // they are integers: the GPU adds three of those at once, and never forms these totals.
+  static constexpr int chain = ShortChains ? 4 : Count;
+  static constexpr bool keeps_totals = ShortChains && !cuda::std::is_integral_v<T>;
 
   KERF_DETAIL_DEVICE static constexpr int place(int step) { return Reverse ? Count - 1 - step : step; }
 

@@ -11,6 +11,8 @@ namespace detail {
 template <int Width>
 class subwarp_scanner {
  public:
+  static constexpr bool short_chains = true;
+
   KERF_DETAIL_DEVICE subwarp_scanner() : rank_(thread_rank() & (Width - 1)) {
     const int first = thread_rank() - rank_;
     size_ = smaller(block_size() - first, Width);
