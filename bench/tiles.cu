@@ -1,5 +1,6 @@
 // load and store, alone and with one scan between them, beside a copy and beside CUB's block load, scan and store.
-// Each kernel is timed with 1, 4 and 16 tiles for each block, and keeps its best. So does CUB among its algorithms.
+// A kernel that loops is timed with 1, 4 and 16 tiles for each block, and keeps its best. So does CUB among its
+// algorithms.
 #include <cmath>
 #include <cub/block/block_load.cuh>
 #include <cub/block/block_scan.cuh>
@@ -14,6 +15,10 @@ using cuda::std::span;
 
 constexpr size_t bytes = size_t{512} << 20;
 
+/// Blocks cannot start fast enough to take one small tile each.
+template <class T, int Threads, int Items>
+constexpr bool loops = sizeof(T) * Threads * Items < 4096;
+
 template <class T, int Threads, int Items, bool Scans>
 __global__ __launch_bounds__(Threads) void with_kerf(span<const T> in, span<T> out) {
   __shared__ kerf::scan_storage<T, Threads> storage;
@@ -24,6 +29,7 @@ __global__ __launch_bounds__(Threads) void with_kerf(span<const T> in, span<T> o
     kerf::load(in.subspan(first), own, kerf::fill(0));
     if constexpr (Scans) scan.inclusive(own);
     kerf::store(own, out.subspan(first));
+    if constexpr (!loops<T, Threads, Items>) break;
   }
 }
 
@@ -94,11 +100,12 @@ class table {
     if (!report_.wants(name)) return;
     constexpr size_t tile = size_t{Threads} * Items;
     // As a percentage of a copy's speed. The ranges start `offset` items past an aligned address.
-    const auto speed = [&](auto kernel, auto layout, size_t offset, size_t scanned) {
+    const auto speed = [&](auto kernel, auto layout, size_t offset, size_t scanned,
+                           size_t most_each = loops<T, Threads, Items> ? 16 : 1) {
       const auto in = in_.span().subspan(offset);
       const auto out = out_.span().subspan(offset);
       double best = INFINITY;
-      for (const size_t each : {1, 4, 16}) {
+      for (size_t each = 1; each <= most_each; each *= 4) {
         out_.poison();
         const auto blocks = static_cast<unsigned>(in.size() / tile / each) + 1;
         const auto launch = [&] { bench::check(kerf::launch(kernel, blocks, Threads, layout, nullptr, in, out)); };
@@ -109,7 +116,7 @@ class table {
     };
     const auto cub_speed = [&](auto parts, size_t offset) {
       using chosen = decltype(parts);
-      return speed(with_cub<chosen, T, Threads, Items>, kerf::object<typename chosen::storage>(), offset, tile);
+      return speed(with_cub<chosen, T, Threads, Items>, kerf::object<typename chosen::storage>(), offset, tile, 16);
     };
     const cub_parts<T, Threads, Items, cub::BLOCK_LOAD_VECTORIZE, cub::BLOCK_STORE_VECTORIZE> vectors;
     const cub_parts<T, Threads, Items, cub::BLOCK_LOAD_WARP_TRANSPOSE, cub::BLOCK_STORE_WARP_TRANSPOSE> transposed;

@@ -15,30 +15,36 @@ namespace {
 using cuda::std::span;
 
 constexpr int threads = 256;
-constexpr int items = 28;
-constexpr size_t tile = size_t{threads} * items;
+constexpr int items = 16;
+constexpr size_t half_tile = size_t{threads} * items;
+constexpr size_t tile = 2 * half_tile;  // loaded in halves, so that six blocks have enough registers to wait at once
 
 __host__ __device__ auto plan() {
   return kerf::layout(kerf::array<float>(tile), kerf::object<kerf::scan_storage<unsigned, threads>>());
 }
 
 // `out` is as long as `in`, which has fewer than 2^32 values. `count` is set to how many were kept.
-__global__ __launch_bounds__(threads, 4) void keep_positive(span<const float> in, span<float> out, unsigned* count,
+__global__ __launch_bounds__(threads, 6) void keep_positive(span<const float> in, span<float> out, unsigned* count,
                                                             kerf::grid_carry<unsigned> carry) {
   auto [gathered, storage] = plan().carve();
   kerf::block_scan scan(storage, kerf::synced);
   const size_t first = carry.take_tile(scan) * tile;
-  float own[items];
-  kerf::load(in.subspan(first), own, kerf::fill(0), kerf::prefetch);
-  unsigned positives = 0;
-  for (const float value : own) positives += value > 0 ? 1 : 0;
-  auto [place, kept] = scan.exclusive(positives);
-  for (const float value : own) {
-    if (value > 0) gathered[place++] = value;
+  unsigned kept = 0;
+  for (size_t start = first; start < first + tile && start < in.size(); start += half_tile) {
+    float own[items];
+    kerf::load(in.subspan(start), own, kerf::fill(0), kerf::prefetch);
+    unsigned positives = 0;
+    for (const float value : own) positives += value > 0 ? 1 : 0;
+    auto [place, total] = scan.exclusive(positives, kerf::init(kept));
+    for (const float value : own) {
+      if (value > 0) gathered[place++] = value;
+    }
+    kept = total;
   }
-  const unsigned end = scan.reduce(positives, kerf::carry(carry));
+  const unsigned end = scan.reduce(kept, kerf::length(1), kerf::carry(carry));
   __syncthreads();
-  for (unsigned i = threadIdx.x; i < kept; i += threads) out[end - kept + i] = gathered[i];
+  // Counted so that each warp writes whole lines of memory.
+  for (unsigned i = (threadIdx.x - (end - kept)) % threads; i < kept; i += threads) out[end - kept + i] = gathered[i];
   if (threadIdx.x == 0 && first + tile >= in.size()) *count = end;
 }
 

@@ -120,7 +120,7 @@ __host__ __device__ constexpr auto length(Integer n) {
   return detail::option<detail::length_option, decltype(+n)>{+n};
 }
 
-/// Use `f(in[i])` in place of `in[i]`. `f` is pure, and may be called twice for an item.
+/// Use `f(in[i])` in place of `in[i]`. `f` is pure, and may be called more than once for an item.
 template <class Function>
 __host__ __device__ constexpr detail::option<detail::transform_option, Function> transform(Function f) {
   return {f};

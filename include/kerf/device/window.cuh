@@ -72,16 +72,12 @@ inline size_t even_part(size_t size, size_t most) {
 inline band_shape plan_bands(size_t rows, size_t cols, int radius_y, int radius_x, size_t accumulator_bytes) {
   const size_t room = size_t{pool_kept_bytes} / accumulator_bytes;
   // Each row of a band ends in a partial stretch and a partial segment. At this width those are a small part of it.
-  const size_t segment = 2 * static_cast<size_t>(radius_x);
-  const size_t wanted_cols = larger<size_t>(1024, 2 * segment);
+  const size_t wanted_cols = larger<size_t>(1024, 8 * static_cast<size_t>(radius_x));
   // The rows above and below a band are reduced twice. At this height they are half of it at most.
   const size_t halo = 2 * static_cast<size_t>(radius_y);
   const size_t least_rows = larger<size_t>(smaller(rows, (2 * halo) + warp_size), 1);
   const size_t widest = smaller(larger(room / larger<size_t>(rows, 1), wanted_cols), room / least_rows);
-  // A band of a few segments ends with a whole one.
-  const bool few_segments = cols > widest && segment >= warp_size && widest >= segment && widest < 4 * segment;
-  const size_t band_cols =
-      few_segments ? widest / segment * segment / warp_size * warp_size : even_part(cols, larger<size_t>(widest, 1));
+  const size_t band_cols = even_part(cols, larger<size_t>(widest, 1));
   const size_t tallest = larger(room / larger<size_t>(band_cols, 1), least_rows);
   return {band_cols, rows <= tallest ? rows : even_part(rows, tallest - halo)};
 }

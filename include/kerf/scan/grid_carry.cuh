@@ -47,7 +47,7 @@ class alignas(16) mailbox {
 inline constexpr unsigned look_back_reach = 256;
 
 /// The totals of `count` tiles combined, in an order that depends only on `count` and the group's size.
-/// `collect(i, value)` tries to read one, and says whether it has arrived. Collective, and a barrier.
+/// `collect(i, value)` tries to read one, and says whether it has arrived. Collective.
 template <class Scanner, class Op, class Collect, class T = typename Scanner::value>
 KERF_DETAIL_DEVICE maybe<T> combine_totals(Scanner& scanner, unsigned count, Op& op, Collect collect) {
   // About one trip to L2. From 0 to 700 made little difference on an H100.

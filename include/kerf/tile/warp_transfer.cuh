@@ -144,12 +144,15 @@ class warp_transfer {
     if (lane < units) *reinterpret_cast<unit*>(own + edge_place(offset, lane)) = static_cast<unit>(bits);
   }
 
-  /// The `Bytes` that start `offset` into `window`. Registers cannot be indexed, so each whole step has its own code.
+  /// The `Bytes` that start `offset` into `window`. Registers cannot be indexed, so a short share has code for each
+  /// step. That needs twice the registers, so a long one moves in place instead, by one bit of the offset at a time.
   template <int Step = 0>
-  KERF_DETAIL_DEVICE static blocked shifted(const items<unsigned, registers + in_word>& window, unsigned offset) {
-    constexpr int next = Step + larger<int>(Alignment / 4, 1);
-    if constexpr (next < in_word) {
-      if (offset >= 4 * next) return shifted<next>(window, offset);
+  KERF_DETAIL_DEVICE static blocked shifted(items<unsigned, registers + in_word> window, unsigned offset) {
+    if constexpr (registers > 8 || Alignment >= 4) {
+      if constexpr (in_word > 2 && Alignment <= 8) move_down<2>(window, (offset & 8) != 0);
+      if constexpr (in_word > 1 && Alignment <= 4) move_down<1>(window, (offset & 4) != 0);
+    } else if constexpr (Step + 1 < in_word) {
+      if (offset >= 4 * (Step + 1)) return shifted<Step + 1>(window, offset);
     }
     blocked values;
     KERF_DETAIL_UNROLL
@@ -158,6 +161,16 @@ class warp_transfer {
           Alignment < 4 ? __funnelshift_r(window[i + Step], window[i + Step + 1], 8 * offset) : window[i + Step];
     }
     return values;
+  }
+
+  template <int Step>
+  KERF_DETAIL_DEVICE static void move_down(items<unsigned, registers + in_word>& window, bool condition) {
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < registers + Step; ++i) {
+      const unsigned later = window[i + Step];
+      const unsigned own = window[i];
+      window[i] = condition ? later : own;
+    }
   }
 
   /// The word that a lane has as its `i`th after `transpose`, counted from its own first.

@@ -78,8 +78,9 @@ status enqueue(const cudaLaunchConfig_t& config, void (*kernel)(Parameters...), 
 /// leaves only the test that the device has code for the kernel. A call makes it before it writes anything.
 template <class Kernel, class Layout>
 status reserve_own_shared(Kernel* kernel, const Layout& layout) {
-  const auto reserve = [&] { return detail::reserve_shared(kernel, layout); };
-  return layout.bytes() <= bytes_without_opting_in ? detail::ask_once(kernel, reserve) : reserve();
+  bool unused = false;
+  const auto reserve = [&](bool& /*fact*/) { return detail::reserve_shared(kernel, layout); };
+  return layout.bytes() <= bytes_without_opting_in ? detail::ask_once(kernel, unused, reserve) : reserve(unused);
 }
 
 /// Launches one of kerf's own kernels.

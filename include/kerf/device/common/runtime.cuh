@@ -45,19 +45,27 @@ status kernel_attributes(Kernel* kernel, cudaFuncAttributes& attributes) {
   return from_cuda(cudaFuncGetAttributes(&attributes, kernel), "find the kernel on this device");
 }
 
-/// Calls `ask()` unless its last success in this thread, from the same place in the code, was for this kernel and the
-/// current device. That is only for facts which no context or stream can change. Asking the runtime about a kernel
-/// takes a microsecond, which is much beside a small call.
+/// Calls `ask(fact)`, unless it lately succeeded in this thread for this kernel and the current device. That is only
+/// for facts which no context or stream can change. Asking the runtime about a kernel takes a microsecond, which is
+/// much beside a small call.
 template <class Kernel, class Ask>
-status ask_once(Kernel* kernel, Ask ask) {
-  thread_local Kernel* known_kernel = nullptr;
-  thread_local int known_device = -1;
+status ask_once(Kernel* kernel, bool& fact, Ask ask) {
+  struct answer {
+    Kernel* kernel;
+    int device;
+    bool fact;
+  };
+  constexpr unsigned kept = 4;  // kernels of one type share these, and a box has up to three
+  thread_local answer known[kept] = {};
+  thread_local unsigned asked = 0;
   int device = 0;
   KERF_DETAIL_TRY(current_device(device));
-  if (kernel == known_kernel && device == known_device) return {};
-  KERF_DETAIL_TRY(ask());
-  known_kernel = kernel;
-  known_device = device;
+  for (const answer& each : known) {
+    fact = each.fact;
+    if (each.kernel == kernel && each.device == device) return {};
+  }
+  KERF_DETAIL_TRY(ask(fact));
+  known[asked++ % kept] = {kernel, device, fact};
   return {};
 }
 

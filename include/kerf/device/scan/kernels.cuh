@@ -43,6 +43,20 @@ struct device_scan_job : Job {
   }
 };
 
+/// Lets each few lanes combine a cluster's totals for themselves. They get the block's bits, without its barrier.
+template <class T, int Threads>
+struct cluster_totals {
+  using value = T;
+
+  KERF_DETAIL_DEVICE static int rank() { return static_cast<int>(threadIdx.x % most_tiles_in_cluster); }
+  KERF_DETAIL_DEVICE static int size() { return Threads; }
+
+  template <int MostThreads, class Op>
+  KERF_DETAIL_DEVICE static scanned<T> scan_rows(const T& x, int /*width*/, int present, Op& op) {
+    return lane_scan<most_tiles_in_cluster, false>(rank(), present).scan_with_total(x, op);
+  }
+};
+
 /// Starts to bring a tile's input into L2. Tiles are numbered row after row.
 template <class Job>
 KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned tiles_in_row) {
@@ -78,21 +92,22 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
 /// Scans rows of a few tiles with no scratch, and gives the bits of `scan_long_rows`. A row goes to a cluster, whose
 /// blocks read each other's totals from shared memory, or else to one block, which takes its tiles in turn.
 template <class Job>
-__global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, unsigned tiles_in_row, bool clustered) {
+__global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, unsigned tiles_in_row) {
   using value = typename Job::value;
   assume_flat_block();
   const auto shared = Job::plan(tiles_in_row).carve();
   typename Job::scanner scanner(this_block(), cuda::std::get<1>(shared));
   value* totals = cuda::std::get<2>(shared).data();
-  const unsigned row = clustered ? blockIdx.x / tiles_in_row : blockIdx.x;
-  unsigned tile = clustered ? blockIdx.x - (row * tiles_in_row) : 0;
+  const bool clustered = gridDim.y > 1;
+  unsigned tile = blockIdx.y;
   const auto exchange = [&](const value& total) {
     if (scanner.rank() == 0) totals[tile] = total;
     if (clustered) {
       cluster_arrive<true>();
       cluster_wait();
     }
-    const auto earlier = detail::combine_totals(scanner, tile, job.op, [&](unsigned i, value& seen) {
+    cluster_totals<value, Job::shape::threads> lanes;
+    const auto earlier = detail::combine_totals(lanes, tile, job.op, [&](unsigned i, value& seen) {
       seen = clustered ? *detail::in_cluster_block(totals + i, i) : totals[i];
       return true;
     });
@@ -101,8 +116,8 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
   };
   KERF_DETAIL_NO_UNROLL
   do {
-    detail::scan_part_of_row(job, scanner, cuda::std::get<0>(shared).data(), row, size_t{tile} * Job::shape::size,
-                             exchange);
+    detail::scan_part_of_row(job, scanner, cuda::std::get<0>(shared).data(), blockIdx.x,
+                             size_t{tile} * Job::shape::size, exchange);
     __syncwarp();  // the next tile overwrites what another lane may still be storing
   } while (!clustered && ++tile < tiles_in_row);
   if (clustered) cluster_wait();  // a block's shared memory must outlast its readers

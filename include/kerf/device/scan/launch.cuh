@@ -30,8 +30,7 @@ namespace {
 /// Whether the current device has clusters, and runs code of this kernel that was compiled for them.
 template <class Kernel>
 status is_built_for_clusters(Kernel* kernel, bool& answer) {
-  thread_local bool known = false;
-  const auto ask = [&]() -> status {
+  const auto ask = [&](bool& known) -> status {
     size_t has_clusters = 0;
     KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
     cudaFuncAttributes compiled{};
@@ -39,9 +38,7 @@ status is_built_for_clusters(Kernel* kernel, bool& answer) {
     known = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
     return {};
   };
-  KERF_DETAIL_TRY(detail::ask_once(kernel, ask));
-  answer = known;
-  return {};
+  return detail::ask_once(kernel, answer, ask);
 }
 
 /// Gives each row a cluster, or else one block. How large a cluster can be depends on the stream's context: a green one
@@ -56,8 +53,9 @@ status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_s
   if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
   cudaLaunchAttribute clustering{};
   clustering.id = cudaLaunchAttributeClusterDimension;
-  clustering.val.clusterDim = {tiles_in_row, 1, 1};
-  cudaLaunchConfig_t config = {rows * tiles_in_row, Job::shape::threads, layout.bytes(), on_stream, &clustering, 0};
+  clustering.val.clusterDim = {1, tiles_in_row, 1};
+  cudaLaunchConfig_t config = {
+      dim3(rows, tiles_in_row), Job::shape::threads, layout.bytes(), on_stream, &clustering, 0};
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
   int largest = most_tiles_in_cluster;
@@ -67,10 +65,10 @@ status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_s
   }
   if (tiles_in_row <= as_index(largest)) {
     config.numAttrs = 1;
-    const status clustered = detail::enqueue(config, kernel, job, tiles_in_row, true);
+    const status clustered = detail::enqueue(config, kernel, job, tiles_in_row);
     if (clustered.code() != cudaErrorInvalidClusterSize) return clustered;
   }
-  return detail::launch_own(kernel, rows, Job::shape::threads, layout, on_stream, job, tiles_in_row, false);
+  return detail::launch_own(kernel, rows, Job::shape::threads, layout, on_stream, job, tiles_in_row);
 }
 
 /// Zeroes `scratch` and scans rows that have several tiles each.
