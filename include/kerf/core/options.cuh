@@ -92,7 +92,13 @@ __host__ __device__ Size length_within(Size size, [[maybe_unused]] const Options
   }
 }
 
+/// Public calls with everyday names are declared here. `kerf::load` finds them through the using-directive below, which
+/// argument-dependent lookup ignores. So they never compete with a user's own `load(histogram, in)`.
+namespace without_adl {}
+
 }  // namespace detail
+
+using namespace detail::without_adl;
 
 /// Combine with `f(earlier, later)` instead of the sum. `f` is associative, and need not be commutative.
 template <class Operator>

@@ -15,6 +15,8 @@ namespace detail {
 /// The number of threads or warps, where it is known only at run time.
 inline constexpr int any_size = 0;
 
+// As a default template argument, whole_block would otherwise bring all of `detail` into argument-dependent lookup.
+namespace isolated {
 struct whole_block {
   static constexpr int most_threads = max_block_size;
 
@@ -25,6 +27,8 @@ struct whole_block {
   /// Whether every thread made this call with `flag` set. One that has returned did not.
   KERF_DETAIL_DEVICE static bool all_say(bool flag) { return __syncthreads_count(flag) == num_threads(); }
 };
+}  // namespace isolated
+using isolated::whole_block;
 
 /// The calling warp. The last one of a block may be partial.
 struct one_warp {

@@ -4,8 +4,7 @@
 #include <kerf/group/collective.cuh>
 #include <kerf/tile/reader.cuh>
 
-namespace kerf {
-namespace detail {
+namespace kerf::detail {
 
 /// The reader's companion that gives each item its index.
 struct positions {
@@ -38,7 +37,8 @@ struct item_visitor {
   }
 };
 
-}  // namespace detail
+/// What follows is public, as a member of `kerf`. core/options.cuh says why it is declared here.
+namespace without_adl {
 
 /// Calls `f(item, index)` once for each item of the range `in`, in any order and in any thread of the group. It reads
 /// 16 bytes at a time, from any address. Collective, and no barrier; `f` must make no collective call.
@@ -54,4 +54,5 @@ KERF_DETAIL_DEVICE void for_each(In&& in, Function&& f) {
   kerf::for_each(this_block(), in, f);
 }
 
-}  // namespace kerf
+}  // namespace without_adl
+}  // namespace kerf::detail

@@ -6,8 +6,7 @@
 #include <kerf/tile/prefetch.cuh>
 #include <kerf/tile/warp_transfer.cuh>
 
-namespace kerf {
-namespace detail {
+namespace kerf::detail {
 
 struct fill_option;
 
@@ -151,7 +150,8 @@ KERF_DETAIL_DEVICE void store_own(const Group& group, own_items<T, Size> own, sp
   detail::store_tile(out.data(), detail::place_in_tile<Size>(group, out.size(), options...), own.data);
 }
 
-}  // namespace detail
+/// What follows is public, as a member of `kerf`. core/options.cuh says why it is declared here.
+namespace without_adl {
 
 /// Set the items that are past the end of the range to `x`.
 template <class T>
@@ -190,4 +190,5 @@ KERF_DETAIL_DEVICE void store(const Items& items, Out&& out, Options... options)
   kerf::store(this_block(), items, out, options...);
 }
 
-}  // namespace kerf
+}  // namespace without_adl
+}  // namespace kerf::detail
