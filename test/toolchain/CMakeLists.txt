@@ -80,6 +80,14 @@ foreach(call IN ITEMS EDGE_BINS CARVE)
   set_tests_properties(host_range.${call} PROPERTIES LABELS toolchain PASS_REGULAR_EXPRESSION "Unresolved .*kerf_in_a_kernel")
 endforeach()
 
+# The count of registers depends on the version of ptxas.
+if(CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0\\.")
+  add_test(NAME registers COMMAND "${CMAKE_CUDA_COMPILER}" -std=c++17 -arch=sm_90 -cubin -Xptxas=-v "-I${include}"
+                                  "${CMAKE_CURRENT_SOURCE_DIR}/registers.cu")
+  set_tests_properties(registers PROPERTIES LABELS toolchain
+                       FAIL_REGULAR_EXPRESSION "Used (6[5-9]|[7-9][0-9]|[0-9][0-9][0-9]) registers")
+endif()
+
 # Whether `header` includes core/views.cuh, at any depth.
 function(kerf_includes_views header result)
   file(STRINGS "${include}/${header}" included REGEX "^#include <kerf/")

@@ -58,7 +58,8 @@ class range_scan {
   KERF_DETAIL_DEVICE find_result<T> find(Scanner& scanner, const T& k, maybe<T> carry, size_t none) {
     for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
       const place own = {scanner.rank(), tile.length};
-      const items<T, piece> values = load(tile.first, own);
+      // Only a forward search of narrow items has registers to spare.
+      const items<T, piece> values = Reverse || sizeof(T) > 4 ? load_alone(tile.first, own) : load(tile.first, own);
       items<T, piece> before = values;
       const maybe<T> total = scan_tile<scan_kind::exclusive>(scanner, tile.length, before, carry);
       if (is_less(k, total.value)) {
@@ -115,6 +116,14 @@ class range_scan {
   /// This thread's piece of the tile at `first`. Collective.
   KERF_DETAIL_DEVICE items<T, piece> load(size_t first, place own) {
     return transformed(detail::load_tile(in_.data() + first, own), own.present());
+  }
+
+  /// The same with no help from the warp. Misaligned loads are then narrow, but take up to 25 fewer registers, and a
+  /// caller with 1024 threads has only 64.
+  KERF_DETAIL_DEVICE items<T, piece> load_alone(size_t first, place own) {
+    if (own.present() <= 0) return transformed({}, 0);
+    const In* address = in_.data() + (first + detail::as_index(own.rank * piece));
+    return transformed(detail::load_items<piece>(address, smaller(own.present(), piece)), own.present());
   }
 
   /// The sum of this thread's pieces of all tiles. Numbers may be added in any fixed order, so that needs no barrier.
@@ -175,9 +184,11 @@ class range_scan {
     KERF_DETAIL_NO_UNROLL
     for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
       const place own = {scanner.rank(), tile.length};
-      items<T, piece> values = load(tile.first, own);
+      items<T, piece> values = load_alone(tile.first, own);
       carry = scan_tile<Kind>(scanner, tile.length, values, carry);
-      detail::store_tile(out + tile.first, own, values.at);
+      if (own.present() <= 0) continue;
+      detail::store_items(out + (tile.first + detail::as_index(own.rank * piece)),
+                          detail::converted<Out, piece>(values.at, own.present()), own.present());
     }
     return carry.value;
   }
