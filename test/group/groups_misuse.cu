@@ -35,17 +35,21 @@ __global__ void misuse_tiles(span<int> values, span<const int> fixed, span<float
   int items[2] = {};
   const int constants[2] = {};
   counted_copies own_objects[2] = {};
-  kerf::load(items, values);                   // error: load takes a range, and then
-  kerf::store(values, items);                  // error: store takes a thread's own
-  kerf::load(values, constants);               // error: so they cannot be const
-  kerf::store(items, fixed);                   // error: writes to a range that is const
-  kerf::load(pointer, items);                  // error: expected a range
-  kerf::load(reals, items);                    // error: would truncate these floats
-  kerf::load(values, items, kerf::fill(0.5));  // error: would truncate these floats
-  kerf::load(values, items, kerf::reverse);    // error: an option that it does not take
-  kerf::store(items, values, kerf::fill(0));   // error: an option that it does not take
-  kerf::load(objects, own_objects);            // error: load takes a range of a trivially copyable type
-  kerf::store(own_objects, objects);           // error: store takes a range of a trivially copyable type
+  kerf::load(items, values);                                   // error: load takes a range, and then
+  kerf::store(values, items);                                  // error: store takes a thread's own
+  kerf::load(values, constants);                               // error: so they cannot be const
+  kerf::store(items, fixed);                                   // error: writes to a range that is const
+  kerf::load(pointer, items);                                  // error: expected a range
+  kerf::load(reals, items);                                    // error: would truncate these floats
+  kerf::load(values, items, kerf::fill(0.5));                  // error: would truncate these floats
+  kerf::load(values, items, kerf::reverse);                    // error: an option that it does not take
+  kerf::store(items, values, kerf::fill(0));                   // error: an option that it does not take
+  kerf::load(values, items, kerf::this_warp());                // error: a group goes first
+  kerf::block_histogram histogram(values, kerf::this_warp());  // error: group goes first
+  kerf::for_each(values, [](int) {});                          // error: for_each calls f(item, index)
+  kerf::for_each(values, [](int&, size_t) {});                 // error: f cannot change the item
+  kerf::load(objects, own_objects);                            // error: load takes a range of a trivially copyable type
+  kerf::store(own_objects, objects);  // error: store takes a range of a trivially copyable type
 }
 
 __global__ void misuse_weights(span<int> values, span<float> reals, span<int2> pairs) {
@@ -64,6 +68,7 @@ __global__ void misuse_carry(span<int> values, kerf::grid_carry<int> carry, kerf
   static_cast<void>(scan.count(true, kerf::carry(carry)));                  // error: an option that it does not take
   static_cast<void>(scan.find(values, 1, kerf::carry(carry)));              // error: an option that it does not take
   static_cast<void>(scan.reduce_range(values, kerf::staged(bytes)));        // error: an option that it does not take
+  static_cast<void>(carry.take_tile(kerf::this_block()));                   // error: take_tile takes the block_scan
   scan.inclusive_range(values, values, kerf::prefetch);  // error: kerf::prefetch only with kerf::staged
 }
 

@@ -98,7 +98,7 @@ TEST_CASE("a thread after its group traps, also in a call with no barrier") {
 }
 
 TEST_CASE("storage for another size than the group's traps") {
-  expect_trap("is for 64 threads", scan_with_storage_of_block, 64);
+  expect_trap("is for 64 threads, and the group has 32", scan_with_storage_of_block, 64);
 }
 
 TEST_CASE("load traps on a thread's own array") { expect_trap_with_own_array(call::load); }

@@ -72,7 +72,8 @@ class block_histogram {
                 !detail::is_group<Cells> && !detail::is_integer<Binner> && !detail::is_option<Binner>, int> = 0>
   KERF_DETAIL_DEVICE block_histogram(Cells&& cells, Binner /*binner*/) : block_histogram(cells) {
     static_assert(sizeof(Binner) == 0,
-                  "kerf: a histogram is made from cells and a number of bins; a binner goes to add_range");
+                  "kerf: a histogram is made from cells and a number of bins; a binner goes to add_range, and a "
+                  "group goes first");
   }
 
   block_histogram(const block_histogram&) = delete;

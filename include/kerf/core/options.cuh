@@ -34,9 +34,10 @@ template <class... Kinds>
 struct takes {
   template <class... Options>
   __host__ __device__ static constexpr void check(const Options&... /*options*/) {
-    static_assert((0 + ... + times_given<Kinds, Options...>) == sizeof...(Options),
-                  "kerf: this call was given an option that it does not take, or an argument too many; "
-                  "a value needs its name, as in kerf::op(f), kerf::init(x) or kerf::stream(s)");
+    static_assert(
+        (0 + ... + times_given<Kinds, Options...>) == sizeof...(Options),
+        "kerf: this call was given an option that it does not take, or an argument too many; "
+        "a value needs its name, as in kerf::op(f), kerf::init(x) or kerf::stream(s), and a group goes first");
     static_assert(((times_given<Kinds, Options...> <= 1) && ...), "kerf: this call was given the same option twice");
   }
 };

@@ -147,6 +147,13 @@ struct look_back {
   }
 };
 
+/// Whether `T` is a block_scan, or derives from one. That class is in a later layer, so it is known by a member.
+template <class T, class = void>
+inline constexpr bool is_block_scan = false;
+template <class T>
+inline constexpr bool is_block_scan<T, cuda::std::void_t<decltype(cuda::std::declval<const T&>().count(true).before)>> =
+    true;
+
 /// Gives the option and the launcher the state of a grid_carry.
 template <class Carry>
 __host__ __device__ auto& state_of(Carry& carry) {
@@ -186,6 +193,7 @@ class grid_carry {
   template <class Scan>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::size_t take_tile(const Scan& scan, unsigned tiles_in_row = ~0U) {
     using detail::require;
+    static_assert(detail::is_block_scan<Scan>, "kerf: take_tile takes the block_scan that will scan the tile");
     require(state_.scratch != nullptr && detail::address_of(state_.scratch) % alignof(detail::mailbox<T>) == 0,
             "kerf: a grid_carry needs kerf::launch, or scratch that is aligned to 16 bytes\n");
     require(state_.tile == look_back::no_tile, "kerf: take_tile was called again before tile %lld was scanned\n",

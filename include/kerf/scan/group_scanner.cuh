@@ -24,8 +24,10 @@ class group_scanner {
     // again after each branch, from a special register that is slow to read.
     buffers_ = reinterpret_cast<byte*>(&storage) + (warp_start_ & vector_bytes);
     detail::require(group.num_threads() == size(),
-                    "kerf: this scan_storage is for %lld threads, and the block has %lld\n", size(),
-                    group.num_threads());
+                    cuda::std::is_same_v<Group, whole_block>
+                        ? "kerf: this scan_storage is for %lld threads, and the block has %lld\n"
+                        : "kerf: this scan_storage is for %lld threads, and the group has %lld\n",
+                    size(), group.num_threads());
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }

@@ -37,6 +37,14 @@ struct item_visitor {
   }
 };
 
+template <class Function, class T, class = void>
+inline constexpr bool takes_item_and_index = false;
+template <class Function, class T>
+inline constexpr bool takes_item_and_index<Function, T,
+                                           cuda::std::void_t<decltype(cuda::std::declval<Function&>()(
+                                               cuda::std::declval<const T&>(), cuda::std::declval<const size_t&>()))>> =
+    true;
+
 /// What follows is public, as a member of `kerf`. core/options.cuh says why it is declared here.
 namespace without_adl {
 
@@ -44,6 +52,8 @@ namespace without_adl {
 /// 16 bytes at a time, from any address. Collective, and no barrier; `f` must make no collective call.
 template <class Group, class In, class Function, detail::if_group<Group> = 0>
 KERF_DETAIL_DEVICE void for_each(const Group& group, In&& in, Function&& f) {
+  static_assert(detail::takes_item_and_index<Function, detail::plain<detail::element_of<In>>>,
+                "kerf: for_each calls f(item, index), and f cannot change the item");
   const auto threads = detail::as_group(group);
   detail::read_unordered<detail::size_t>(threads, detail::as_plane(detail::common_span(threads, in)),
                                          detail::positions{}, detail::item_visitor<Function>{f});
