@@ -119,7 +119,8 @@ struct layer {
   int steps;
 };
 
-template <class Moves, class Scan, int Resident>
+/// `Late` loads the output's weights after the scan, which spares registers and leaves less to hide the wait.
+template <class Moves, class Scan, int Resident, bool Late>
 __global__ __launch_bounds__(threads, Resident) void forward(layer given) {
   __shared__ typename Scan::storage storage;
   __shared__ Moves moves;
@@ -144,8 +145,9 @@ __global__ __launch_bounds__(threads, Resident) void forward(layer given) {
       float2 own[items];
       moves.load(rest(given.to_state + batch + (state * given.steps)), weights);
       for (int i = 0; i < items; ++i) own[i] = {exp2f(delta[i] * decay), input[i] * weights[i]};
-      moves.load(rest(given.from_state + batch + (state * given.steps)), weights);
+      if constexpr (!Late) moves.load(rest(given.from_state + batch + (state * given.steps)), weights);
       const float2 total = scan(own, carries[side][state], left, state);
+      if constexpr (Late) moves.load(rest(given.from_state + batch + (state * given.steps)), weights);
       if (threadIdx.x == 0) carries[side ^ 1][state] = total;
       for (int i = 0; i < items; ++i) output[i] += own[i].y * weights[i];
     }
@@ -190,11 +192,11 @@ void check_output(const narrow* output, size_t steps, const std::string& name) {
   }
 }
 
-/// The best time with launch bounds for three blocks on a multiprocessor, and for four.
+/// The best time among the launch bounds and orders of loads that won for some variant.
 template <class Moves, class Scan>
 double best_us(const layer& given, const bench::buffer<narrow>& output, const std::string& name) {
   double best = INFINITY;
-  for (const auto kernel : {forward<Moves, Scan, 3>, forward<Moves, Scan, 4>}) {
+  for (const auto kernel : {forward<Moves, Scan, 4, false>, forward<Moves, Scan, 4, true>, forward<Moves, Scan, 3, false>}) {
     output.poison();
     best = std::min(best, bench::median_us([&] { kernel<<<dim3(channels, batches), threads>>>(given); }));
     check_output(output.data(), static_cast<size_t>(given.steps), name);
