@@ -7,7 +7,7 @@
 #include <cmath>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
-#include <kerf/block/histogram/binning.cuh>
+#include <kerf/block/binning.cuh>
 #include <kerf/device/launch.cuh>
 #include <limits>
 

@@ -21,6 +21,11 @@ struct wrapped_integer {
 static_assert(!kerf::detail::is_short_float<wrapped_integer>);
 static_assert(kerf::layout(kerf::array<char>(1), kerf::object<int>()).offset(1) == sizeof(int));
 
+// A program may choose between these at run time.
+static_assert(cuda::std::is_same_v<decltype(kerf::length(1)), decltype(kerf::length(1U))>);
+__host__ __device__ inline int add(int a, int b) { return a + b; }
+static_assert(cuda::std::is_copy_assignable_v<decltype(kerf::op(add))>);
+
 /// What the last thread gets from each call.
 struct answers {
   int inclusive, exclusive, items, reduce, count, find, range, warp, claim, window, matrix;
@@ -55,7 +60,7 @@ __device__ inline void call_in_group(cuda::std::span<const int> values, cuda::st
 
   int own = 0;
   kerf::for_each(second, values, [&](int item, cuda::std::size_t index) { own += item + static_cast<int>(index); });
-  got.visited = scan.reduce(own);
+  got.visited = scan.reduce(own, kerf::op(add));
 
   const kerf::block_histogram histogram(kerf::warps(1, 1, 1), counters, bins);
   histogram.add_range(values, kerf::even_bins(0, threads, bins), kerf::weights(values));

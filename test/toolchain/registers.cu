@@ -26,3 +26,17 @@ __global__ void find_in_reverse(span<const float> in, float limit, size_t* index
   __shared__ kerf::scan_storage<float> storage;
   *index = kerf::block_scan(storage).find(in, limit, kerf::reverse).index;
 }
+
+__global__ void sample(span<const float> weights, const float* uniform, size_t* drawn) {
+  __shared__ kerf::scan_storage<float> storage;
+  const kerf::block_scan scan(storage);
+  size_t index = scan.find(weights, *uniform * scan.find(weights, INFINITY).before).index;
+  if (index == weights.size()) index = scan.find(weights, 0, kerf::reverse).index;
+  *drawn = index;
+}
+
+__global__ void scan_and_find(span<const double> in, span<double> out, double* middle) {
+  __shared__ kerf::scan_storage<double> storage;
+  const kerf::block_scan scan(storage);
+  *middle = static_cast<double>(scan.find(in, scan.inclusive_range(in, out) / 2).index);
+}

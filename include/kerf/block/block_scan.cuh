@@ -24,7 +24,7 @@ class block_scan {
   KERF_DETAIL_DEVICE block_scan(const Given& group, scan_storage<T, Threads>& storage, Options... options)
       : scanner_(detail::as_group_of_object<Group>(group), storage) {
     detail::takes<detail::synced_option>::check(options...);
-    detail::check_common(scanner_.group(), &storage, 1);
+    detail::check_common(scanner_.group(), static_cast<const void*>(&storage), 1);
     detail::enter(scanner_.group(), options...);
   }
 

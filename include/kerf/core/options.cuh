@@ -64,11 +64,28 @@ __host__ __device__ constexpr auto option_value(const Options&... options) {
   return detail::option_or<Kind>(nullptr, options...);
 }
 
+/// A function that was given by its name.
+template <class Result, class... Parameters>
+struct named_function {
+  Result (*function)(Parameters...);
+
+  KERF_DETAIL_DEVICE Result operator()(Parameters... arguments) const {
+    return function(static_cast<Parameters&&>(arguments)...);
+  }
+};
+
+/// A length in its signed type, so that an int and an unsigned give options of one type.
+template <class Signed>
+struct given_length {
+  Signed value;
+  bool is_unsigned;
+};
+
 /// Whether an option holds a function that was given by its name. On the host, that is the address of host code.
 template <class T>
 inline constexpr bool names_function = false;
-template <class Kind, class Function>
-inline constexpr bool names_function<option<Kind, Function&>> = true;
+template <class Kind, class... Types>
+inline constexpr bool names_function<option<Kind, named_function<Types...>>> = true;
 
 struct op_option;
 struct init_option;
@@ -81,13 +98,12 @@ struct synced_option;
 template <class Size, class... Options>
 __host__ __device__ Size length_within(Size size, [[maybe_unused]] const Options&... options) {
   if constexpr (has_option<length_option, Options...>) {
-    auto length = detail::option_value<length_option>(options...);
+    const auto [length, is_unsigned] = detail::option_value<length_option>(options...);
     using wide = cuda::std::common_type_t<decltype(detail::as_index(length)), decltype(detail::as_index(size))>;
     const wide wanted = detail::as_index(length);
     const wide most = detail::as_index(size);
-    const bool within = cuda::std::is_unsigned_v<decltype(length)> && wanted <= most;
-    const bool negative = static_cast<cuda::std::make_signed_t<decltype(length)>>(length) <= 0;
-    return negative && !within ? 0 : static_cast<Size>(smaller(wanted, most));
+    const bool within = is_unsigned && wanted <= most;
+    return length <= 0 && !within ? 0 : static_cast<Size>(smaller(wanted, most));
   } else {
     return size;
   }
@@ -108,9 +124,9 @@ __host__ __device__ constexpr detail::option<detail::op_option, Operator> op(Ope
 }
 
 template <class Result, class... Parameters>
-__host__ __device__ constexpr detail::option<detail::op_option, Result (&)(Parameters...)> op(
+__host__ __device__ constexpr detail::option<detail::op_option, detail::named_function<Result, Parameters...>> op(
     Result (&f)(Parameters...)) {
-  return {f};
+  return {{f}};
 }
 
 /// Visit `x` before the first item. The total includes it.
@@ -124,7 +140,9 @@ __host__ __device__ constexpr detail::option<detail::init_option, T> init(T x) {
 template <class Integer>
 __host__ __device__ constexpr auto length(Integer n) {
   static_assert(cuda::std::is_integral_v<Integer>, "kerf: length takes an integer");
-  return detail::option<detail::length_option, decltype(+n)>{+n};
+  using signed_type = cuda::std::make_signed_t<decltype(+n)>;
+  return detail::option<detail::length_option, detail::given_length<signed_type>>{
+      {static_cast<signed_type>(n), cuda::std::is_unsigned_v<decltype(+n)>}};
 }
 
 /// Use `f(in[i])` in place of `in[i]`. `f` is pure, and may be called more than once for an item.
@@ -134,9 +152,9 @@ __host__ __device__ constexpr detail::option<detail::transform_option, Function>
 }
 
 template <class Result, class... Parameters>
-__host__ __device__ constexpr detail::option<detail::transform_option, Result (&)(Parameters...)> transform(
-    Result (&f)(Parameters...)) {
-  return {f};
+__host__ __device__ constexpr detail::option<detail::transform_option, detail::named_function<Result, Parameters...>>
+transform(Result (&f)(Parameters...)) {
+  return {{f}};
 }
 
 /// Visit the items from the last to the first. Results stay at their items' places.

@@ -1,6 +1,7 @@
 // How a collective call begins: its entry barrier, and the checks on its group and its ranges.
 #pragma once
 
+#include <kerf/arch/shared_memory.cuh>
 #include <kerf/core/options.cuh>
 #include <kerf/core/views.cuh>
 #include <kerf/group/groups.cuh>
@@ -26,10 +27,11 @@ KERF_DETAIL_DEVICE void check_present([[maybe_unused]] const Group& group) {
 
 /// Traps unless `size` elements are in shared or global memory and, with KERF_CHECKS, the same in all threads.
 /// Collective. The compiler nearly always knows where memory is, and then the first test costs nothing.
-template <class Group>
-KERF_DETAIL_DEVICE void check_common(const Group& group, const void* data, size_t size) {
-  require(__isLocal(data) == 0 || size == 0,
-          "kerf: a collective call was given a thread's own array or storage; it needs shared or global memory\n");
+template <class Group, class T>
+KERF_DETAIL_DEVICE void check_common(const Group& group, const T* data, size_t size) {
+  detail::require(
+      !detail::is_local(data) || size == 0,
+      "kerf: a collective call was given a thread's own array or storage; it needs shared or global memory\n");
   detail::check_present(group);
   if constexpr (checks_enabled) {
     // Votes can compare a hash bit by bit, and need no storage. One difference in 65,536 goes unseen.

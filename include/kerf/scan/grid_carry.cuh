@@ -169,7 +169,7 @@ class grid_carry {
   using look_back = detail::look_back<T>;
 
  public:
-  /// For kerf::launch, which finds and clears the scratch: one tile for each block.
+  /// For kerf::launch, which finds and clears the scratch: one tile for each block, and so for one group in it.
   grid_carry() = default;
 
   /// The same for a kernel that calls `take_tile` this many times in all.

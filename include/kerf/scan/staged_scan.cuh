@@ -149,8 +149,8 @@ KERF_DETAIL_DEVICE T scan_staged(Scanner& scanner, span<In> in, Out* out, maybe<
                   scanner.size());
   detail::require(bytes.size() >= needed, "kerf: a staged scan needs %lld bytes of kerf::staging, and was given %lld\n",
                   needed, bytes.size());
-  detail::require(__isShared(bytes.data()) != 0 && padding_to(bytes.data(), vector_bytes) == 0 &&
-                      __isShared(in.data()) == 0 && __isShared(out) == 0,
+  detail::require(detail::is_shared(bytes.data()) && padding_to(bytes.data(), vector_bytes) == 0 &&
+                      (in.empty() || (!detail::is_shared(in.data()) && !detail::is_shared(out))),
                   "kerf: a staged scan needs ranges in global memory, and kerf::staging in shared memory\n");
   if constexpr (has_option<carry_option, Options...>) {
     detail::require(!in.empty() && in.size() <= tile,

@@ -39,7 +39,7 @@ inline constexpr bool moves_by_warp = sizeof(T) * Count % 4 == 0 && sizeof(T) * 
 /// Whether such a share is worth the shuffles. In shared memory they only cure bank conflicts, which short ones lack.
 template <class T, int Count>
 KERF_DETAIL_DEVICE bool gains_from_warp(const T* address, tile_place<Count> place) {
-  return place.warp_is_whole() && (sizeof(T) * Count >= line_bytes || __isShared(address) == 0);
+  return place.warp_is_whole() && (sizeof(T) * Count >= line_bytes || !detail::is_shared(address));
 }
 
 /// This thread's items of the tile at `start`. `absent(i)` stands in for one that is past the end. Collective.
@@ -58,7 +58,7 @@ KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<C
   if (seldom(!direct && place.present() > 0)) {
     if constexpr (moves_by_warp<T, Count>) {
       using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
-      if (!transfer::transposes_loads && detail::gains_from_warp(own, place)) {
+      if (!transfer::transposes_loads && detail::gains_from_warp(start, place)) {
         return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};
       }
     }
@@ -90,7 +90,7 @@ KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T*
   if constexpr (moves_by_warp<Out, Count>) {
     using transfer = warp_transfer<sizeof(Out) * Count, alignof(Out)>;
     if ((transfer::transposes_stores || seldom(transfer::misalignment(own) != 0)) &&
-        detail::gains_from_warp(own, place)) {
+        detail::gains_from_warp(start, place)) {
       typename transfer::blocked bits;
       detail::copy_bits(bits, results);
       transfer::store(reinterpret_cast<byte*>(own), place.rank, bits);

@@ -58,8 +58,7 @@ class range_scan {
   KERF_DETAIL_DEVICE find_result<T> find(Scanner& scanner, const T& k, maybe<T> carry, size_t none) {
     for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
       const place own = {scanner.rank(), tile.length};
-      // Only a forward search of narrow items has registers to spare.
-      const items<T, piece> values = Reverse || sizeof(T) > 4 ? load_alone(tile.first, own) : load(tile.first, own);
+      const items<T, piece> values = load_alone(tile.first, own);
       items<T, piece> before = values;
       const maybe<T> total = scan_tile<scan_kind::exclusive>(scanner, tile.length, before, carry);
       if (is_less(k, total.value)) {
@@ -237,20 +236,25 @@ class range_scan {
   template <class Scanner>
   KERF_DETAIL_DEVICE found_item<T> pick(Scanner& scanner, const items<T, piece>& values, const items<T, piece>& before,
                                         int present, const T& k) {
+    // Hidden, the places of eight items are not held in registers during the search; see test/toolchain/registers.cu.
+    const int rank = piece == 8 ? static_cast<int>(kept_in_register(detail::as_index(scanner.rank()))) : scanner.rank();
     found_item<T> item = {before[0], -1};
     bool exceeds = false;
     KERF_DETAIL_UNROLL
     for (int step = 0; step < piece; ++step) {
       const int i = Reverse ? piece - 1 - step : step;
       if (exceeds || i >= present || is_zero(values[i])) continue;
-      item = {before[i], (scanner.rank() * piece) + i};
+      item = {before[i], (rank * piece) + i};
       exceeds = is_less(k, detail::apply(op_, before[i], values[i]));
     }
-    const count_result exceeding = scanner.template count<Reverse>(exceeds);
-    if (exceeding.total > 0) return scanner.broadcast(item, exceeds && exceeding.before == 0);
-    const count_result nonzero = scanner.template count<Reverse>(item.index >= 0);
-    if (nonzero.total == 0) return item;
-    return scanner.broadcast(item, item.index >= 0 && nonzero.before == nonzero.total - 1);
+    // The first thread that exceeds, or else the last that has an item. As a loop, this takes fewer registers.
+    KERF_DETAIL_NO_UNROLL
+    for (int round = 0; round < 2; ++round) {
+      const bool flag = round == 0 ? exceeds : item.index >= 0;
+      const count_result flags = scanner.template count<Reverse>(flag);
+      if (flags.total > 0) return scanner.broadcast(item, flag && flags.before == (round == 0 ? 0 : flags.total - 1));
+    }
+    return item;
   }
 
   KERF_DETAIL_DEVICE static bool is_less(const T& a, const T& b) { return detail::unpacked(a) < detail::unpacked(b); }
