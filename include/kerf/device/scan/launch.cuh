@@ -1,7 +1,7 @@
 // Chooses and launches the kernel for a device-wide scan.
 #pragma once
 
-#include <kerf/device/common/launcher.cuh>
+#include <kerf/device/common/clusters.cuh>
 #include <kerf/device/common/scratch.cuh>
 #include <kerf/device/scan/kernels.cuh>
 
@@ -27,47 +27,15 @@ inline constexpr size_t most_bytes_to_memset = 4096;
 
 namespace {
 
-/// Whether the current device has clusters, and runs code of this kernel that was compiled for them.
-template <class Kernel>
-status is_built_for_clusters(Kernel* kernel, bool& answer) {
-  const auto ask = [&](bool& known) -> status {
-    size_t has_clusters = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
-    cudaFuncAttributes compiled{};
-    KERF_DETAIL_TRY(detail::kernel_attributes(kernel, compiled));
-    known = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
-    return {};
-  };
-  return detail::ask_once(kernel, answer, ask);
-}
-
-/// Gives each row a cluster, or else one block. How large a cluster can be depends on the stream's context: a green one
-/// may have few multiprocessors that work together. A launch finds that out at no cost, but in a graph it fails too
-/// late.
+/// Gives each row a cluster, or else one block.
 template <class Job>
 status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_stream) {
   const auto kernel = scan_few_tiles<Job>;
   const auto layout = Job::plan(tiles_in_row);
   const auto rows = static_cast<unsigned>(job.in.rows);
-  // is_built_for_clusters has already found the kernel.
-  if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
-  cudaLaunchAttribute clustering{};
-  clustering.id = cudaLaunchAttributeClusterDimension;
-  clustering.val.clusterDim = {1, tiles_in_row, 1};
-  cudaLaunchConfig_t config = {
-      dim3(rows, tiles_in_row), Job::shape::threads, layout.bytes(), on_stream, &clustering, 0};
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
-  int largest = most_tiles_in_cluster;
-  if (capture != cudaStreamCaptureStatusNone) {
-    KERF_DETAIL_TRY(
-        from_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &config), "find the largest cluster"));
-  }
-  if (tiles_in_row <= as_index(largest)) {
-    config.numAttrs = 1;
-    const status clustered = detail::enqueue(config, kernel, job, tiles_in_row);
-    if (clustered.code() != cudaErrorInvalidClusterSize) return clustered;
-  }
+  const status clustered =
+      detail::launch_clusters(kernel, rows, tiles_in_row, Job::shape::threads, layout, on_stream, job, tiles_in_row);
+  if (clustered.code() != cudaErrorInvalidClusterSize) return clustered;
   return detail::launch_own(kernel, rows, Job::shape::threads, layout, on_stream, job, tiles_in_row);
 }
 

@@ -1,0 +1,50 @@
+// Launching kerf's own kernels in clusters, where the device, the build and the stream's context allow it.
+#pragma once
+
+#include <kerf/arch/clusters.cuh>
+#include <kerf/device/common/launcher.cuh>
+
+namespace kerf::detail {
+namespace {
+
+/// Whether the current device has clusters, and runs code of this kernel that was compiled for them.
+template <class Kernel>
+status is_built_for_clusters(Kernel* kernel, bool& answer) {
+  const auto ask = [&](bool& known) -> status {
+    size_t has_clusters = 0;
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
+    cudaFuncAttributes compiled{};
+    KERF_DETAIL_TRY(detail::kernel_attributes(kernel, compiled));
+    known = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
+    return {};
+  };
+  return detail::ask_once(kernel, answer, ask);
+}
+
+/// Launches a kernel that `is_built_for_clusters`, with `clusters` along x and their `blocks` along y. If they are too
+/// large, it launches nothing and gives cudaErrorInvalidClusterSize. That depends on the stream's context: a green one
+/// may have few multiprocessors that work together. A launch finds it out at no cost, but in a graph it fails too late.
+template <class Kernel, class Layout, class... Arguments>
+status launch_clusters(Kernel* kernel, unsigned clusters, unsigned blocks, unsigned threads, const Layout& layout,
+                       cudaStream_t on_stream, const Arguments&... arguments) {
+  if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
+  cudaLaunchAttribute clustering{};
+  clustering.id = cudaLaunchAttributeClusterDimension;
+  clustering.val.clusterDim = {1, blocks, 1};
+  cudaLaunchConfig_t config = {dim3(clusters, blocks), threads, layout.bytes(), on_stream, &clustering, 0};
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
+  if (capture != cudaStreamCaptureStatusNone) {
+    int largest = 0;
+    KERF_DETAIL_TRY(
+        from_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &config), "find the largest cluster"));
+    if (blocks > as_index(largest)) {
+      return refuse(cudaErrorInvalidClusterSize, "kerf: a cluster can have %d blocks, not %u", largest, blocks);
+    }
+  }
+  config.numAttrs = 1;
+  return detail::enqueue(config, kernel, arguments...);
+}
+
+}  // namespace
+}  // namespace kerf::detail
