@@ -16,6 +16,7 @@
 #ifdef KERF_DETAIL_KERNELS
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_scan.cuh>
+#include <kerf/block/block_select.cuh>
 #include <kerf/block/block_window.cuh>
 #include <kerf/group/groups.cuh>
 #include <kerf/scan/grid_carry.cuh>
@@ -27,6 +28,7 @@
 #include <kerf/device/histogram.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/device/scan.cuh>
+#include <kerf/device/top_k.cuh>
 #include <kerf/device/window.cuh>
 #endif
 #endif

@@ -46,6 +46,11 @@ __global__ void grid_kernel(cuda::std::span<const int> values, cuda::std::span<i
   toolchain::scan_grid(values, out, carry);
 }
 
+__global__ void select_kernel(cuda::std::span<const int> values, cuda::std::span<int> indices,
+                              cuda::std::span<int> best) {
+  toolchain::select_smallest(values, indices, best);
+}
+
 void check_kernels(memory& m) {
   size_t limit = 0;
   run(kerf::shared_limit(kernel, limit));
@@ -62,6 +67,9 @@ void check_kernels(memory& m) {
   const cudaLaunchConfig_t config = {2, threads, 0, nullptr, nullptr, 0};
   run(kerf::launch(grid_kernel, config, toolchain::grid_plan(), m.values, m.out, {}));
   EXPECT(m.out[31] == sum_to(31) && m.out[63] == sum_to(63));
+
+  run(kerf::launch(select_kernel, 1, threads, kerf::layout(), nullptr, {m.values + 5, 9}, m.totals, m.out));
+  EXPECT(m.totals[0] == 0 && m.totals[1] == 1 && m.out[1] == 6);
 }
 
 void check_device_layer(memory& m) {
@@ -82,6 +90,11 @@ void check_device_layer(memory& m) {
   run(kerf::device::histogram_rows(rows, kerf::edge_bins(m.edges), kerf::image(m.units, 2, 1),
                                    kerf::weights(rows, format)));
   EXPECT(format.decode(m.units[0]) == sum_to(31) && format.decode(m.units[1]) == 32 + 33);
+
+  run(kerf::device::top_k(m.values, m.totals));
+  EXPECT(m.totals[0] == 62 && m.totals[1] == 63);
+  run(kerf::device::top_k_rows(rows, kerf::image(m.out, 2, 1), kerf::length_from(m.edges)));
+  EXPECT(m.out[0] == -1 && m.out[1] == 31);
 
   run(kerf::device::window_rows(rows, out_rows, 1));
   EXPECT(m.out[32] == 32 + 33);

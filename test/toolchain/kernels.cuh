@@ -81,6 +81,14 @@ __device__ inline void scan_grid(cuda::std::span<const int> values, cuda::std::s
                        kerf::staged(staging));
 }
 
+/// Sets `indices` and `best` from the smallest values.
+__device__ inline void select_smallest(cuda::std::span<const int> values, cuda::std::span<int> indices,
+                                       cuda::std::span<int> best) {
+  __shared__ unsigned cells[kerf::select_cells(2)];
+  const kerf::block_select select(cells);
+  select.top_k(values, indices, kerf::smallest, kerf::best_first, kerf::values_to(best));
+}
+
 /// Sets `out` from `values`, which has an item for each thread.
 __device__ inline void call_everything(cuda::std::span<const int> values, answers& out) {
   auto [running, windows, matrix, in_turn] = plan().carve();

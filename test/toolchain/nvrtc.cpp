@@ -13,6 +13,9 @@ int main(int argc, char** argv) {
     }
     extern "C" __global__ void grid_kernel(const int* values, int* out, kerf::grid_carry<int> carry) {
       toolchain::scan_grid({values, toolchain::threads}, {out, toolchain::threads}, carry);
+    }
+    extern "C" __global__ void select_kernel(const int* values, int* out) {
+      toolchain::select_smallest({values, toolchain::threads}, {out, 2}, {out + 2, 2});
     })";
   nvrtcProgram program = nullptr;
   nvrtcResult result = nvrtcCreateProgram(&program, source, "kernel.cu", 0, nullptr, nullptr);

@@ -37,4 +37,18 @@ KERF_DETAIL_DEVICE unsigned warp_sum(unsigned x, [[maybe_unused]] int lane, [[ma
 #endif
 }
 
+/// The least `x` in a whole warp.
+KERF_DETAIL_DEVICE unsigned warp_min(unsigned x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+  KERF_DETAIL_UNROLL
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    const unsigned other = __shfl_xor_sync(all_lanes, x, distance);
+    if (other < x) x = other;
+  }
+  return x;
+#else
+  return __reduce_min_sync(all_lanes, x);
+#endif
+}
+
 }  // namespace kerf::detail

@@ -11,6 +11,7 @@ namespace detail {
 
 struct stream_option;
 struct accumulator_option;
+struct length_from_option;
 struct workspace_option;
 struct workspace_size_option;
 
@@ -67,6 +68,13 @@ inline detail::option<detail::stream_option, cudaStream_t> stream(cudaStream_t s
 /// Accumulate in `A` instead of the output's element type.
 template <class A>
 inline constexpr detail::option<detail::accumulator_option, detail::type_tag<A>> accumulator{};
+
+/// As `length`, with one length for each row, which the device reads from `pointer` when the work runs.
+template <class Integer>
+detail::option<detail::length_from_option, const Integer*> length_from(const Integer* pointer) {
+  static_assert(cuda::std::is_integral_v<Integer>, "kerf: length_from takes a pointer to integers");
+  return {pointer};
+}
 
 /// Use these bytes of device memory as scratch, so that the call never allocates. Any address will do.
 template <class Bytes>

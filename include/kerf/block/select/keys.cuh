@@ -1,0 +1,137 @@
+// Scores as keys: unsigned integers in which the best score is the least, and scores that tie are equal.
+#pragma once
+
+#include <kerf/arch/floats.cuh>
+#include <kerf/core/items.cuh>
+
+namespace kerf::detail {
+
+/// The type in which a number is compared. Narrow floats whose bits kerf does not know are compared as floats.
+template <class T>
+using score_for = cuda::std::conditional_t<is_narrow_float<T> && !is_one_of<T, __half, __nv_bfloat16>, float,
+                                           cuda::std::conditional_t<is_one_of<T, bool>, unsigned char, T>>;
+
+/// Maps scores to unsigned integers of the same order. -0 equals +0, and all NaNs follow +infinity.
+template <class Score>
+struct ascending {
+  static_assert(is_number<Score> && sizeof(Score) <= 8,
+                "kerf: scores must be integers or floats of up to 64 bits; kerf::transform can make them from items");
+  using key = cuda::std::conditional_t<sizeof(Score) == 8, unsigned long long, unsigned>;
+  using bits = cuda::std::conditional_t<sizeof(Score) == 8, key, word_of<sizeof(Score)>>;
+
+  static constexpr bool is_float = !cuda::std::is_integral_v<Score>;
+  static constexpr int width = 8 * sizeof(Score);
+  static constexpr key middle = key{1} << (width - 1);  // the sign bit, and the key of a signed 0
+  static constexpr key all_ones = middle + (middle - 1);
+  static constexpr int exponent_bits = is_one_of<Score, __half> ? 5 : is_one_of<Score, double> ? 11 : 8;
+  static constexpr key infinity = is_float ? middle - (middle >> exponent_bits) : 0;  // its bits
+  static constexpr key lowest = is_float ? middle - infinity : 0;
+  static constexpr key highest = is_float ? middle + infinity + 1 : all_ones;
+
+  KERF_DETAIL_DEVICE static key bits_of(Score x) { return detail::bits_as<bits>(x); }
+  KERF_DETAIL_DEVICE static key key_of(Score x) { return key_of_bits(bits_of(x)); }
+
+  KERF_DETAIL_DEVICE static key key_of_bits(key given) {
+    if constexpr (is_float) {
+      constexpr int past_sign = (8 * sizeof(key)) - width + 1;
+      const key of_number = given < middle ? middle + given : middle + (middle - given);
+      return given << past_sign > infinity << past_sign ? highest : of_number;
+    } else {
+      return cuda::std::is_signed_v<Score> ? given ^ middle : given;
+    }
+  }
+
+  KERF_DETAIL_DEVICE static Score score_of(key x) {
+    const key given = is_float && x < middle ? middle + (middle - x) : x ^ middle;
+    return detail::bits_as<Score>(static_cast<bits>(is_float || cuda::std::is_signed_v<Score> ? given : x));
+  }
+
+  /// Whether only one pattern of bits has this key.
+  KERF_DETAIL_DEVICE static bool is_exact(key x) { return !is_float || (x != middle && x != highest); }
+
+  /// `key_of(x) <= key_of(edge)` in one instruction, for an `edge` that is no NaN.
+  KERF_DETAIL_DEVICE static bool at_most(Score x, Score edge) {
+    if constexpr (is_float && sizeof(Score) <= 4) {
+      return float_at_most(detail::unpacked(x), detail::unpacked(edge));
+    } else {
+      return x <= edge;
+    }
+  }
+};
+
+/// A key with its index. No two of a row are equal, and the least wins.
+template <class Key>
+struct entry {
+  Key key;
+  unsigned index;
+
+  KERF_DETAIL_DEVICE static entry worst() { return {~Key{0}, ~0U}; }
+
+  KERF_DETAIL_DEVICE bool operator<(const entry& other) const {
+    if constexpr (sizeof(Key) == 4) {
+      using both = unsigned long long;
+      return ((both{key} << 32) | index) < ((both{other.key} << 32) | other.index);
+    } else {
+      return key < other.key || (key == other.key && index < other.index);
+    }
+  }
+};
+
+/// The items that a selection reads, and how they become keys.
+template <class Item, class Transform>
+struct score_row {
+  using item = Item;
+  using score = score_for<plain<decltype(cuda::std::declval<Transform&>()(cuda::std::declval<const Item&>()))>>;
+  using order = ascending<score>;
+  using key = typename order::key;
+
+  const Item* data;
+  size_t size;
+  size_t stride;
+  mutable Transform transform;
+  bool largest;
+
+  KERF_DETAIL_DEVICE const Item& operator[](size_t i) const { return data[i * stride]; }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE score score_of(const Item& x) const { return detail::convert<score>(transform(x)); }
+  [[nodiscard]] KERF_DETAIL_DEVICE key key_of(const Item& x) const { return flipped(order::key_of(score_of(x))); }
+
+  /// The same in two steps, of which the first is free.
+  [[nodiscard]] KERF_DETAIL_DEVICE key bits_of(const Item& x) const { return order::bits_of(score_of(x)); }
+  [[nodiscard]] KERF_DETAIL_DEVICE key key_of_bits(key bits) const { return flipped(order::key_of_bits(bits)); }
+
+  /// Turns an ascending key into one of this row, and back.
+  [[nodiscard]] KERF_DETAIL_DEVICE key flipped(key x) const { return x ^ (largest ? order::all_ones : 0); }
+
+  /// The score at `i`, whose key is `known`. Only the sign of a zero and the bits of a NaN are read again.
+  [[nodiscard]] KERF_DETAIL_DEVICE score score_at(size_t i, key known) const {
+    return order::is_exact(flipped(known)) ? order::score_of(flipped(known)) : score_of((*this)[i]);
+  }
+
+  /// Up to `count` items, from `first` on.
+  [[nodiscard]] KERF_DETAIL_DEVICE score_row part(size_t first, size_t count) const {
+    const size_t left = size - smaller(first, size);
+    return {left == 0 ? data : &(*this)[first], smaller(count, left), stride, transform, largest};
+  }
+
+  /// Sets the keys of the items from `first` on, and gives how many there are. The others get the worst key.
+  template <int Count>
+  KERF_DETAIL_DEVICE int load_keys(size_t first, key (&keys)[Count]) const {
+    const auto present = static_cast<int>(smaller<size_t>(size - smaller(first, size), Count));
+    if (present == Count && stride == 1) {
+      const auto loaded = detail::load_items<Count>(data + first, Count).unpacked();
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) keys[i] = key_of(loaded[i]);
+    } else {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i)
+        keys[i] = i < present ? key_of((*this)[first + detail::as_index(i)]) : order::all_ones;
+    }
+    return present;
+  }
+};
+
+/// The index of a place that has no winner: -1 in any integer type.
+inline constexpr size_t no_winner = ~size_t{0};
+
+}  // namespace kerf::detail

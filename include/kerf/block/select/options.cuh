@@ -1,0 +1,51 @@
+// The options of top-k, and what both layers ask of its outputs.
+#pragma once
+
+#include <kerf/core/operators.cuh>
+#include <kerf/core/options.cuh>
+#include <kerf/core/views.cuh>
+
+namespace kerf {
+namespace detail {
+
+struct smallest_option;
+struct best_first_option;
+struct values_option;
+
+/// The longest row whose indices, and -1 besides, `Index` can tell apart.
+template <class Index>
+__host__ __device__ constexpr size_t most_indexed() {
+  static_assert(cuda::std::is_integral_v<Index> && (sizeof(Index) == 4 || sizeof(Index) == 8),
+                "kerf: the indices of top-k must be integers of 32 or 64 bits");
+  static_assert(!cuda::std::is_const_v<Index>, "kerf: the indices of top-k cannot be const");
+  return sizeof(Index) == 8 ? ~size_t{0} : (cuda::std::is_signed_v<Index> ? 0x80000000U : 0xffffffffU);
+}
+
+/// A winner's score in the type of `values_to`.
+template <class Value, class Score>
+KERF_DETAIL_DEVICE Value as_value(Score x) {
+  static_assert(!truncates<Value, Score>, "kerf: integers in values_to would truncate these scores");
+  return detail::convert<Value>(x);
+}
+
+}  // namespace detail
+
+/// Top-k selects the smallest scores instead of the largest.
+KERF_DETAIL_CONSTANT detail::option<detail::smallest_option> smallest{};
+
+/// Top-k orders its winners by score, and those that tie by index. k is at most 4,096.
+KERF_DETAIL_CONSTANT detail::option<detail::best_first_option> best_first{};
+
+/// Top-k also writes the winners' scores, to a range or an image of the indices' shape.
+template <class Values>
+__host__ __device__ auto values_to(Values&& values) {
+  static_assert(detail::can_be_kept<Values>, "kerf: values_to keeps its range, so it cannot take a temporary owner");
+  using given = detail::plain<Values>;
+  if constexpr (!detail::is_image<given> && !detail::works_on_either_side<given>) detail::refuse_range_in_kernel();
+  const auto all = detail::as_plane(values);
+  static_assert(!cuda::std::is_const_v<cuda::std::remove_pointer_t<decltype(all.data)>>,
+                "kerf: values_to takes memory that can be written");
+  return detail::option<detail::values_option, detail::plain<decltype(all)>>{all};
+}
+
+}  // namespace kerf

@@ -1,0 +1,95 @@
+// Launches the kernels for top-k.
+#pragma once
+
+#include <kerf/device/common/clusters.cuh>
+#include <kerf/device/top_k/schedule.cuh>
+
+namespace kerf::detail {
+namespace {
+
+template <class Job, int InLane>
+status launch_short_rows(const Job& job, cudaStream_t on_stream) {
+  return detail::launch_own(select_short_rows<Job, InLane>,
+                            static_cast<unsigned>(divide_up<size_t>(job.scores.rows, short_rows_threads / warp_size)),
+                            short_rows_threads, kerf::array<unsigned>(short_rows_threads), on_stream, job);
+}
+
+/// Gives each of `tasks` a cluster if the schedule asks for one and it can be had, or else one block.
+template <bool OfScores, class Job>
+status launch_teams(const Job& job, size_t tasks, const top_k_schedule& plan, cudaStream_t on_stream) {
+  const auto kernel = select_rows<Job, OfScores>;
+  const auto layout = kerf::array<unsigned>(plan.cells);
+  const auto teams = static_cast<unsigned>(tasks);
+  bool clusters = plan.team_shift > 0 && job.stage != top_k_stage::parts;
+  if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(kernel, clusters));
+  if (clusters) {
+    const status launched =
+        detail::launch_clusters(kernel, teams, 1U << plan.team_shift, plan.threads, layout, on_stream, job,
+                                cluster_team{plan.team_shift}, plan.cells, plan.pacing);
+    if (launched.code() != cudaErrorInvalidClusterSize) return launched;
+  }
+  return detail::launch_own(kernel, teams, plan.threads, layout, on_stream, job, cluster_team{0}, plan.cells,
+                            plan.pacing);
+}
+
+template <class Job>
+status launch_scheduled(Job job, const top_k_shape& shape, const top_k_schedule& plan, byte* scratch,
+                        cudaStream_t on_stream) {
+  const size_t parts = shape.rows * plan.parts;
+  job.parts = plan.parts;
+  if (plan.parts == 1) return detail::launch_teams<false>(job, shape.rows, plan, on_stream);
+  if (plan.by_digits) {
+    KERF_DETAIL_TRY(
+        from_cuda(cudaMemsetAsync(scratch, 0, shape.scratch_bytes(plan.parts, true), on_stream), "clear the scratch"));
+    for (unsigned step = 0; step < shape.passes() + 2; ++step) {
+      KERF_DETAIL_TRY(detail::launch_own(select_by_digits<Job>, static_cast<unsigned>(parts), plan.threads,
+                                         digit_layout(), on_stream, job, reinterpret_cast<digit_total*>(scratch),
+                                         shape.passes(), step));
+    }
+    return {};
+  }
+  job.part_scores = scratch;
+  job.part_indices =
+      reinterpret_cast<unsigned*>(scratch + detail::round_up<size_t>(parts * shape.k * shape.score_bytes, line_bytes));
+  job.stage = top_k_stage::parts;
+  KERF_DETAIL_TRY(detail::launch_teams<false>(job, parts, plan, on_stream));
+  job.stage = top_k_stage::winners_of_parts;
+  return detail::launch_teams<!Job::is_direct>(job, shape.rows, plan, on_stream);
+}
+
+/// Runs a job whose arguments have been checked.
+template <class Job, class... Options>
+status launch_top_k(const Job& job, const Options&... options) {
+  constexpr size_t most_blocks = 0x7fffffff;
+  cudaStream_t on_stream = detail::stream_of(options...);
+  const top_k_shape shape = {job.scores.rows, larger<size_t>(job.scores.cols, 1), job.k(), sizeof(*job.scores.data),
+                             Job::most_score_bytes};
+  if (shape.rows == 0 || shape.k == 0)
+    return detail::with_scratch(0, [](byte* /*scratch*/) { return status{}; }, options...);
+  const bool in_warps = fits_in_warp(shape.cols, shape.k);
+  if (const size_t most = most_blocks * (in_warps ? short_rows_threads / warp_size : 1); shape.rows > most) {
+    return refuse(cudaErrorInvalidValue, "kerf: top-k takes up to %zu rows of this shape, and was given %zu", most,
+                  shape.rows);
+  }
+  if (in_warps) {
+    const auto launch = [&](byte* /*scratch*/) {
+      return shape.cols <= most_in_lane / 2 * warp_size
+                 ? detail::launch_short_rows<Job, most_in_lane / 2>(job, on_stream)
+                 : detail::launch_short_rows<Job, most_in_lane>(job, on_stream);
+    };
+    return detail::with_scratch(0, launch, options...);
+  }
+  size_t multiprocessors = 0;
+  size_t shared_bytes = 0;
+  size_t has_clusters = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
+  const top_k_schedule plan = detail::option_or<top_k_schedule_option>(
+      schedule_top_k(shape, multiprocessors, shared_bytes, has_clusters != 0), options...);
+  const auto launch = [&](byte* scratch) { return detail::launch_scheduled(job, shape, plan, scratch, on_stream); };
+  return detail::with_scratch(shape.scratch_bytes(plan.parts, plan.by_digits), launch, options...);
+}
+
+}  // namespace
+}  // namespace kerf::detail

@@ -1,0 +1,50 @@
+#include <kerf/block/block_select.cuh>
+#include <kerf/device/launch.cuh>
+
+#include "support/support.cuh"
+
+namespace {
+
+using cuda::std::span;
+
+__global__ void sort_best(span<const int> scores, span<int> indices, span<int> values, size_t cells) {
+  kerf::block_select(kerf::array<unsigned>(cells).carve())
+      .top_k(scores, indices, kerf::values_to(values), kerf::best_first);
+}
+
+/// The call traps before it reads a score, so there need not be as many as it is told.
+void expect_trap_with(size_t scores, size_t k, size_t values, size_t cells, const char* message,
+                      size_t values_at = 9000) {
+  test::device_vector<int> memory(15'000);
+  const auto launch = [&] {
+    return kerf::launch(sort_best, 1, 40, kerf::array<unsigned>(cells), nullptr, {memory.data(), scores},
+                        memory.span().subspan(100, k), memory.span().subspan(values_at, values), cells);
+  };
+  test::expect_trap(launch, message);
+}
+
+constexpr size_t enough = kerf::select_cells(4096);
+
+}  // namespace
+
+TEST_CASE("too few cells trap") {
+  expect_trap_with(100, 50, 50, kerf::select_cells(50) - 1, "selecting 50 scores was given only");
+}
+
+TEST_CASE("too few values trap") {
+  expect_trap_with(100, 50, 49, enough, "the top 50 was given values_to with a row of 49");
+}
+
+TEST_CASE("indices that are too narrow trap") {
+  expect_trap_with((1ULL << 31) + 1, 5, 5, enough, "too narrow for 2147483649 scores");
+}
+
+TEST_CASE("best_first traps on a k above 4,096") {
+  expect_trap_with(100, 4097, 4097, enough, "best_first takes up to 4096");
+}
+
+#ifdef KERF_CHECKS
+TEST_CASE("indices that overlap the scores trap") { expect_trap_with(101, 5, 5, enough, "must lie apart"); }
+
+TEST_CASE("values that overlap the indices trap") { expect_trap_with(100, 5, 5, enough, "must lie apart", 104); }
+#endif

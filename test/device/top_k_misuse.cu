@@ -1,0 +1,24 @@
+#include <kerf/block/block_select.cuh>
+#include <kerf/device/top_k.cuh>
+
+using cuda::std::span;
+
+__global__ void in_kernel(span<unsigned> cells, span<int> ints, span<float> reals, span<float2> pairs,
+                          span<short> narrow) {
+  kerf::block_select signed_cells(ints);  // error: the cells of a block_select must be unsigned
+  const kerf::block_select select(cells);
+  select.top_k(reals, narrow);                       // error: must be integers of 32 or 64 bits
+  select.top_k(pairs, ints);                         // error: scores must be integers or floats
+  select.top_k(reals, ints, kerf::values_to(ints));  // error: would truncate these scores
+  select.top_k(reals, ints, kerf::reverse);          // error: an option that it does not take
+  kerf::block_select copy = select;                  // error: deleted function
+}
+
+void on_host(span<const float> scores, span<int> indices, span<const int> fixed, kerf::image_view<float> rows,
+             float* real) {
+  (void)kerf::device::top_k(rows, indices);         // error: top_k_rows takes images
+  (void)kerf::device::top_k_rows(scores, indices);  // error: takes two rank-2 mdspans
+  (void)kerf::device::top_k(scores, fixed);         // error: the indices of top-k cannot be const
+  (void)kerf::values_to(scores);                    // error: values_to takes memory that can be written
+  (void)kerf::length_from(real);                    // error: length_from takes a pointer to integers
+}

@@ -1,0 +1,295 @@
+#include <kerf/block/block_select.cuh>
+#include <kerf/device/top_k.cuh>
+
+#include "block/select_model.cuh"
+#include "support/images.cuh"
+
+namespace {
+
+using cuda::std::span;
+using kerf::detail::top_k_schedule;
+using indices = std::vector<long long>;
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+
+template <class... Options>
+indices winners_of(const std::vector<float>& scores, size_t k, Options... options) {
+  const test::device_vector<float> in(scores);
+  test::device_vector<long long> out(k);
+  test::run(kerf::device::top_k(in, out, options...));
+  return out.to_host();
+}
+
+indices counting(long long first, size_t count) {
+  indices numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
+size_t up_to_power(std::mt19937_64& engine, int most_bits) {
+  return test::uniform<size_t>(engine, 0, size_t{1} << test::uniform(engine, most_bits / 2, most_bits));
+}
+
+/// Rows with gaps, at any address; now and then with a step between columns, or column after column.
+test::placing random_placing(std::mt19937_64& engine, size_t rows, size_t cols) {
+  const auto kind = engine() % 8;
+  if (kind == 0) return {engine() % 5, 1, rows + 1};
+  const size_t step = kind == 1 ? 2 : 1;
+  return {engine() % 5, (cols * step) + 1 + (engine() % 4), step};
+}
+
+/// The score of each item is its negative, as a wider type.
+struct negated {
+  __host__ __device__ int operator()(unsigned short x) const { return -x; }
+};
+
+/// Selects from awkward rows of any length, and compares all the memory of the outputs with a stable sort's results.
+template <class T, class Index, class Score = T, class... Options>
+void check_rows(std::mt19937_64& engine, size_t rows, size_t cols, size_t k, Options... options) {
+  constexpr bool smallest = kerf::detail::has_option<kerf::detail::smallest_option, Options...>;
+  constexpr bool best_first = kerf::detail::has_option<kerf::detail::best_first_option, Options...>;
+  INFO(rows, " x ", cols, ", k ", k);
+  const test::placing in_at = random_placing(engine, rows, cols);
+  const test::placing out_at = random_placing(engine, rows, k);
+  std::vector<T> items(in_at.index(rows, cols), test::poisoned<T>());
+  std::vector<Index> expected(out_at.index(rows, k), test::poisoned<Index>());
+  std::vector<Score> expected_values(expected.size(), test::poisoned<Score>());
+  std::vector<int> lengths(rows);
+  for (size_t y = 0; y < rows; ++y) {
+    const auto most = static_cast<int>(cols);
+    lengths[y] = engine() % 3 == 0 ? test::uniform(engine, -2, most >> (engine() % 8)) : most + static_cast<int>(y);
+    const std::vector<T> row = test::awkward_scores<T>(engine, cols);
+    std::vector<Score> scores(std::clamp(lengths[y], 0, most));
+    for (size_t x = 0; x < cols; ++x) items[in_at.index(y, x)] = row[x];
+    std::transform(row.data(), row.data() + scores.size(), scores.begin(),
+                   kerf::detail::option_or<kerf::detail::transform_option>(kerf::detail::unchanged{}, options...));
+    const indices winners = test::expected_winners(scores, k, smallest, best_first);
+    for (size_t x = 0; x < k; ++x) {
+      expected[out_at.index(y, x)] = static_cast<Index>(winners[x]);
+      if (winners[x] >= 0) expected_values[out_at.index(y, x)] = scores[winners[x]];
+    }
+  }
+  const test::device_vector<T> in(items);
+  const test::device_vector<int> device_lengths(lengths);
+  test::device_vector<Index> out(expected.size());
+  test::device_vector<Score> values(expected.size());
+  test::run(kerf::device::top_k_rows(in_at.view(in.data(), rows, cols), out_at.view(out.data(), rows, k),
+                                     kerf::values_to(out_at.view(values.data(), rows, k)),
+                                     kerf::length_from(device_lengths.data()), options...));
+  CHECK(test::first_difference(out.to_host(), expected) == "");
+  CHECK(test::first_difference(values.to_host(), expected_values) == "");
+}
+
+/// Small blocks, which the emulator runs quickly.
+kerf::detail::forced_top_k_schedule forced(size_t k, int team_shift, unsigned parts, bool by_digits = false) {
+  return {{64, static_cast<unsigned>(kerf::select_cells(k)), team_shift, parts, by_digits, {1 << 20, 4, 2}}};
+}
+
+/// Each kernel in turn: warps, blocks, clusters, parts with and without a cluster, and digits.
+template <class T, class Index, class Score = T, class... Options>
+void check_every_kernel(std::mt19937_64& engine, Options... options) {
+  for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 1); ++round) {
+    const auto check = [&](size_t rows, size_t cols, size_t k, kerf::detail::forced_top_k_schedule schedule) {
+      check_rows<T, Index, Score>(engine, rows, cols, k, schedule, options...);
+    };
+    check(11, 1 + (engine() % 256), 1 + (engine() % 32), {});
+    check(9, 257 + (engine() % 256), 1 + (engine() % 32), {});
+    const size_t k = 33 + up_to_power(engine, 9);
+    check(4, 3000 + up_to_power(engine, 13), k, forced(k, 0, 1));
+    check(2, 3000 + up_to_power(engine, 13), k, forced(k, test::uniform(engine, 1, 3), 1));
+    check(2, up_to_power(engine, 14), k, forced(k, test::uniform(engine, 0, 1), test::uniform(engine, 2U, 7U)));
+    if constexpr (!kerf::detail::has_option<kerf::detail::best_first_option, Options...>) {
+      check(2, up_to_power(engine, 12), 33 + up_to_power(engine, 12), forced(0, 0, 3, true));
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("ties, NaNs, zeros and short rows follow the rules") {
+  CHECK(winners_of({5, 9, 9, 1, 9}, 2) == indices{1, 2});
+  CHECK(winners_of({3, not_a_number, infinity, -not_a_number}, 2) == indices{1, 3});
+  CHECK(winners_of({3, not_a_number, infinity, -not_a_number}, 2, kerf::smallest) == indices{0, 2});
+  CHECK(winners_of({-0.F, 0.F, -1}, 1) == indices{0});
+  CHECK(winners_of({2, 7, 7, 4}, 3, kerf::best_first) == indices{1, 2, 3});
+  CHECK(winners_of({2, 7}, 4) == indices{0, 1, -1, -1});
+  CHECK(winners_of({2, 7, 9}, 1, kerf::length(2)) == indices{1});
+  CHECK(winners_of({}, 2) == indices{-1, -1});
+  CHECK(winners_of({}, 40) == indices(40, -1));
+  CHECK(winners_of({2, 7}, 0).empty());
+}
+
+TEST_CASE("long rows of equal, crowded or masked scores overflow no list") {
+  std::vector<float> scores(100'000, 1);
+  CHECK(winners_of(scores, 2048) == counting(0, 2048));
+  for (size_t i = 0; i < scores.size(); ++i) scores[i] = 1 + (static_cast<float>(i) * 0x1p-23F);
+  CHECK(winners_of(scores, 2048) == counting(100'000 - 2048, 2048));
+  scores.assign(100'000, -infinity);
+  indices expected = counting(0, 47);
+  for (const long long i : {500, 61'234, 99'999}) {
+    scores[i] = -1e30F;
+    expected.push_back(i);
+  }
+  CHECK(winners_of(scores, 50) == expected);
+}
+
+TEST_CASE("every kernel selects what a stable sort does, for scores of each width") {
+  auto engine = test::random_engine(1);
+  check_every_kernel<float, int>(engine);
+  check_every_kernel<float, unsigned long long>(engine, kerf::smallest, kerf::best_first);
+  check_every_kernel<__nv_bfloat16, int>(engine);
+  check_every_kernel<__half, unsigned>(engine, kerf::smallest);
+  check_every_kernel<signed char, long long>(engine, kerf::best_first);
+  check_every_kernel<unsigned long long, int>(engine);
+  check_every_kernel<unsigned short, int, int>(engine, kerf::transform(negated{}));
+}
+
+TEST_CASE("the device's own schedule serves any shape") {
+  auto engine = test::random_engine(2);
+  for (int round = 0; round < test::rounds(test::on_gpu ? 24 : 8); ++round) {
+    const size_t rows = round % 2 == 0 ? engine() % 3 : engine() % (test::on_gpu ? 600 : 14);
+    const int bits = rows > 2 ? 12 : 16;
+    check_rows<float, int>(engine, rows, up_to_power(engine, bits), up_to_power(engine, bits - 1));
+  }
+}
+
+TEST_CASE("every schedule has room for its list, and keeps its scratch under 1% of the input or 1 MiB") {
+  namespace detail = kerf::detail;
+  auto engine = test::random_engine(3);
+  const auto any_size = [&](int bits) { return 1 + (engine() >> (63 - (engine() % bits))); };
+  int faults = 0;
+  int kinds[4] = {};
+  for (int round = 0; round < 20'000; ++round) {
+    const size_t item_bytes = size_t{1} << (engine() % 4);
+    const detail::top_k_shape shape = {any_size(12), any_size(36), any_size(20), item_bytes,
+                                       round % 3 == 0 ? 8 : item_bytes};
+    const size_t shared_bytes = round % 2 == 0 ? 64 << 10 : 227 << 10;
+    const top_k_schedule plan = detail::schedule_top_k(shape, round % 2 == 0 ? 40 : 132, shared_bytes, round % 2 == 1);
+    const size_t scratch = shape.scratch_bytes(plan.parts, plan.by_digits) + detail::scratch_alignment;
+    const size_t wanted = std::min(shape.k, shape.cols);
+    const bool can_sort = !plan.by_digits && shape.cols / plan.parts < detail::most_listed_size - 4096 &&
+                          detail::list_capacity(plan.cells, wanted, shape.score_bytes == 8 ? 3 : 2) >= wanted;
+    const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && (can_sort || shape.k > 4096) &&
+                          scratch <= std::max<size_t>(shape.rows * shape.cols * item_bytes / 100, 1 << 20);
+    faults += is_right ? 0 : 1;
+    ++kinds[plan.by_digits ? 3 : plan.parts > 1 ? 2 : std::min(plan.team_shift, 1)];
+  }
+  CHECK(faults == 0);
+  CHECK(*std::min_element(kinds, kinds + 4) > 0);
+}
+
+TEST_CASE("a workspace may hold anything, and a short one is refused") {
+  auto engine = test::random_engine(4);
+  const auto scores = test::random_values(engine, 3000, 0.F, 1.F);
+  for (const bool by_digits : {false, true}) {
+    size_t size = 0;
+    test::run(kerf::device::top_k(span<float>(static_cast<float*>(nullptr), 3000),
+                                  span<int>(static_cast<int*>(nullptr), 40), forced(40, 0, 2, by_digits),
+                                  kerf::workspace_size_to(size)));
+    test::device_vector<char> bytes(size + 1);
+    CHECK(winners_of(scores, 40, forced(40, 0, 2, by_digits), kerf::workspace(bytes.span().subspan(1))) ==
+          test::expected_winners(scores, 40, false, false));
+    const test::device_vector<float> in(scores);
+    test::device_vector<long long> out(40);
+    test::check_refused(
+        kerf::device::top_k(in, out, forced(40, 0, 2, by_digits), kerf::workspace(bytes.span().subspan(2))),
+        "the workspace has");
+  }
+}
+
+TEST_CASE("bad arguments are refused, and nothing is written") {
+  test::device_vector<float> floats(100);
+  test::device_vector<int> ints(5000);
+  const auto scores = floats.span().first(60);
+  const auto out = ints.span().first(6);
+  const auto rows = kerf::image(floats.data(), 3, 20);
+  const auto out_rows = kerf::image(ints.data(), 3, 2);
+  using kerf::device::top_k;
+  using kerf::device::top_k_rows;
+  test::check_refused(top_k(span(floats.data(), (1ULL << 31) + 1), out), "too narrow for a row of 2147483649 scores");
+  test::check_refused(top_k(span(floats.data(), 1ULL << 32), span(reinterpret_cast<unsigned*>(ints.data()), 6)),
+                      "too narrow");
+  test::check_refused(top_k_rows(rows, kerf::image(ints.data(), 2, 2)),
+                      "3 rows of scores were given 2 rows of indices");
+  test::check_refused(top_k_rows(rows, out_rows, kerf::values_to(kerf::image(floats.data() + 60, 3, 3))),
+                      "3 x 2 indices were given values_to of 3 x 3");
+  test::check_refused(top_k_rows(rows, kerf::image(ints.data(), 3, 2, 1)), "the indices: rows of 2 elements overlap");
+  test::check_refused(top_k(scores, span(reinterpret_cast<int*>(floats.data() + 59), 6)),
+                      "the indices overlap the scores");
+  test::check_refused(top_k(scores, out, kerf::values_to(floats.span().subspan(55, 6))),
+                      "values_to overlaps the scores");
+  test::check_refused(top_k_rows(rows, out_rows, kerf::length_from(ints.data() + 5)),
+                      "the indices overlap length_from");
+  test::check_refused(top_k(scores, out, kerf::length_from(static_cast<int*>(nullptr))),
+                      "length_from: 1 elements at null");
+  test::check_refused(top_k(scores, ints.span().first(4097), kerf::best_first), "best_first takes a k of up to 4096");
+  CHECK(test::first_difference(ints.to_host(), std::vector(5000, test::poisoned<int>())) == "");
+  CHECK(test::first_difference(floats.to_host(), std::vector(100, test::poisoned<float>())) == "");
+}
+
+#ifdef KERF_EMULATOR
+
+TEST_CASE("one block takes the place of a cluster that cannot be had") {
+  auto engine = test::random_engine(5);
+  const kerf_emulator::scoped_cluster_limit limit(2);
+  check_rows<float, int>(engine, 2, 5000, 40, forced(40, 2, 1));
+}
+
+#else
+
+TEST_CASE("a replayed graph reads its lengths afresh") {
+  std::vector<float> scores(3'000'000);
+  std::iota(scores.begin(), scores.end(), 0.F);
+  const test::device_vector<float> in(scores);
+  const test::device_vector<int> later{77'777};
+  test::device_vector<int> length{0};
+  test::device_vector<long long> out(100);
+  cudaStream_t stream = nullptr;
+  REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
+  test::replay_as_graph(stream, 2, [&] {
+    CHECK(kerf::device::top_k(in, out, kerf::length_from(length.data()), kerf::stream(stream)).ok());
+    CHECK(cudaMemcpyAsync(length.data(), later.data(), sizeof(int), cudaMemcpyDefault, stream) == cudaSuccess);
+  });
+  CHECK(out.to_host() == counting(77'677, 100));
+  CHECK(cudaStreamDestroy(stream) == cudaSuccess);
+}
+
+TEST_SUITE("large") {
+  TEST_CASE("long rows take parts, or digits, on the device's own schedule") {
+    auto engine = test::random_engine(6);
+    for (const size_t k : {1U, 2048U, 10'000U, 300'000U}) check_rows<float, int>(engine, 1, 1'100'000, k);
+    check_rows<float, unsigned long long>(engine, 1, 1'100'000, 4096, kerf::smallest, kerf::best_first);
+  }
+
+  TEST_CASE("a row may be longer than 2^32") {
+    constexpr long long size = (1LL << 32) + 1000;
+    const indices raised = {size - 1, 1LL << 32, 3'000'000'000};
+    test::device_vector<signed char> in(size);
+    for (size_t i = 0; i < raised.size(); ++i)
+      REQUIRE(cudaMemset(in.data() + raised[i], 9 - static_cast<int>(i), 1) == cudaSuccess);
+    const auto check = [&](size_t k, auto... options) {
+      test::device_vector<long long> out(k);
+      test::run(kerf::device::top_k(in, out, options...));
+      indices expected = counting(0, k - raised.size());
+      if constexpr (kerf::detail::has_option<kerf::detail::best_first_option, decltype(options)...>) {
+        expected.insert(expected.begin(), raised.begin(), raised.end());
+      } else {
+        expected.insert(expected.end(), raised.rbegin(), raised.rend());
+      }
+      CHECK(test::first_difference(out.to_host(), expected) == "");
+    };
+    check(50, kerf::best_first);
+    check(100'000);
+    check(50, kerf::detail::forced_top_k_schedule{{1024, 8192, 0, 1, false, {}}});  // one block, whose counts pass 2^32
+  }
+}
+
+#endif
+
+TEST_SUITE("races") {
+  TEST_CASE("the blocks of a cluster, and the steps of a selection by digits, have their barriers") {
+    auto engine = test::random_engine(7);
+    check_every_kernel<float, int>(engine);
+  }
+}
