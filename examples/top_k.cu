@@ -1,14 +1,11 @@
-// The k largest logits of each row, in any order, by radix selection: one block for each row.
-//
-// Each of three passes counts one digit of the logits that match the digits found so far, and `find` walks the counts
-// from the top to the digit that holds the k-th largest. A last pass collects the winners. Ties are broken arbitrarily.
+// Top-k sampling in one kernel: each block selects the k largest logits of its row, and draws one of them with the
+// probabilities of their softmax. The row is read once, and the winners never leave shared memory.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <functional>
 #include <kerf/kerf.cuh>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -16,67 +13,52 @@ namespace {
 
 using cuda::std::span;
 
-constexpr int threads = 1024;
-constexpr int digit_bits = 11;
-constexpr unsigned digits = 1U << digit_bits;
+constexpr int threads = 256;
 
-// An integer that is ordered as the floats are, from -infinity to +infinity.
-__device__ unsigned key_of(float logit) {
-  const unsigned bits = __float_as_uint(logit);
-  return (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
+// The scan runs after the selection, so the two share their memory.
+__host__ __device__ auto plan(size_t k) {
+  return kerf::layout(
+      kerf::array<int>(k), kerf::array<float>(k),
+      kerf::overlay(kerf::array<unsigned>(kerf::select_cells(k)), kerf::object<kerf::scan_storage<float, threads>>()));
 }
 
-// The digit at `shift`, for keys that share their higher digits with `prefix`. Other keys fall outside the bins.
-struct digit_of {
-  unsigned prefix;
-  int shift;
-  __device__ unsigned operator()(float logit) const { return (key_of(logit) ^ prefix) >> shift; }
-};
+// `uniforms` holds a number in [0, 1) for each row. k is from 1 to the width, and each row has a finite maximum.
+__global__ __launch_bounds__(threads, 4) void sample_top_k(kerf::image_view<const float> logits, size_t k,
+                                                           float temperature, span<const float> uniforms,
+                                                           span<int> drawn) {
+  auto [tokens, scores, in_turn] = plan(k).carve();
+  auto [cells, storage] = in_turn;
+  const kerf::block_select select(cells);
+  select.top_k(kerf::row(logits, blockIdx.x), tokens, kerf::values_to(scores), kerf::best_first);
 
-__host__ __device__ auto plan() {
-  return kerf::layout(kerf::array<unsigned>(kerf::histogram_cells<unsigned>(digits)),
-                      kerf::object<kerf::scan_storage<unsigned, threads>>());
+  const kerf::block_scan scan(storage);
+  const auto weight =
+      kerf::transform([most = scores[0], temperature](float x) { return expf((x - most) / temperature); });
+  size_t place = scan.find(scores, uniforms[blockIdx.x] * scan.reduce_range(scores, weight), weight).index;
+  // The two calls round differently, so a draw near 1 may pass the end. It then takes the last weight that is not 0.
+  if (place == k) place = scan.find(scores, 0, weight, kerf::reverse).index;
+  if (threadIdx.x == 0) drawn[blockIdx.x] = tokens[place];
 }
 
-// `logits` and `winners` have one row for each block. A row of `winners` gets k column numbers, for k from 1 to the
-// width.
-__global__ __launch_bounds__(threads, 2) void top_k(span<const float> logits, span<unsigned> winners) {
-  const auto row = kerf::row(kerf::image(logits.data(), gridDim.x, logits.size() / gridDim.x), blockIdx.x);
-  const auto out = kerf::row(kerf::image(winners.data(), gridDim.x, winners.size() / gridDim.x), blockIdx.x);
-  const auto k = static_cast<unsigned>(out.size());
-  auto [cells, storage] = plan().carve();
-  kerf::block_scan scan(storage);
-
-  unsigned threshold = 0;  // the key of the k-th largest, as far as it is known
-  unsigned above = 0;      // how many keys are known to be larger
-  for (int known = 32; known > 0; known -= digit_bits) {
-    const int shift = max(known - digit_bits, 0);
-    kerf::block_histogram histogram(cells, 1U << (known - shift));
-    histogram.add_range(row, digit_of{threshold, shift});
-    const auto [digit, before] = scan.find(histogram.counts(), k - 1, kerf::init(above), kerf::reverse);
-    threshold |= static_cast<unsigned>(digit) << shift;
-    above = before;
+// Whether a serial sort and search could have drawn `token`, within rounding.
+bool is_fair_draw(const float* row, size_t width, size_t k, double temperature, double uniform, int token) {
+  std::vector<int> order(width);
+  std::iota(order.begin(), order.end(), 0);
+  std::partial_sort(order.data(), order.data() + k, order.data() + width,
+                    [row](int a, int b) { return row[a] > row[b] || (row[a] == row[b] && a < b); });
+  double total = 0;
+  double before = 0;
+  double own = 0;
+  for (size_t i = 0; i < k; ++i) {
+    const double weight = std::exp((row[order[i]] - row[order[0]]) / temperature);
+    if (order[i] == token) {
+      before = total;
+      own = weight;
+    }
+    total += weight;
   }
-
-  // Bin 0 hands out places to the keys above the threshold, and bin 1 the remaining ones to those that equal it.
-  kerf::block_histogram places(cells, 2);
-  for (unsigned column = threadIdx.x; column < row.size(); column += threads) {
-    const unsigned key = key_of(row[column]);
-    if (key < threshold) continue;
-    const unsigned place = key > threshold ? places.claim(0) : above + places.claim(1);
-    if (place < k) out[place] = column;
-  }
-}
-
-// Whether `columns` are distinct, and hold the row's largest values.
-bool holds_largest(std::vector<float> row, std::vector<unsigned> columns) {
-  std::sort(columns.begin(), columns.end());
-  if (columns.back() >= row.size() || std::adjacent_find(columns.begin(), columns.end()) != columns.end()) return false;
-  std::vector<float> picked(columns.size());
-  for (size_t i = 0; i < columns.size(); ++i) picked[i] = row[columns[i]];
-  std::sort(picked.begin(), picked.end(), std::greater<>());
-  std::partial_sort(row.data(), row.data() + picked.size(), row.data() + row.size(), std::greater<>());
-  return std::equal(picked.begin(), picked.end(), row.begin());
+  const double past_start = (uniform * total) - before;
+  return own > 0 && past_start > -1e-5 * total && past_start < own + (1e-5 * total);
 }
 
 void require(bool condition, const char* otherwise) {
@@ -106,28 +88,29 @@ using managed_vector = std::vector<T, managed<T>>;
 }  // namespace
 
 int main() {
-  constexpr size_t rows = 4;
-  constexpr size_t width = 128'256;
+  constexpr size_t rows = 3;
+  constexpr size_t width = 50'257;
+  constexpr float temperature = 0.8F;
   std::mt19937 engine(4);
   std::normal_distribution<float> normal(0, 3);
   managed_vector<float> logits(rows * width);
   for (size_t i = 0; i < width; ++i) {
     logits[i] = normal(engine);
-    logits[width + i] = std::round(normal(engine));                                   // many ties
-    logits[(2 * width) + i] = i % 100 == 0 ? -std::fabs(normal(engine)) : -INFINITY;  // negative, and mostly masked
-    logits[(3 * width) + i] = i % 9000 == 0 ? INFINITY : normal(engine);
+    logits[width + i] = std::round(normal(engine));                        // many ties
+    logits[(2 * width) + i] = i % 5000 == 0 ? normal(engine) : -INFINITY;  // mostly masked
   }
+  const managed_vector<float> uniforms = {0.6F, 0.9F, std::nextafter(1.0F, 0.0F)};
 
   for (const size_t k : {1U, 50U, 2048U}) {
-    managed_vector<unsigned> winners(rows * k, ~0U);
-    require(kerf::launch(top_k, rows, threads, plan(), nullptr, logits, winners));
+    managed_vector<int> drawn(rows);
+    require(kerf::launch(sample_top_k, rows, threads, plan(k), nullptr, kerf::image(logits.data(), rows, width), k,
+                         temperature, uniforms, drawn));
     require(cudaDeviceSynchronize());
     for (size_t y = 0; y < rows; ++y) {
-      const float* row = &logits[y * width];
-      const unsigned* columns = &winners[y * k];
-      require(holds_largest({row, row + width}, {columns, columns + k}), "the winners differ from a serial sort's");
+      require(is_fair_draw(&logits[y * width], width, k, temperature, uniforms[y], drawn[y]),
+              "a draw differs from a serial one");
     }
-    std::printf("top %zu of %zu rows of %zu: equal to a serial sort\n", k, rows, width);
+    std::printf("%zu draws from the top %zu of %zu: equal to a serial sort and search\n", rows, k, width);
   }
   return EXIT_SUCCESS;
 }

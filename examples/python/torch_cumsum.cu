@@ -1,4 +1,4 @@
-// The operator that torch_cumsum.py loads: running sums along the rows of a matrix, whatever its strides.
+// The operators that torch_cumsum.py loads: running sums and top-k along the rows of a matrix, whatever its strides.
 // It leaves out torch/extension.h, which is slow to compile.
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
@@ -7,6 +7,7 @@
 #include <torch/library.h>
 
 #include <kerf/kerf.cuh>
+#include <tuple>
 
 namespace {
 
@@ -48,7 +49,36 @@ at::Tensor cumsum_rows(const at::Tensor& matrix) {
   return cumsum_rows_of<float>(matrix);
 }
 
+// The k largest values of each row, best first, and their indices. Of equal values the lower index wins.
+std::tuple<at::Tensor, at::Tensor> top_k_rows(const at::Tensor& matrix, int64_t k) {
+  TORCH_CHECK(matrix.dim() == 2 && k >= 0 && k <= matrix.size(1), "top_k_rows takes a matrix, and a k up to its width");
+  const c10::cuda::CUDAGuard on_its_device(matrix.device());
+  const at::Tensor in = suits_mdspan(matrix) ? matrix : matrix.contiguous();
+  at::Tensor values = at::empty({in.size(0), k}, in.options());
+  at::Tensor indices = at::empty(values.sizes(), in.options().dtype(at::kLong));
+
+  const auto select = [&](auto element) {
+    using type = decltype(element);
+    return kerf::device::top_k_rows(as_image(static_cast<const type*>(in.const_data_ptr()), in),
+                                    as_image(indices.mutable_data_ptr<int64_t>(), indices),
+                                    kerf::values_to(as_image(static_cast<type*>(values.mutable_data_ptr()), values)),
+                                    kerf::best_first, kerf::stream(c10::cuda::getCurrentCUDAStream()));
+  };
+  TORCH_CHECK(in.scalar_type() == at::kFloat || in.scalar_type() == at::kBFloat16,
+              "top_k_rows takes float32 or bfloat16");
+  const kerf::status selected = in.scalar_type() == at::kFloat ? select(float{}) : select(at::BFloat16{});
+  TORCH_CHECK(selected.ok(), selected.message());
+  return {values, indices};
+}
+
 }  // namespace
 
-TORCH_LIBRARY(kerf_example, library) { library.def("cumsum_rows(Tensor matrix) -> Tensor"); }
-TORCH_LIBRARY_IMPL(kerf_example, CUDA, library) { library.impl("cumsum_rows", cumsum_rows); }
+TORCH_LIBRARY(kerf_example, library) {
+  library.def("cumsum_rows(Tensor matrix) -> Tensor");
+  library.def("top_k_rows(Tensor matrix, int k) -> (Tensor, Tensor)");
+}
+
+TORCH_LIBRARY_IMPL(kerf_example, CUDA, library) {
+  library.impl("cumsum_rows", cumsum_rows);
+  library.impl("top_k_rows", top_k_rows);
+}

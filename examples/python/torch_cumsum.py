@@ -1,4 +1,4 @@
-"""kerf in a PyTorch extension: builds torch_cumsum.cu, and checks its operator against torch.cumsum."""
+"""kerf in a PyTorch extension: builds torch_cumsum.cu, and checks its operators against PyTorch's own."""
 
 from pathlib import Path
 
@@ -26,6 +26,16 @@ def check_views(values: torch.Tensor) -> None:
         print(f"{view.dtype}, {name}: equal to torch.cumsum in float32")
 
 
+def check_top_k(scores: torch.Tensor) -> None:
+    for view in scores, scores[:1], scores[1::2, 3:-2], scores.T, scores[:, :256]:
+        for k in 0, 8, min(2048, view.size(1)):
+            values, indices = torch.ops.kerf_example.top_k_rows(view, k)
+            assert torch.equal(values, torch.topk(view, k).values)
+            # torch.topk breaks ties in no fixed way. A stable sort breaks them as kerf does.
+            assert torch.equal(indices, view.sort(descending=True, stable=True).indices[:, :k])
+    print(f"{scores.dtype}: equal to torch.topk")
+
+
 def main() -> None:
     load(
         "kerf_example",
@@ -39,6 +49,9 @@ def main() -> None:
         values = torch.randint(-8, 10, (300, 20_000), device="cuda").float()
         for dtype in torch.float32, torch.float16, torch.bfloat16:
             check_views(values.to(dtype))
+
+        for dtype in torch.float32, torch.bfloat16:
+            check_top_k(torch.randn(300, 50_257, device="cuda", dtype=dtype))
 
         # A graph records only the current stream, so its replay shows that the operator ran there.
         graph = torch.cuda.CUDAGraph()

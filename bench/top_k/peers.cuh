@@ -1,0 +1,48 @@
+// CUB's top-k, which only a CCCL newer than CUDA 13.0's has. Each call is given the row's length as a constant.
+#pragma once
+
+#if __has_include(<cub/device/device_batched_topk.cuh>)
+#define BENCH_HAS_CUB_TOP_K
+#define CUB_DISABLE_TOPK_UNSUPPORTED_ARCH_ASSERT
+
+#include <cub/device/device_batched_topk.cuh>
+#include <cub/device/device_topk.cuh>
+#include <cuda/iterator>
+
+namespace bench {
+
+/// With `ByIndex` the lower index wins a tie, as in kerf. Otherwise any may.
+template <int Cols, bool ByIndex, class T>
+cudaError_t cub_top_k_rows(void* scratch, size_t& bytes, const T* scores, int rows, int k, T* values, int* winners) {
+  namespace execution = cuda::execution;
+  const auto rows_of = [](auto* first, int pitch) {
+    return cuda::make_strided_iterator(cuda::make_counting_iterator(first), pitch);
+  };
+  const auto call = [&](auto... demands) {
+    return cub::DeviceBatchedTopK::MaxPairs(
+        scratch, bytes, rows_of(scores, Cols), rows_of(values, k),
+        cuda::make_constant_iterator(cuda::make_counting_iterator(0)), rows_of(winners, k),
+        cuda::args::constant<Cols>{},
+        cuda::args::immediate{k, cuda::args::bounds<1, (Cols > 2048 ? 2048 : Cols / 32)>()},
+        cuda::args::immediate{rows},
+        cuda::std::execution::env{execution::require(demands..., execution::output_ordering::unsorted)});
+  };
+  if constexpr (ByIndex) {
+    return call(execution::determinism::gpu_to_gpu, execution::tie_break::prefer_smaller_index);
+  } else {
+    return call(execution::determinism::not_guaranteed, execution::tie_break::unspecified);
+  }
+}
+
+/// For one row, with any ties.
+template <class T>
+cudaError_t cub_top_k(void* scratch, size_t& bytes, const T* scores, int size, int k, T* values, int* winners) {
+  namespace execution = cuda::execution;
+  return cub::DeviceTopK::MaxPairs(scratch, bytes, scores, values, cuda::make_counting_iterator(0), winners, size, k,
+                                   cuda::std::execution::env{execution::require(execution::determinism::not_guaranteed,
+                                                                                execution::output_ordering::unsorted)});
+}
+
+}  // namespace bench
+
+#endif
