@@ -76,8 +76,9 @@ void check_winners(const T* scores, size_t rows, size_t cols, const buffer<int>&
   const buffer<unsigned> taken((rows * cols / 32) + 2);
   check(cudaMemset(taken.data(), 0, taken.size() * sizeof(unsigned)));
   unsigned* wrong = taken.data() + taken.size() - 1;
-  check(kerf::launch(count_wrong_rows<T>, rows, rows > 256 ? 128 : 1024, kerf::layout(), nullptr, scores, cols,
-                     winners.data(), static_cast<unsigned>(winners.size() / rows), by_index, taken.data(), wrong));
+  check(kerf::launch(count_wrong_rows<T>, static_cast<unsigned>(rows), rows > 256 ? 128 : 1024, kerf::layout(), nullptr,
+                     scores, cols, winners.data(), static_cast<unsigned>(winners.size() / rows), by_index, taken.data(),
+                     wrong));
   unsigned count = 0;
   check(cudaMemcpy(&count, wrong, sizeof count, cudaMemcpyDefault));
   check(count == 0, name + " gave a wrong result");
