@@ -1,7 +1,7 @@
 // Scans each row in a warp-specialised pipeline: one warp copies tiles into a ring, and eight others scan them.
 //
 // The eight are a group with a named barrier of their own, so their scan never waits for the producer. From sm_90 on,
-// cuda::memcpy_async is a bulk copy by the tensor memory accelerator (TMA).
+// each tile is one bulk copy by the tensor memory accelerator (TMA).
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -39,6 +39,9 @@ struct ring {
     if (threadIdx.x < stages) {
       init(&full[threadIdx.x], 1);
       init(&empty[threadIdx.x], consumers);
+#if __CUDA_ARCH__ >= 900
+      asm volatile("fence.proxy.async;" : : : "memory");  // the copy engine must see the barriers too
+#endif
     }
     __syncthreads();
   }
@@ -50,8 +53,13 @@ struct ring {
       if (turn >= stages) empty[stage].wait_parity((turn / stages) % 2 == 0);
       const size_t left = row.size() - (turn * tile);
       const cuda::aligned_size_t<16> bytes((left < tile ? left : tile) * sizeof(int));
+#if __CUDA_ARCH__ >= 900
+      static_cast<void>(cuda::device::barrier_arrive_tx(full[stage], 1, static_cast<ptrdiff_t>(bytes)));
+      cuda::device::memcpy_async_tx(&tiles(stage, 0), &row[turn * tile], bytes, full[stage]);
+#else
       cuda::memcpy_async(&tiles(stage, 0), &row[turn * tile], bytes, full[stage]);
       static_cast<void>(full[stage].arrive());
+#endif
     }
   }
 

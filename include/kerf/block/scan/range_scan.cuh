@@ -180,14 +180,20 @@ class range_scan {
   /// One pass, in which neighbouring threads read neighbouring pieces.
   template <scan_kind Kind, class Scanner, class Out>
   KERF_DETAIL_DEVICE T scan_tiles(Scanner& scanner, Out* out, maybe<T> carry) {
+    // The warp's moves are up to three times as fast at an odd address. A block of 256 threads can always have the
+    // registers that they take.
+    constexpr bool by_warp = Scanner::most_threads <= 256;
     KERF_DETAIL_NO_UNROLL
     for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
       const place own = {scanner.rank(), tile.length};
-      items<T, piece> values = load_alone(tile.first, own);
+      items<T, piece> values = by_warp ? load(tile.first, own) : load_alone(tile.first, own);
       carry = scan_tile<Kind>(scanner, tile.length, values, carry);
-      if (own.present() <= 0) continue;
-      detail::store_items(out + (tile.first + detail::as_index(own.rank * piece)),
-                          detail::converted<Out, piece>(values.at, own.present()), own.present());
+      if constexpr (by_warp) {
+        detail::store_tile(out + tile.first, own, values.at);
+      } else if (own.present() > 0) {
+        detail::store_items(out + (tile.first + detail::as_index(own.rank * piece)),
+                            detail::converted<Out, piece>(values.at, own.present()), own.present());
+      }
     }
     return carry.value;
   }
