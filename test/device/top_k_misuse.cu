@@ -5,7 +5,8 @@ using cuda::std::span;
 
 __global__ void in_kernel(span<unsigned> cells, span<int> ints, span<float> reals, span<float2> pairs,
                           span<short> narrow) {
-  kerf::block_select signed_cells(ints);  // error: the cells of a block_select must be unsigned
+  kerf::block_select signed_cells(ints);                    // error: the cells of a block_select must be unsigned
+  kerf::block_select<> of_block(kerf::this_warp(), cells);  // error: leave out the template arguments
   const kerf::block_select select(cells);
   select.top_k(reals, narrow);                       // error: must be integers of 32 or 64 bits
   select.top_k(pairs, ints);                         // error: scores must be integers or floats

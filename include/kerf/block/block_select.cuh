@@ -46,7 +46,7 @@ class block_select {
   /// Option: synced.
   template <class Given, class Cells, class... Options, detail::if_group<Given> = 0>
   KERF_DETAIL_DEVICE block_select(const Given& group, Cells&& cells, Options... options)
-      : group_(detail::as_group(group)), cells_(detail::output_span(group_, cells)) {
+      : group_(detail::as_group_of_object<Group>(group)), cells_(detail::output_span(group_, cells)) {
     static_assert(cuda::std::is_same_v<detail::element_of<Cells>, unsigned>,
                   "kerf: the cells of a block_select must be unsigned");
     detail::takes<detail::synced_option>::check(options...);
