@@ -44,6 +44,17 @@ struct negated {
   __host__ __device__ int operator()(unsigned short x) const { return -x; }
 };
 
+struct candidate {
+  float prior;
+  float unused;
+  float likelihood;
+};
+
+/// A compiler may fuse either product with the sum, and the two results often differ.
+struct blended {
+  __host__ __device__ float operator()(const candidate& x) const { return (0.32F * x.likelihood) + (0.72F * x.prior); }
+};
+
 /// Selects from awkward rows of any length, and compares all the memory of the outputs with a stable sort's results.
 template <class T, class Index, class Score = T, class... Options>
 void check_rows(std::mt19937_64& engine, size_t rows, size_t cols, size_t k, Options... options) {
@@ -143,6 +154,22 @@ TEST_CASE("every kernel selects what a stable sort does, for scores of each widt
   check_every_kernel<signed char, long long>(engine, kerf::best_first);
   check_every_kernel<unsigned long long, int>(engine);
   check_every_kernel<unsigned short, int, int>(engine, kerf::transform(negated{}));
+}
+
+TEST_CASE("equal items tie under a transform that can be rounded in two ways") {
+  auto engine = test::random_engine(8);
+  for (int round = 0; round < test::rounds(test::on_gpu ? 16 : 1); ++round) {
+    const auto fields = test::random_values(engine, 3, 1.F, 2.F);
+    const test::device_vector<candidate> in(std::vector(6001, candidate{fields[0], fields[1], fields[2]}));
+    // By a list, by digits in one block, and by digits in several.
+    for (const auto& schedule : {forced(5000, 0, 1), forced(0, 0, 1), forced(0, 0, 3, true)}) {
+      test::device_vector<long long> out(in.size());
+      test::run(kerf::device::top_k(in, out.span().first(2000), kerf::transform(blended{}), schedule));
+      indices expected = counting(0, 2000);
+      expected.resize(out.size(), test::poisoned<long long>());
+      CHECK(test::first_difference(out.to_host(), expected) == "");
+    }
+  }
 }
 
 TEST_CASE("the device's own schedule serves any shape") {

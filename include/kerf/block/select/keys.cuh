@@ -3,6 +3,7 @@
 
 #include <kerf/arch/floats.cuh>
 #include <kerf/core/items.cuh>
+#include <kerf/core/operators.cuh>
 
 namespace kerf::detail {
 
@@ -77,6 +78,13 @@ struct entry {
   }
 };
 
+/// An item's score, from one copy of the transform's code. A selection asks for a score in several places, and must get
+/// the same bits in each. Inlined, `a * x + b * y` has one product fused in some places and the other in others.
+template <class Score, class Transform, class Item>
+__device__ __noinline__ Score transformed_score(Transform transform, const Item x) {
+  return detail::convert<Score>(transform(x));
+}
+
 /// The items that a selection reads, and how they become keys.
 template <class Item, class Transform>
 struct score_row {
@@ -93,7 +101,14 @@ struct score_row {
 
   KERF_DETAIL_DEVICE const Item& operator[](size_t i) const { return data[i * stride]; }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE score score_of(const Item& x) const { return detail::convert<score>(transform(x)); }
+  [[nodiscard]] KERF_DETAIL_DEVICE score score_of(const Item& x) const {
+    if constexpr (cuda::std::is_same_v<Transform, unchanged>) {
+      return detail::convert<score>(transform(x));
+    } else {
+      return detail::transformed_score<score>(transform, x);
+    }
+  }
+
   [[nodiscard]] KERF_DETAIL_DEVICE key key_of(const Item& x) const { return flipped(order::key_of(score_of(x))); }
 
   /// The same in two steps, of which the first is free.
