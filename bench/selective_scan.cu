@@ -196,7 +196,8 @@ void check_output(const narrow* output, size_t steps, const std::string& name) {
 template <class Moves, class Scan>
 double best_us(const layer& given, const bench::buffer<narrow>& output, const std::string& name) {
   double best = INFINITY;
-  for (const auto kernel : {forward<Moves, Scan, 4, false>, forward<Moves, Scan, 4, true>, forward<Moves, Scan, 3, false>}) {
+  for (const auto kernel :
+       {forward<Moves, Scan, 4, false>, forward<Moves, Scan, 4, true>, forward<Moves, Scan, 3, false>}) {
     output.poison();
     best = std::min(best, bench::median_us([&] { kernel<<<dim3(channels, batches), threads>>>(given); }));
     check_output(output.data(), static_cast<size_t>(given.steps), name);

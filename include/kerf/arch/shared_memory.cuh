@@ -35,11 +35,11 @@ KERF_DETAIL_DEVICE unsigned dynamic_shared_size() {
 
 /// Whether an address is in shared memory, or with `Local` in a thread's own. The built-ins cost nothing where the
 /// compiler knows. But nvcc 13.0 stops with "Broken function found" on them for a struct that starts with a byte, such
-/// as uchar3, in a buffer of bytes. So structs get the instruction.
-template <bool Local, class T>
-KERF_DETAIL_DEVICE bool is_in(const T* address) {
+/// as uchar3, in a buffer of bytes. `ByInstruction` avoids that.
+template <bool Local, bool ByInstruction>
+KERF_DETAIL_DEVICE bool is_in(const void* address) {
 #ifdef __CUDA_ARCH__
-  if constexpr (__is_class(T) || __is_union(T)) {
+  if constexpr (ByInstruction) {
     int answer = 0;
     if constexpr (Local) {  // NOLINT(bugprone-branch-clone): the check cannot read assembly
       asm("{.reg .pred p; isspacep.local p, %1; selp.s32 %0, 1, 0, p;}" : "=r"(answer) : "l"(address));
@@ -52,16 +52,6 @@ KERF_DETAIL_DEVICE bool is_in(const T* address) {
   {
     return (Local ? __isLocal(address) : __isShared(address)) != 0;
   }
-}
-
-template <class T>
-KERF_DETAIL_DEVICE bool is_shared(const T* address) {
-  return detail::is_in<false>(address);
-}
-
-template <class T>
-KERF_DETAIL_DEVICE bool is_local(const T* address) {
-  return detail::is_in<true>(address);
 }
 
 #endif

@@ -1,6 +1,7 @@
 // A thread's items in registers, and moving them to and from memory in the widest words that fit.
 #pragma once
 
+#include <kerf/arch/shared_memory.cuh>
 #include <kerf/core/numbers.cuh>
 #include <kerf/core/views.cuh>
 
@@ -11,6 +12,23 @@ inline constexpr int vector_bytes = 16;
 
 /// A line of the caches.
 inline constexpr unsigned line_bytes = 128;
+
+template <class T>
+inline constexpr bool may_start_with_byte =
+    (cuda::std::is_class_v<T> || cuda::std::is_union_v<T>) && !is_short_float<T> &&
+    !is_one_of<T, __half2, __nv_bfloat162, float2, float4>;
+template <>
+inline constexpr bool may_start_with_byte<void> = false;
+
+template <class T>
+KERF_DETAIL_DEVICE bool is_shared(const T* address) {
+  return detail::is_in<false, may_start_with_byte<T>>(address);
+}
+
+template <class T>
+KERF_DETAIL_DEVICE bool is_local(const T* address) {
+  return detail::is_in<true, may_start_with_byte<T>>(address);
+}
 
 /// `Count` uninitialised values, of a type that needs no default constructor.
 template <class T, int Count, bool = cuda::std::is_trivially_copyable_v<T>>

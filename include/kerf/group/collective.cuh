@@ -1,7 +1,7 @@
 // How a collective call begins: its entry barrier, and the checks on its group and its ranges.
 #pragma once
 
-#include <kerf/arch/shared_memory.cuh>
+#include <kerf/core/items.cuh>
 #include <kerf/core/options.cuh>
 #include <kerf/core/views.cuh>
 #include <kerf/group/groups.cuh>

@@ -43,11 +43,11 @@ KERF_DETAIL_DEVICE bool gains_from_warp(const T* address, tile_place<Count> plac
 }
 
 /// This thread's items of the tile at `start`. `absent(i)` stands in for one that is past the end. Collective.
-template <int Count, class T, class Absent = blank_item<T>>
+template <int Count, class T, bool ByWarp = moves_by_warp<T, Count>, class Absent = blank_item<T>>
 KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<Count> place, Absent absent = {}) {
   const T* own = start + (place.rank * Count);
   const bool direct = place.present() >= Count && detail::aligned_for_words<T, Count>(own);
-  if constexpr (moves_by_warp<T, Count>) {
+  if constexpr (ByWarp) {
     using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
     if (transfer::transposes_loads && place.warp_is_whole())
       return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};
@@ -56,7 +56,7 @@ KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<C
   auto values = detail::load_singly<Count>(own, 0, absent);
   if (direct) values = detail::load_packed<Count>(own);
   if (seldom(!direct && place.present() > 0)) {
-    if constexpr (moves_by_warp<T, Count>) {
+    if constexpr (ByWarp) {
       using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
       if (!transfer::transposes_loads && detail::gains_from_warp(start, place)) {
         return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};

@@ -120,9 +120,14 @@ class range_scan {
   /// The same with no help from the warp. Misaligned loads are then narrow, but take up to 25 fewer registers, and a
   /// caller with 1024 threads has only 64.
   KERF_DETAIL_DEVICE items<T, piece> load_alone(size_t first, place own) {
-    if (own.present() <= 0) return transformed({}, 0);
-    const In* address = in_.data() + (first + detail::as_index(own.rank * piece));
-    return transformed(detail::load_items<piece>(address, smaller(own.present(), piece)), own.present());
+    if constexpr (Reverse) {
+      // Branching is a little slower, and takes fewer registers still.
+      if (own.present() <= 0) return transformed({}, 0);
+      const In* address = in_.data() + (first + detail::as_index(own.rank * piece));
+      return transformed(detail::load_items<piece>(address, smaller(own.present(), piece)), own.present());
+    } else {
+      return transformed(detail::load_tile<piece, In, false>(in_.data() + first, own), own.present());
+    }
   }
 
   /// The sum of this thread's pieces of all tiles. Numbers may be added in any fixed order, so that needs no barrier.
