@@ -1,15 +1,70 @@
-// The kernel of examples/expert_alignment.cu, beside the same kernel written with CUB and by hand.
+// Mixture-of-experts alignment. The stable sort of examples/expert_alignment.cu, and the same sort by one block, beside
+// one block that hands out places by atomics, in any order: with kerf's `claim`, with CUB and by hand.
 #include <cub/block/block_scan.cuh>
 
 #include "support/report.cuh"
-#include "support/source.cuh"
 #include "support/timing.cuh"
 
-#define main run_example                    // NOLINT(readability-identifier-naming)
-#include "../examples/expert_alignment.cu"  // NOLINT(bugprone-suspicious-include)
-#undef main
-
 namespace {
+
+using cuda::std::span;
+
+constexpr int threads = 1024;
+constexpr unsigned no_token = ~0U;
+
+// Rounds up to a multiple of `size`, a power of two.
+struct whole_tiles {
+  unsigned size;
+  __host__ __device__ unsigned operator()(unsigned count) const { return (count + size - 1) & ~(size - 1); }
+};
+
+__host__ __device__ auto plan(size_t experts) {
+  return kerf::layout(kerf::array<unsigned>(experts), kerf::object<kerf::scan_storage<unsigned, threads>>());
+}
+
+// Expert e's tiles end at ends[e] in `sorted`. They hold its tokens in any order, and then no_token.
+__global__ void align_with_claim(span<const int> ids, whole_tiles padded, span<unsigned> ends, span<unsigned> sorted) {
+  auto [cells, storage] = plan(ends.size()).carve();
+  kerf::block_scan scan(storage, kerf::synced);
+  kerf::block_histogram histogram(cells, kerf::synced);
+  histogram.add_range(ids, kerf::synced);
+  const auto places = histogram.counts();
+  scan.exclusive_range(places, places, kerf::transform(padded), kerf::synced);
+  for (unsigned token = threadIdx.x; token < ids.size(); token += threads) {
+    if (const unsigned place = histogram.claim(ids[token]); place != no_token) sorted[place] = token;
+  }
+  const auto filled = histogram.counts();
+  for (unsigned expert = threadIdx.x; expert < ends.size(); expert += threads) {
+    const unsigned end = ends[expert] = padded(filled[expert]);
+    for (unsigned place = filled[expert]; place < end; ++place) sorted[place] = no_token;
+  }
+}
+
+// Whether the kernel's outputs are those of a serial sort, in any order within an expert unless `stable`.
+bool is_aligned(const std::vector<int>& ids, whole_tiles padded, const std::vector<unsigned>& ends,
+                std::vector<unsigned> sorted, bool stable) {
+  std::vector<std::vector<unsigned>> tokens(ends.size());
+  for (unsigned token = 0; token < ids.size(); ++token) {
+    if (const auto expert = static_cast<size_t>(ids[token]); expert < ends.size()) tokens[expert].push_back(token);
+  }
+  unsigned* first = sorted.data();
+  for (size_t expert = 0; expert < ends.size(); ++expert) {
+    std::vector<unsigned>& expected = tokens[expert];
+    if (!stable) std::sort(first, first + expected.size());
+    expected.resize(padded(static_cast<unsigned>(expected.size())), no_token);
+    if (!std::equal(expected.begin(), expected.end(), first)) return false;
+    first += expected.size();
+    if (first != sorted.data() + ends[expert]) return false;
+  }
+  return true;
+}
+
+__global__ __launch_bounds__(threads) void sort_in_block(span<const int> ids, whole_tiles padded, span<unsigned> starts,
+                                                         span<unsigned> sorted) {
+  const size_t experts = starts.size() - 1;
+  kerf::block_rank(kerf::array<unsigned>(kerf::rank_cells(experts, blockDim.x)).carve(), experts, kerf::synced)
+      .sort_range(ids, sorted, starts, kerf::pad_to(padded.size, no_token), kerf::synced);
+}
 
 // CUB needs the most experts at compile time: `Items` for each thread.
 template <int Items>
@@ -98,34 +153,47 @@ void measure(bench::report& report, unsigned experts, size_t tokens) {
   if (!report.wants(name)) return;
   constexpr whole_tiles padded = {16};
   const bench::buffer<int> ids(tokens);
-  const bench::buffer<unsigned> ends(experts);
+  const bench::buffer<unsigned> starts(experts + 1);
+  const auto ends = starts.span().subspan(1);
   const bench::buffer<unsigned> sorted(tokens + (size_t{experts} * padded.size));
+  const bench::buffer<char> workspace(1 << 20);
   bench::fill(ids.span(), random_id{experts});
-  const auto time = [&](auto kernel, size_t shared_bytes) {
-    ends.poison();
+  const auto time = [&](bool stable, auto call) {
+    starts.poison();
     sorted.poison();
-    const double us = bench::replayed_us([&](cudaStream_t stream) {
-      kernel<<<1, threads, shared_bytes, stream>>>(ids.span(), padded, ends.span(), sorted.span());
-    });
-    bench::check(is_aligned(ids.to_host(), padded, ends.to_host(), sorted.to_host()), name + " gave a wrong result");
+    const double us = bench::replayed_us(call, 20);
+    const auto all = starts.to_host();
+    bench::check(is_aligned(ids.to_host(), padded, {all.begin() + 1, all.end()}, sorted.to_host(), stable),
+                 name + " gave a wrong result");
     return us;
   };
-  const double kerf = time(align_tokens, plan(experts).bytes());
-  const double cub = time(experts <= threads ? align_with_cub<1> : align_with_cub<4>, 0);
-  const double hand = time(align_by_hand, experts * sizeof(unsigned));
-  report.add(name, {{"kerf_us", kerf}, {"cub_us", cub}, {"hand_us", hand}});
+  const auto unordered = [&](auto kernel, size_t shared_bytes) {
+    return time(false, [&](cudaStream_t stream) {
+      kernel<<<1, threads, shared_bytes, stream>>>(ids.span(), padded, ends, sorted.span());
+    });
+  };
+  const auto on_device = [&](cudaStream_t stream) {
+    bench::check(kerf::device::sort_by_bin(ids, sorted, starts, kerf::pad_to(padded.size, no_token),
+                                           kerf::workspace(workspace), kerf::stream(stream)));
+  };
+  const auto in_block = [&](cudaStream_t stream) {
+    const unsigned size = experts <= 1024 ? threads : threads / 2;
+    bench::check(kerf::launch(sort_in_block, 1, size, kerf::array<unsigned>(kerf::rank_cells(experts, size)), stream,
+                              ids, padded, starts, sorted));
+  };
+  report.add(name, {{"sort_by_bin_us", time(true, on_device)},
+                    {"sort_range_us", time(true, in_block)},
+                    {"claim_us", unordered(align_with_claim, plan(experts).bytes())},
+                    {"cub_us", unordered(experts <= threads ? align_with_cub<1> : align_with_cub<4>, 0)},
+                    {"hand_us", unordered(align_by_hand, experts * sizeof(unsigned))}});
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   bench::report report(argc, argv);
-  for (const unsigned experts : {8U, 256U, 4096U}) {
+  for (const unsigned experts : {8U, 256U, 1024U, 4096U}) {
     for (const size_t tokens : {512U, 16384U, 131072U}) measure(report, experts, tokens);
   }
-  const std::string here = "bench/expert_alignment.cu";
-  report.add("lines of code", {{"kerf", bench::lines_of("examples/expert_alignment.cu", {"plan", "align_tokens"})},
-                               {"cub", bench::lines_of(here, {"align_with_cub"})},
-                               {"hand", bench::lines_of(here, {"warp_inclusive_sum", "align_by_hand"})}});
   report.finish();
 }

@@ -15,6 +15,7 @@
 
 #ifdef KERF_DETAIL_KERNELS
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_rank.cuh>
 #include <kerf/block/block_scan.cuh>
 #include <kerf/block/block_select.cuh>
 #include <kerf/block/block_window.cuh>
@@ -28,6 +29,7 @@
 #include <kerf/device/histogram.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/device/scan.cuh>
+#include <kerf/device/sort.cuh>
 #include <kerf/device/top_k.cuh>
 #include <kerf/device/window.cuh>
 #endif

@@ -51,6 +51,11 @@ __global__ void select_kernel(cuda::std::span<const int> values, cuda::std::span
   toolchain::select_smallest(values, indices, best);
 }
 
+__global__ void rank_kernel(cuda::std::span<const int> values, cuda::std::span<int> order,
+                            cuda::std::span<int> offsets) {
+  toolchain::sort_by_remainder(values, order, offsets);
+}
+
 void check_kernels(memory& m) {
   size_t limit = 0;
   run(kerf::shared_limit(kernel, limit));
@@ -70,6 +75,10 @@ void check_kernels(memory& m) {
 
   run(kerf::launch(select_kernel, 1, threads, kerf::layout(), nullptr, {m.values + 5, 9}, m.totals, m.out));
   EXPECT(m.totals[0] == 0 && m.totals[1] == 1 && m.out[1] == 6);
+
+  const auto cells = kerf::array<unsigned>(kerf::rank_cells(3, threads));
+  run(kerf::launch(rank_kernel, 1, threads, cells, nullptr, {m.values, 9}, {m.out, 20}, {m.out + 20, 4}));
+  EXPECT(m.out[0] == 63 + 127 + 64 && m.out[2] == 6 && m.out[3] == -1 && m.out[4] == 1 && m.out[23] == 12);
 }
 
 void check_device_layer(memory& m) {
@@ -95,6 +104,9 @@ void check_device_layer(memory& m) {
   EXPECT(m.totals[0] == 62 && m.totals[1] == 63);
   run(kerf::device::top_k_rows(rows, kerf::image(m.out, 2, 1), kerf::length_from(m.edges)));
   EXPECT(m.out[0] == -1 && m.out[1] == 31);
+
+  run(kerf::device::sort_by_bin(m.values, toolchain::remainder{7}, m.out, m.counts));
+  EXPECT(m.out[1] == 7 && m.out[10] == 1 && m.counts[1] == 10 && m.counts[7] == threads);
 
   run(kerf::device::window_rows(rows, out_rows, 1));
   EXPECT(m.out[32] == 32 + 33);

@@ -89,6 +89,22 @@ __device__ inline void select_smallest(cuda::std::span<const int> values, cuda::
   select.top_k(values, indices, kerf::smallest, kerf::best_first, kerf::values_to(best));
 }
 
+struct remainder {
+  int divisor;
+  __host__ __device__ int operator()(int x) const { return x % divisor; }
+};
+
+/// Sorts `values` by their remainders, and then sets `order[0]` from the last thread's rank of two items.
+__device__ inline void sort_by_remainder(cuda::std::span<const int> values, cuda::std::span<int> order,
+                                         cuda::std::span<int> offsets) {
+  const auto count = offsets.size() - 1;
+  const kerf::block_rank ranker(kerf::array<unsigned>(kerf::rank_cells(count, kerf::block_size())).carve(), count);
+  ranker.sort_range(values, remainder{static_cast<int>(count)}, order, offsets, kerf::pad_to(2, -1));
+  const int own[2] = {1, 0};
+  const int places = ranker.rank(own).place(1) + ranker.rank(own, kerf::striped).place(0) + ranker.start(1);
+  if (kerf::thread_rank() == kerf::block_size() - 1) order[0] = places;
+}
+
 /// Sets `out` from `values`, which has an item for each thread.
 __device__ inline void call_everything(cuda::std::span<const int> values, answers& out) {
   auto [running, windows, matrix, in_turn] = plan().carve();

@@ -16,6 +16,9 @@ int main(int argc, char** argv) {
     }
     extern "C" __global__ void select_kernel(const int* values, int* out) {
       toolchain::select_smallest({values, toolchain::threads}, {out, 2}, {out + 2, 2});
+    }
+    extern "C" __global__ void rank_kernel(const int* values, int* out, size_t size, size_t offsets) {
+      toolchain::sort_by_remainder({values, size}, {out, 2 * size}, {out + 2 * size, offsets});
     })";
   nvrtcProgram program = nullptr;
   nvrtcResult result = nvrtcCreateProgram(&program, source, "kernel.cu", 0, nullptr, nullptr);

@@ -42,6 +42,9 @@ KERF_DETAIL_DEVICE unsigned kept_in_register(unsigned x) {
   return x;
 }
 
+/// Keeps the compiler from moving an access across this point, as it may if it takes two types for two places.
+KERF_DETAIL_DEVICE void keep_memory_order() { asm volatile("" : : : "memory"); }
+
 /// Byte `which` of `word`, in one instruction where the compiler would take up to three.
 KERF_DETAIL_DEVICE unsigned byte_of(unsigned word, unsigned which) {
 #ifdef __CUDA_ARCH__
@@ -50,6 +53,27 @@ KERF_DETAIL_DEVICE unsigned byte_of(unsigned word, unsigned which) {
   return value;
 #else
   return (word >> (8 * which)) & 0xff;
+#endif
+}
+
+/// The same for half `which`.
+KERF_DETAIL_DEVICE unsigned half_word(unsigned word, unsigned which) {
+#ifdef __CUDA_ARCH__
+  asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(0x4410 + (0x22 * which)));
+  assume(word <= 0xffff);
+  return word;
+#else
+  return (word >> (16 * which)) & 0xffff;
+#endif
+}
+
+/// `a & b & c` in one instruction, which the assembler does not find after a predicated one.
+KERF_DETAIL_DEVICE unsigned and_of(unsigned a, unsigned b, unsigned c) {
+#ifdef __CUDA_ARCH__
+  asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+#else
+  return a & b & c;
 #endif
 }
 

@@ -23,6 +23,22 @@ KERF_DETAIL_DEVICE unsigned shuffle_up(unsigned mask, unsigned word, int distanc
 #endif
 }
 
+/// The lanes in whose `word` the one bit of `mask` is as in this lane's. Lanes that a partial warp lacks may be among
+/// them. In this form the assembler tests several bits of a word with one instruction.
+KERF_DETAIL_DEVICE unsigned lanes_that_agree(unsigned word, unsigned mask) {
+#ifdef __CUDA_ARCH__
+  unsigned lanes = 0;
+  asm volatile(
+      "{.reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0;}"
+      : "=r"(lanes)
+      : "r"(word), "r"(mask));
+  return lanes;
+#else
+  const unsigned lanes = __ballot_sync(all_lanes, (word & mask) != 0);
+  return (word & mask) != 0 ? lanes : ~lanes;
+#endif
+}
+
 /// The sum of `x` over the first `lanes` lanes of the warp, which are all that it has.
 KERF_DETAIL_DEVICE unsigned warp_sum(unsigned x, [[maybe_unused]] int lane, [[maybe_unused]] int lanes) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800

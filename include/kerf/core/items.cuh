@@ -9,6 +9,7 @@ namespace kerf::detail {
 
 /// The widest load or store, in bytes.
 inline constexpr int vector_bytes = 16;
+inline constexpr unsigned cells_in_vector = vector_bytes / sizeof(unsigned);
 
 /// A line of the caches.
 inline constexpr unsigned line_bytes = 128;

@@ -4,6 +4,7 @@
 #include <kerf/core/operators.cuh>
 #include <kerf/group/collective.cuh>
 #include <kerf/tile/prefetch.cuh>
+#include <kerf/tile/striped.cuh>
 #include <kerf/tile/warp_transfer.cuh>
 
 namespace kerf::detail {
@@ -109,7 +110,7 @@ KERF_DETAIL_DEVICE bool has_zero_bits(const T& x) {
 
 template <class Group, class In, class T, size_t Size, class... Options>
 KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Size> own, const Options&... options) {
-  takes<fill_option, length_option, prefetch_option>::check(options...);
+  takes<fill_option, length_option, prefetch_option, striped_option>::check(options...);
   static_assert(!cuda::std::is_const_v<T>, "kerf: load writes to the items, so they cannot be const");
   static_assert(is_copied_as_bytes<plain<In>>, "kerf: load takes a range of a trivially copyable type");
   constexpr int count = Size;
@@ -122,9 +123,16 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
       return own.data[i];
     }
   };
-  // Where it can, this deals with absent items before the loaded ones are used. The thread then need not wait for this
-  // load before it starts the next.
-  if constexpr (cuda::std::is_same_v<plain<In>, T>) {
+  if constexpr (has_option<striped_option, Options...>) {
+    const lane_place lanes = detail::place_in_warp(group);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const int index = lanes.striped_index<count>(i);
+      own.data[i] = index < place.length ? detail::as_item<T>(in.data()[index]) : absent(i);
+    }
+  } else if constexpr (cuda::std::is_same_v<plain<In>, T>) {
+    // This deals with absent items before the loaded ones are used. The thread then need not wait for this load before
+    // it starts the next.
     const auto values = detail::load_tile(in.data(), place, absent).unpacked();
     KERF_DETAIL_UNROLL
     for (int i = 0; i < count; ++i) own.data[i] = values[i];
@@ -145,9 +153,20 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
 template <class Group, class T, size_t Size, class Out, class... Options>
 KERF_DETAIL_DEVICE void store_own(const Group& group, own_items<T, Size> own, span<Out> out,
                                   const Options&... options) {
-  takes<length_option>::check(options...);
+  takes<length_option, striped_option>::check(options...);
   static_assert(is_copied_as_bytes<Out>, "kerf: store takes a range of a trivially copyable type");
-  detail::store_tile(out.data(), detail::place_in_tile<Size>(group, out.size(), options...), own.data);
+  constexpr int count = Size;
+  const auto place = detail::place_in_tile<count>(group, out.size(), options...);
+  if constexpr (has_option<striped_option, Options...>) {
+    const lane_place lanes = detail::place_in_warp(group);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const int index = lanes.striped_index<count>(i);
+      if (index < place.length) out.data()[index] = detail::convert<Out>(own.data[i]);
+    }
+  } else {
+    detail::store_tile(out.data(), place, own.data);
+  }
 }
 
 /// What follows is public, as a member of `kerf`. core/options.cuh says why it is declared here.
@@ -161,7 +180,7 @@ __host__ __device__ constexpr detail::option<detail::fill_option, T> fill(T x) {
 
 /// Loads the tile at the start of the range `in`: thread t gets `in[t * K]` onwards in `items`, a `T[K]` or a
 /// `cuda::std::array<T, K>`. Gives how many items the tile has; those past the end are left alone.
-/// Collective, and no barrier. Options: fill, length, prefetch.
+/// Collective, and no barrier. Options: fill, length, prefetch, striped.
 template <class Group, class In, class Items, class... Options, detail::if_group<Group> = 0>
 KERF_DETAIL_DEVICE int load(const Group& group, In&& in, Items& items, Options... options) {
   static_assert(detail::is_own_items<Items>,
@@ -176,7 +195,7 @@ KERF_DETAIL_DEVICE int load(In&& in, Items& items, Options... options) {
 }
 
 /// Stores the threads' `items` at the start of the range `out`, as many as it holds. Collective, and no barrier.
-/// Option: length.
+/// Options: length, striped.
 template <class Group, class Items, class Out, class... Options, detail::if_group<Group> = 0>
 KERF_DETAIL_DEVICE void store(const Group& group, const Items& items, Out&& out, Options... options) {
   static_assert(detail::is_own_items<Items>,

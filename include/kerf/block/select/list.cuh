@@ -11,7 +11,6 @@ namespace kerf::detail {
 
 /// Each of the first threads owns four bins, which it reads in one load.
 inline constexpr unsigned list_bins = 1024;
-inline constexpr unsigned cells_in_vector = vector_bytes / sizeof(unsigned);
 
 /// The start of a selection's cells.
 template <class Key>

@@ -1,0 +1,125 @@
+// Where each bin's run lies in a sorted order: its padding, and what both layers ask of the outputs.
+#pragma once
+
+#include <kerf/core/options.cuh>
+#include <kerf/tile/striped.cuh>
+
+namespace kerf {
+namespace detail {
+
+struct pad_option;
+
+/// The largest value of an output's element type.
+template <class Index>
+__host__ __device__ constexpr size_t largest_index() {
+  static_assert(cuda::std::is_integral_v<Index> && !cuda::std::is_same_v<plain<Index>, bool> && sizeof(Index) <= 8,
+                "kerf: the order and the offsets of a sort must be integers");
+  static_assert(!cuda::std::is_const_v<Index>, "kerf: the order and the offsets of a sort cannot be const");
+  return ~size_t{0} >> (64 - (8 * smaller<size_t>(sizeof(Index), 8)) + (cuda::std::is_signed_v<Index> ? 1 : 0));
+}
+
+struct run_padding {
+  static constexpr unsigned most = 0x7fffffff;
+
+  unsigned multiple = 1;
+  long long filler = 0;
+
+  [[nodiscard]] __host__ __device__ constexpr bool valid() const { return multiple > 0 && multiple <= most; }
+
+  /// Whether the filler keeps its bits in an `Index`, read as signed or as unsigned.
+  template <class Index>
+  [[nodiscard]] __host__ __device__ constexpr bool fits() const {
+    constexpr long long half = 1LL << ((8 * smaller<size_t>(sizeof(Index), 4)) - 1);
+    return sizeof(Index) == 8 || (filler >= -half && filler < 2 * half);
+  }
+
+  template <class Count>
+  __host__ __device__ constexpr Count operator()(Count count) const {
+    const Count over = (multiple & (multiple - 1)) == 0 ? count & (multiple - 1) : count % multiple;
+    return over == 0 ? count : count + (multiple - over);
+  }
+
+  /// The longest order that `samples` can make: one sample opens each bin, and the rest fill whole multiples.
+  [[nodiscard]] __host__ __device__ constexpr size_t longest_order(size_t samples, size_t bins) const {
+    const size_t opened = smaller(samples, bins);
+    return multiple == 1 ? samples : (opened + ((samples - opened) / multiple)) * multiple;
+  }
+
+  /// Fills each lane's `length` slots of `order` from `first` on. The whole warp calls it, and writes each together.
+  template <class Index, class Position>
+  KERF_DETAIL_DEVICE void fill(lane_place place, Index* order, Position first, unsigned length) const {
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned waiting = __ballot_sync(all_lanes, length > 0); waiting != 0; waiting &= waiting - 1) {
+      const int lane = __ffs(static_cast<int>(waiting)) - 1;
+      Index* slots = order + __shfl_sync(all_lanes, first, lane);
+      const unsigned count = __shfl_sync(all_lanes, length, lane);
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned i = as_index(place.lane); i < count; i += as_index(place.lanes)) {
+        slots[i] = static_cast<Index>(filler);
+      }
+    }
+  }
+};
+
+/// The outputs of a sort.
+template <class Index, class Offset>
+struct sorted_runs {
+  Index* order;
+  size_t capacity;
+  Offset* offsets;  // or null, if they are not wanted
+  run_padding padding;
+
+  /// Scans the padded `total_of(bin)` of all bins, calls `visit(bin, start)` for each, and gives the end of the last.
+  /// Each of `writers` groups that make the same call writes its share of the offsets and of the padding. Collective.
+  /// The indices may be written after the next barrier.
+  template <class Group, class Scan, class Total, class Visit>
+  KERF_DETAIL_DEVICE auto lay_out(const Group& group, const Scan& scan, unsigned bins, unsigned writer,
+                                  unsigned writers, Total total_of, Visit visit) const {
+    using position = decltype(total_of(0U));
+    const unsigned rank = detail::as_index(group.thread_rank());
+    const unsigned threads = detail::as_index(group.num_threads());
+    position end = 0;
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned first = 0; first < bins; first += threads) {
+      const unsigned bin = first + rank;
+      const position total = bin < bins ? total_of(bin) : 0;
+      const position padded = padding(total);
+      const auto scanned = scan.exclusive(padded, kerf::init(end));
+      end = scanned.total;
+      if (bin < bins) visit(bin, scanned.value);
+      if (offsets == nullptr || writer >= bins) continue;
+      const bool writes = bin < bins && (writers == 1 || bin % writers == writer);
+      if (writes) offsets[bin] = static_cast<Offset>(scanned.value);
+      if (writers == 1) continue;
+      const bool fills = writes && size_t{scanned.value} + padded <= capacity;
+      padding.fill(detail::place_in_warp(group), order, scanned.value + total,
+                   fills ? static_cast<unsigned>(padded - total) : 0);
+    }
+    if (offsets != nullptr && writer == 0 && rank == 0) offsets[bins] = static_cast<Offset>(end);
+    // A group on its own fills every slot, which is faster than finding the gaps.
+    const size_t filled = writers == 1 && padding.multiple > 1 ? smaller<size_t>(end, capacity) : 0;
+    KERF_DETAIL_UNROLL_IF(true, 4)
+    for (size_t slot = rank; slot < filled; slot += threads) order[slot] = static_cast<Index>(padding.filler);
+    return end;
+  }
+
+  /// A binner that is not pure could give a place that was never counted, and must still write nothing outside.
+  template <class Position>
+  [[nodiscard]] KERF_DETAIL_DEVICE Position within(Position place) const {
+    return smaller(place, static_cast<Position>(capacity - 1));
+  }
+
+  KERF_DETAIL_DEVICE void set(size_t place, size_t index) const { order[place] = static_cast<Index>(index); }
+};
+
+}  // namespace detail
+
+/// A sort by bin rounds the length of each bin's run up to a multiple of `multiple`, and fills the rest with `filler`.
+template <class Multiple, class Filler>
+__host__ __device__ constexpr detail::option<detail::pad_option, detail::run_padding> pad_to(Multiple multiple,
+                                                                                             Filler filler) {
+  static_assert(detail::is_integer<Multiple> && detail::is_integer<Filler>, "kerf: pad_to takes two integers");
+  return {{detail::saturated_count(multiple), static_cast<long long>(filler)}};
+}
+
+}  // namespace kerf

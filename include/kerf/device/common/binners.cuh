@@ -1,0 +1,62 @@
+// The checks that the device layer makes on a binner.
+#pragma once
+
+#include <kerf/bins/edge_bins.cuh>
+#include <kerf/bins/even_bins.cuh>
+#include <kerf/device/common/arguments.cuh>
+
+namespace kerf::detail {
+
+/// Whether a binner says how many bins it has, and whether it is valid. A plain function does neither.
+template <class Binner, class = void>
+inline constexpr bool has_size = false;
+template <class Binner>
+inline constexpr bool has_size<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().size())>> = true;
+template <class Binner, class = void>
+inline constexpr bool has_valid = false;
+template <class Binner>
+inline constexpr bool has_valid<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().valid())>> =
+    true;
+
+inline status check_bin_count(size_t bins, const char* owner) {
+  if (bins == 0) return refuse(cudaErrorInvalidValue, "kerf: %s: no bins; a histogram needs at least one", owner);
+  if (bins <= max_bins) return {};
+  return refuse(cudaErrorInvalidValue, "kerf: %s: the number of bins is negative, or more than %u", owner, max_bins);
+}
+
+struct bins_access {
+  template <class Lo, class Hi>
+  static status check(const even_bins<Lo, Hi>& binner) {
+    if (binner.valid()) return {};
+    KERF_DETAIL_TRY(check_bin_count(binner.size(), "even_bins"));
+    const bool finite = detail::exactly(binner.lo_).finite && detail::exactly(binner.hi_).finite;
+    return refuse(cudaErrorInvalidValue, "kerf: even_bins: the interval from %.17g to %.17g %s",
+                  detail::to_double(binner.lo_), detail::to_double(binner.hi_),
+                  finite ? "is empty" : "has a bound that is NaN or infinite");
+  }
+
+  template <class Edge>
+  static status check(const edge_bins<Edge>& binner) {
+    return check_bin_count(binner.size(), "edge_bins");
+  }
+
+  template <class Binner>
+  static status check([[maybe_unused]] const Binner& binner) {
+    if constexpr (has_valid<Binner>) {
+      if (!binner.valid()) return refuse(cudaErrorInvalidValue, "kerf: the binner says that it is not valid");
+    }
+    return {};
+  }
+
+  /// The memory that a binner reads, as far as kerf knows.
+  template <class Edge>
+  static plane<const Edge> memory(const edge_bins<Edge>& binner) {
+    return detail::as_plane(binner.edges_);
+  }
+  template <class Binner>
+  static plane<const byte> memory(const Binner& /*binner*/) {
+    return {};
+  }
+};
+
+}  // namespace kerf::detail

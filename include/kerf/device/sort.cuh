@@ -1,0 +1,108 @@
+// A stable sort by bin of a range in device memory, with any number of bins.
+#pragma once
+
+#include <kerf/device/common/binners.cuh>
+#include <kerf/device/sort/launch.cuh>
+
+namespace kerf {
+namespace detail {
+namespace {
+
+/// Refuses outputs that are too short or too narrow for the worst case, whose length it gives.
+template <class Index, class Offset>
+status check_runs(size_t samples, size_t bins, size_t slots, run_padding padding, size_t& longest) {
+  constexpr size_t most_samples = size_t{1} << 40;  // tiles of them fit in a grid
+  if (!padding.valid()) {
+    return refuse(cudaErrorInvalidValue, "kerf: pad_to takes a multiple from 1 to %u", run_padding::most);
+  }
+  if (!padding.fits<Index>()) {
+    return refuse(cudaErrorInvalidValue, "kerf: the order's type cannot hold the filler %lld", padding.filler);
+  }
+  if (samples > most_samples) {
+    return refuse(cudaErrorInvalidValue, "kerf: a sort takes up to 2^40 samples, and was given %zu", samples);
+  }
+  longest = padding.longest_order(samples, bins);
+  if ((samples > 0 && samples - 1 > detail::largest_index<Index>()) || (longest > ~0U && sizeof(Index) < 8)) {
+    return refuse(cudaErrorInvalidValue, "kerf: the order's type is too narrow for %zu samples in %zu slots", samples,
+                  longest);
+  }
+  if (longest > detail::largest_index<Offset>()) {
+    return refuse(cudaErrorInvalidValue, "kerf: the offsets' type is too narrow for an order of %zu", longest);
+  }
+  if (slots < longest) {
+    return refuse(cudaErrorInvalidValue, "kerf: %zu samples may need an order of %zu, and it has %zu slots", samples,
+                  longest, slots);
+  }
+  return {};
+}
+
+/// Signed and unsigned outputs get the same bits, so they share their kernels.
+template <class Integer>
+auto* as_unsigned_output(Integer* output) {
+  using bits = cuda::std::conditional_t<sizeof(Integer) == 8, uint64, word_of<smaller<size_t>(sizeof(Integer), 4)>>;
+  return reinterpret_cast<bits*>(const_cast<plain<Integer>*>(output));
+}
+
+template <class Sample, class Binner, class Index, class Offset, class... Options>
+status sort_planes(plane<const Sample> samples, const Binner& binner, plane<Index> order, plane<Offset> offsets,
+                   const Options&... options) {
+  takes<pad_option, stream_option, workspace_option, workspace_size_option, sort_schedule_option>::check(options...);
+  KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
+  KERF_DETAIL_TRY(bins_access::check(binner));
+  const operand edges(bins_access::memory(binner), "the edges");
+  const operand operands[] = {{samples, "the samples"}, edges, {order, "the order"}, {offsets, "the offsets"}};
+  for (const operand& each : operands) KERF_DETAIL_TRY(check_shape(each));
+  const size_t bins = offsets.cols - 1;
+  if (bins == 0 || bins > max_bins) {
+    return refuse(cudaErrorInvalidValue, "kerf: a sort has 1 to %u bins and one more offset, and was given %zu offsets",
+                  max_bins, offsets.cols);
+  }
+  if constexpr (has_size<Binner>) {
+    if (const auto own = static_cast<size_t>(binner.size()); own != bins) {
+      return refuse(cudaErrorInvalidValue, "kerf: the binner has %zu bins, so it needs %zu offsets, not %zu", own,
+                    own + 1, offsets.cols);
+    }
+  }
+  const auto padding = detail::option_or<pad_option>(run_padding{}, options...);
+  size_t longest = 0;
+  KERF_DETAIL_TRY(detail::check_runs<Index, Offset>(samples.cols, bins, order.cols, padding, longest));
+  KERF_DETAIL_TRY(detail::check_memory(
+      {{samples, "the samples"}, edges, {order.corner(1, longest), "the order"}, {offsets, "the offsets"}},
+      in_place::refused, options...));
+
+  auto* order_bits = detail::as_unsigned_output(order.data);
+  auto* offset_bits = detail::as_unsigned_output(offsets.data);
+  using runs = sorted_runs<plain<decltype(*order_bits)>, plain<decltype(*offset_bits)>>;
+  using job = sort_job<Sample, cuda::std::decay_t<Binner>, runs, has_option<pad_option, Options...>>;
+  return detail::launch_sort(job{{samples.data, samples.cols},
+                                 binner,
+                                 static_cast<unsigned>(bins),
+                                 {order_bits, longest, offset_bits, padding}},
+                             options...);
+}
+
+}  // namespace
+}  // namespace detail
+
+namespace device {
+
+/// Sets `order[offsets[b]]` up to `order[offsets[b + 1]]` to the indices of the samples in bin b, ascending. There are
+/// `offsets.size() - 1` bins, and `binner` is a pure function from a sample to its bin. A sample in no bin is dropped,
+/// and the rest of `order` is left alone. Options: pad_to, stream, workspace, workspace_size_to.
+template <class Samples, class Binner, class Order, class Offsets, class... Options,
+          cuda::std::enable_if_t<!detail::is_option<detail::plain<Offsets>>, int> = 0>
+static status sort_by_bin(const Samples& samples, const Binner& binner, Order&& order, Offsets&& offsets,
+                          Options... options) {
+  const auto row = [](auto& range) { return detail::as_plane(detail::as_span(range)); };
+  return detail::sort_planes(row(samples).read_only(), binner, row(order), row(offsets), options...);
+}
+
+/// The same, where each sample is its bin.
+template <class Samples, class Order, class Offsets, class... Options,
+          cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
+static status sort_by_bin(const Samples& samples, Order&& order, Offsets&& offsets, Options... options) {
+  return device::sort_by_bin(samples, detail::unchanged{}, order, offsets, options...);
+}
+
+}  // namespace device
+}  // namespace kerf

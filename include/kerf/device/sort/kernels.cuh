@@ -1,0 +1,239 @@
+// The kernels of a device-wide sort by bin. A pass counts each tile, scans the counts, and scatters each tile. The
+// scatter sorts its tile in shared memory first, so that neighbouring lanes write neighbouring slots.
+#pragma once
+
+#include <kerf/device/sort/pass.cuh>
+#include <kerf/memory/layout.cuh>
+
+#ifndef SORT_KEYED
+#define SORT_KEYED 16
+#endif
+
+namespace kerf::detail {
+
+inline constexpr int most_scatter_threads = 512;
+inline constexpr int count_threads = 256;
+
+/// The items of each thread of a scatter. Small tiles spread a small input over the multiprocessors. Large ones write
+/// longer runs, which is what limits the speed of a large input.
+inline constexpr int few_scatter_items = 4;
+inline constexpr int more_scatter_items = 16;
+inline constexpr int most_scatter_items = 32;
+inline constexpr int keyed_scatter_items = SORT_KEYED;
+
+/// Larger tiles are for larger inputs, so their kernels leave out the earlier sources, and spare those registers.
+__host__ __device__ constexpr count_source first_source(unsigned each) {
+  if (each == few_scatter_items) return count_source::samples;
+  return each == most_scatter_items ? count_source::stripes : count_source::tiles;
+}
+
+/// What a pass writes besides indices when there are several passes. Each may be null.
+template <class Position>
+struct key_outputs {
+  unsigned* keys;
+  Position* kept;    // the number of samples that are in some bin
+  Position* starts;  // of each bin, lowered to the place of its first sample
+};
+
+/// A tile waits in shared memory as a word for each sample. That has its digit and its index in the tile, or else its
+/// whole key, with its index in a second array.
+template <class Position>
+__host__ __device__ auto scatter_layout(bool keyed, unsigned radix, unsigned pitch, unsigned threads, unsigned each) {
+  return kerf::layout(kerf::object<scan_storage<Position>>(), kerf::array<unsigned>(threads * each),
+                      kerf::array<Position>(keyed ? threads * each : 0), kerf::array<Position, vector_bytes>(2 * pitch),
+                      kerf::array<unsigned>(rank_plan{radix, threads}.least_cells()));
+}
+
+/// A scatter reads its input once, and leaves the caches to the runs that other tiles have yet to continue.
+struct read_once {
+  template <class T>
+  KERF_DETAIL_DEVICE T operator()(const T& x) const {
+    return detail::load_streaming(&x);
+  }
+};
+
+/// The keys of a thread's samples. Loads of small samples stay in flight while `meanwhile` runs.
+template <int Count, class Pass, class Meanwhile>
+KERF_DETAIL_DEVICE items<unsigned, Count> load_keys(Pass& pass, span<const typename Pass::sample> in, lane_place place,
+                                                    int length, Meanwhile meanwhile) {
+  items<unsigned, Count> keys;
+  if constexpr (sizeof(typename Pass::sample) <= sizeof(unsigned)) {
+    const auto samples = detail::read_striped<Count>(place, in.data(), length, read_once{});
+    meanwhile();
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) keys[i] = pass.key_of(samples[i]);
+  } else {
+    meanwhile();
+    keys = detail::read_striped<Count>(place, in.data(), length, [&](const auto& x) { return pass.key_of(x); });
+  }
+  detail::fill_striped(place, length, keys, pass.bins);
+  return keys;
+}
+
+namespace {
+
+/// A block for each stripe.
+template <class Pass>
+__global__ __launch_bounds__(count_threads) void count_tiles(Pass pass) {
+  assume_flat_block();
+  const auto& tables = pass.tables;
+  const block_histogram histogram(kerf::array<unsigned>(pass.radix).carve(), synced);
+  const auto digit_of = [&](const typename Pass::sample& x) { return pass.digit_of(pass.key_of(x)); };
+  const unsigned end = smaller((blockIdx.x + 1) * tables.stripe_tiles, tables.tiles);
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned tile = blockIdx.x * tables.stripe_tiles; tile < end; ++tile) {
+    const auto in = pass.from_tile(tile);
+    histogram.add_range(in.first(smaller<size_t>(in.size(), tables.tile_size)), digit_of);
+    for (unsigned digit = threadIdx.x; digit < tables.pitch; digit += count_threads) {
+      const unsigned total = histogram.total(digit);
+      tables.tile_row(tile)[digit] = static_cast<tile_count>(total);
+      if (tile + 1 == end && tables.source == count_source::stripes) tables.stripe_row(blockIdx.x)[digit] = total;
+    }
+  }
+}
+
+/// A block for each digit scans its column of the stripes' counts.
+template <class Position>
+__global__ __launch_bounds__(count_threads) void scan_stripes(count_tables<Position> tables) {
+  constexpr unsigned each = 8;
+  const block_scan scan(kerf::object<scan_storage<Position, count_threads>>().carve(), synced);
+  Position total = 0;
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned first = 0; first < tables.stripes(); first += each * count_threads) {
+    const unsigned own = first + (threadIdx.x * each);
+    Position counts[each];
+    KERF_DETAIL_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      counts[i] = own + i < tables.stripes() ? tables.stripe_row(own + i)[blockIdx.x] : 0;
+    }
+    total = scan.exclusive(counts, kerf::init(total));
+    KERF_DETAIL_UNROLL
+    for (unsigned i = 0; i < each; ++i) {
+      if (own + i < tables.stripes()) tables.stripe_row(own + i)[blockIdx.x] = counts[i];
+    }
+  }
+  if (threadIdx.x == 0) tables.stripe_row(tables.stripes())[blockIdx.x] = total;
+}
+
+/// A block of whole warps for each tile. A pass is `Keyed` if it is one of several.
+template <int Count, bool Keyed, class Pass, class Runs>
+__global__ __launch_bounds__(most_scatter_threads,
+                             2) void scatter_tiles(Pass pass, Runs out,
+                                                   [[maybe_unused]] key_outputs<typename Pass::position> also) {
+  using position = typename Pass::position;
+  assume_flat_block();
+  assume(block_size() % warp_size == 0);
+  const auto in = pass.from_tile(blockIdx.x);
+  if (in.empty()) return;
+  const auto carved = scatter_layout<position>(Keyed, pass.radix, pass.tables.pitch, blockDim.x, Count).carve();
+  const block_scan scan(cuda::std::get<0>(carved), synced);
+  unsigned* words = cuda::std::get<1>(carved).data();
+  [[maybe_unused]] position* indices = cuda::std::get<2>(carved).data();
+  const auto others = cuda::std::get<3>(carved);
+  const block_rank ranker(cuda::std::get<4>(carved), pass.radix, synced);
+  const lane_place place = detail::place_in_warp(this_block());
+  const auto length = static_cast<int>(smaller<size_t>(in.size(), pass.tables.tile_size));
+  const position first = position{blockIdx.x} * pass.tables.tile_size;
+
+#ifndef SORT_NO_OWN
+  if (Keyed && pass.indices != nullptr) {
+    for (int at = thread_rank() * int{line_bytes / sizeof(position)}; at < length;
+         at += block_size() * int{line_bytes / sizeof(position)})
+      prefetch_line(pass.indices + first + at);
+  }
+#endif
+  const auto keys = detail::load_keys<Count>(pass, in, place, length,
+                                             [&] { detail::count_other_tiles<first_source(Count)>(pass, others); });
+  // The keys wait where the indices will, which spares their registers.
+  [[maybe_unused]] unsigned* own_keys = reinterpret_cast<unsigned*>(indices) + place.striped_index<Count>(0);
+  auto digits = keys;
+  if constexpr (Keyed) {
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      own_keys[as_index(i * warp_size)] = keys[i];
+      digits[i] = pass.digit_of(keys[i]);
+    }
+  }
+  const auto ranked = ranker.rank(digits.at, striped);
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    words[ranked.place(i)] =
+        Keyed ? own_keys[as_index(i * warp_size)] : (ranked.words[i] << 16) + as_index(place.striped_index<Count>(i));
+  }
+
+  // Afterwards, others[digit] leads from a place in the tile to one in the output.
+  const position end = out.lay_out(
+      this_block(), scan, pass.radix, blockIdx.x, gridDim.x,
+      [&](unsigned digit) -> position {
+        const position second = others[pass.tables.pitch + digit];
+        if (pass.tables.source == count_source::stripes) return second;
+        return others[digit] + as_index(ranker.start(digit + 1) - ranker.start(digit)) + second;
+      },
+      [&](unsigned digit, position start) { others[digit] += start - as_index(ranker.start(digit)); });
+  if (Keyed && also.kept != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *also.kept = end;
+  if constexpr (Keyed) {
+    items<position, Count> moved;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) moved[i] = first + as_index(place.striped_index<Count>(i));
+    if (pass.indices != nullptr) moved = detail::read_striped<Count>(place, pass.indices + first, length, read_once{});
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) indices[ranked.place(i)] = moved[i];  // the scan's barrier has freed them
+  }
+  __syncthreads();
+
+  const auto write = [&](int at, bool with_key, bool with_start) {
+    const unsigned word = words[at];
+    const position to = out.within(others[Keyed ? pass.digit_of_kept(word) : half_word(word, 1)] + as_index(at));
+    out.set(to, Keyed ? indices[at] : first + half_word(word, 0));
+    if (with_key) also.keys[to] = word;
+    if (with_start && (at == 0 || words[at - 1] != word)) atomicMin(also.starts + word, to);
+  };
+  const auto write_all = [&](bool with_key, bool with_start) {
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) write(place.striped_index<Count>(i), with_key, with_start);
+  };
+  const bool with_keys = Keyed && also.keys != nullptr;
+  const bool with_starts = Keyed && also.starts != nullptr;
+  const int warp_end = (place.warp + 1) * warp_size * Count;
+  if (warp_end <= ranked.kept && !(with_keys && with_starts)) {
+    with_keys ? write_all(true, false) : write_all(false, Keyed);
+  } else {
+    KERF_DETAIL_NO_UNROLL
+    for (int at = place.striped_index<Count>(0); at < smaller(warp_end, ranked.kept); at += warp_size) {
+      write(at, with_keys, with_starts);
+    }
+  }
+}
+
+/// Sets each offset to the padded length of its bin. `starts` are the offsets without padding.
+template <class Position, class Runs>
+__global__ __launch_bounds__(count_threads) void measure_runs(span<const Position> starts, Runs out) {
+  const size_t bin = (size_t{blockIdx.x} * count_threads) + threadIdx.x;
+  if (bin >= starts.size()) return;
+  const Position length = bin + 1 < starts.size() ? starts[bin + 1] - starts[bin] : 0;
+  out.offsets[bin] = static_cast<plain<decltype(*out.offsets)>>(out.padding(length));
+}
+
+/// Moves sorted indices to their padded runs.
+template <class Position, class Runs>
+__global__ __launch_bounds__(count_threads) void pad_runs(const unsigned* keys, const Position* indices,
+                                                          span<const Position> starts, Runs out) {
+  const size_t size = starts.back();
+  const size_t step = size_t{gridDim.x} * count_threads;
+  for (size_t first = size_t{blockIdx.x} * count_threads; first < size; first += step) {
+    const size_t i = first + threadIdx.x;
+    const size_t key = i < size ? keys[i] : starts.size();
+    size_t to = 0;
+    size_t end = 0;
+    if (key + 1 < starts.size()) {
+      to = out.offsets[key] + (i - starts[key]);
+      out.set(out.within(to++), indices[i]);
+      if (i + 1 == starts[key + 1]) end = smaller<size_t>(out.offsets[key + 1], out.capacity);
+    }
+    out.padding.fill(detail::place_in_warp(this_block()), out.order, to,
+                     end > to ? static_cast<unsigned>(end - to) : 0);
+  }
+}
+
+}  // namespace
+}  // namespace kerf::detail

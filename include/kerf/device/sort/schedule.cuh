@@ -1,0 +1,105 @@
+// How a device-wide sort by bin is cut into passes and tiles. Nothing here changes a result.
+#pragma once
+
+#include <kerf/device/common/scratch.cuh>
+#include <kerf/device/sort/kernels.cuh>
+
+namespace kerf::detail {
+
+struct sort_shape {
+  size_t samples;
+  unsigned bins;
+  bool wide;
+};
+
+struct sort_schedule {
+  unsigned passes;
+  int digit_bits;  // of each of several passes
+  unsigned threads;
+  unsigned each;  // items of a thread: one of the numbers for which there is a kernel
+  count_source source;
+  unsigned stripe_tiles;
+  bool wide;  // places are counted in 64 bits
+
+  [[nodiscard]] unsigned tile_size() const { return threads * each; }
+  [[nodiscard]] size_t tiles(size_t samples) const { return divide_up<size_t>(samples, tile_size()); }
+  [[nodiscard]] unsigned radix(unsigned bins) const { return passes > 1 ? 1U << digit_bits : bins; }
+  [[nodiscard]] unsigned pitch(unsigned bins) const { return round_up(radix(bins), 2 * cells_in_vector); }
+
+  [[nodiscard]] size_t table_bytes(const sort_shape& shape) const {
+    if (source == count_source::samples) return 0;
+    const size_t count = tiles(shape.samples);
+    const size_t stripe_rows = source == count_source::stripes ? divide_up<size_t>(count, stripe_tiles) + 1 : 0;
+    return ((count * sizeof(tile_count)) + (stripe_rows * (wide ? 8 : 4))) * pitch(shape.bins);
+  }
+
+  /// Whether the tables and their alignment take no more than a byte for each sample, or 1 MiB.
+  [[nodiscard]] bool is_light(const sort_shape& shape) const {
+    return table_bytes(shape) + line_bytes + scratch_alignment <= larger(shape.samples, size_t{1} << 20);
+  }
+
+  [[nodiscard]] size_t shared_bytes(unsigned bins) const {
+    return wide ? scatter_layout<uint64>(passes > 1, radix(bins), pitch(bins), threads, each).bytes()
+                : scatter_layout<unsigned>(passes > 1, radix(bins), pitch(bins), threads, each).bytes();
+  }
+};
+
+/// An option with which tests replace the schedule.
+struct sort_schedule_option;
+using forced_sort = option<sort_schedule_option, sort_schedule>;
+
+/// The thresholds are where the ways' times cross on an H100.
+inline sort_schedule schedule_sort(const sort_shape& shape, size_t multiprocessors, size_t shared_bytes) {
+  constexpr size_t most_counted_again = 1 << 14;  // samples that each block reads to save a launch
+  constexpr size_t most_in_small_tiles = 1 << 18;
+  constexpr size_t most_in_half_blocks = 1 << 12;
+  constexpr size_t least_in_large_tiles = 1 << 24;
+  constexpr unsigned most_bins_of_small_tiles = 1024;
+  constexpr size_t most_summed_tiles = 264;
+  constexpr size_t most_summed_bytes = 128 << 10;  // of the table, which each block reads to save a launch
+  constexpr unsigned most_bins_of_small = 4096;    // in one pass, where launches cost more than the work
+  constexpr unsigned most_bins_of_large = 2048;    // beyond it, a tile's runs are too short to write well
+  constexpr unsigned widest_digit = 9;
+  constexpr size_t stripes_at_once = 8;  // on a multiprocessor
+
+  const auto with_tables = [&](sort_schedule plan) {
+    const size_t tiles = plan.tiles(shape.samples);
+    const bool sums_tiles = tiles <= most_summed_tiles && plan.table_bytes(shape) <= most_summed_bytes;
+    if (sums_tiles && first_source(plan.each) != count_source::stripes) return plan;
+    plan.source = count_source::stripes;
+    // The counts before a stripe's last tile must fit a tile_count.
+    const size_t longest = (most_tile_count / plan.tile_size()) + 1;
+    plan.stripe_tiles = static_cast<unsigned>(smaller(divide_up(tiles, multiprocessors * stripes_at_once), longest));
+    while (plan.stripe_tiles < longest && !plan.is_light(shape)) ++plan.stripe_tiles;
+    return plan;
+  };
+  const auto fit = [&](sort_schedule& plan, unsigned least_threads) {
+    while (plan.threads > least_threads && plan.shared_bytes(shape.bins) > shared_bytes) plan.threads /= 2;
+    return plan.shared_bytes(shape.bins) <= shared_bytes;
+  };
+
+  const bool small = shape.samples <= most_in_small_tiles && !shape.wide;
+  const bool counts_again = small && shape.samples <= most_counted_again;
+  sort_schedule one = {1, 0, most_scatter_threads, more_scatter_items, count_source::tiles, 1, shape.wide};
+  if (counts_again || (small && shape.bins <= most_bins_of_small_tiles)) one.each = few_scatter_items;
+  if (shape.samples >= least_in_large_tiles && !shape.wide) one.each = most_scatter_items;
+  if (small && shape.samples <= most_in_half_blocks && shape.bins <= most_scatter_threads) one.threads /= 2;
+  if (shape.bins <= (small ? most_bins_of_small : most_bins_of_large) && fit(one, most_scatter_threads / 2)) {
+    if (counts_again) one.source = count_source::samples;
+    if (!counts_again) one = with_tables(one);
+    if (one.is_light(shape)) return one;
+  }
+  const auto bits = static_cast<unsigned>(bit_length(shape.bins - 1));
+  const unsigned passes = larger(divide_up(bits, widest_digit), 2U);
+  sort_schedule several = {passes,
+                           static_cast<int>(divide_up(bits, passes)),
+                           small ? most_scatter_threads / 4U : most_scatter_threads,
+                           keyed_scatter_items,
+                           count_source::tiles,
+                           1,
+                           shape.wide};
+  fit(several, warp_size);
+  return with_tables(several);
+}
+
+}  // namespace kerf::detail

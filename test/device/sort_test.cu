@@ -1,0 +1,288 @@
+#include <kerf/device/sort.cuh>
+
+#include "block/sort_model.cuh"
+
+namespace {
+
+using cuda::std::span;
+using kerf::detail::count_source;
+using kerf::detail::few_scatter_items;
+using kerf::detail::forced_sort;
+using kerf::detail::keyed_scatter_items;
+using kerf::detail::more_scatter_items;
+using kerf::detail::most_scatter_items;
+using kerf::device::sort_by_bin;
+
+/// Sorts ids that lie at an odd address, to an order that is a little longer than it must be.
+template <class Index, class... Options>
+void check_sort(const std::vector<long long>& ids, size_t bins, size_t multiple, Options... options) {
+  INFO(ids.size(), " ids, ", bins, " bins, multiple ", multiple);
+  auto placed = test::as_vector_of<int>(ids);
+  placed.insert(placed.begin(), 0);
+  const test::device_vector<int> in(placed);
+  test::device_vector<Index> order(ids.size() + (std::min(bins, ids.size()) * (multiple - 1)) + 3);
+  test::device_vector<Index> offsets(bins + 1);
+  if (multiple == 1) {
+    test::run(sort_by_bin(in.span().subspan(1), order, offsets, options...));
+  } else {
+    test::run(sort_by_bin(in.span().subspan(1), order, offsets, kerf::pad_to(multiple, 99), options...));
+  }
+  test::check_sorted(order, offsets, test::sort_serially(ids, bins, multiple, 99));
+}
+
+/// Any schedule that suits `bins`, with small tiles so that few samples make many.
+forced_sort random_schedule(std::mt19937_64& engine, unsigned bins, unsigned passes, bool wide) {
+  const auto bits = static_cast<unsigned>(kerf::detail::bit_length(bins - 1));
+  const int sizes[] = {keyed_scatter_items, more_scatter_items, few_scatter_items, most_scatter_items};
+  const unsigned each = sizes[passes > 1 ? 0 : test::uniform(engine, 1, wide ? 1 : 3)];
+  const auto source =
+      static_cast<count_source>(test::uniform(engine, static_cast<int>(kerf::detail::first_source(each)), 2));
+  return {{passes, static_cast<int>(std::max((bits + passes - 1) / passes, 1U)), 32 * test::uniform(engine, 1U, 3U),
+           each, source, source == count_source::stripes ? test::uniform(engine, 1U, 4U) : 1, wide}};
+}
+
+template <class Index>
+void check_random_schedules(int seed, int rounds, bool wide) {
+  auto engine = test::random_engine(seed);
+  for (int round = 0; round < test::rounds(rounds); ++round) {
+    const unsigned passes = round % 2 == 0 ? 1 : test::uniform(engine, 2U, 4U);
+    const unsigned bins = test::random_bin_count(engine, passes == 1 ? 6 : 11);
+    const auto ids = test::random_ids(engine, test::uniform<size_t>(engine, 1, 5000), bins);
+    const forced_sort schedule = random_schedule(engine, bins, passes, wide);
+    INFO(passes, " passes, source ", static_cast<int>(schedule.value.source), ", ", schedule.value.threads, " threads");
+    check_sort<Index>(ids, bins, round % 3 == 0 ? test::uniform<size_t>(engine, 2, 40) : 1, schedule);
+  }
+}
+
+struct point {
+  float x;
+  float y;
+  float z;
+};
+
+struct octant {
+  __host__ __device__ int operator()(const point& p) const {
+    return (p.x < 0 ? 0 : 1) + (p.y < 0 ? 0 : 2) + (p.z < 0 ? 0 : 4);
+  }
+};
+
+/// Gives another bin at each call, which a binner must never do.
+struct fickle {
+  unsigned* calls;
+  unsigned bins;
+  __device__ unsigned operator()(int /*sample*/) const { return atomicAdd(calls, 1U) / 7 % (2 * bins); }
+};
+
+kerf::detail::sort_schedule schedule_for(size_t samples, unsigned bins, size_t shared_kib = 227) {
+  return kerf::detail::schedule_sort({samples, bins, false}, 132, shared_kib << 10);
+}
+
+#ifndef KERF_EMULATOR
+__global__ void fill_thirds(span<unsigned char> ids) {
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < ids.size();
+       i += size_t{gridDim.x} * blockDim.x) {
+    ids[i] = static_cast<unsigned char>(i % 3);
+  }
+}
+
+__global__ void count_misplaced(span<const size_t> order, unsigned* wrong) {
+  const size_t each = order.size() / 3;
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < order.size();
+       i += size_t{gridDim.x} * blockDim.x) {
+    if (order[i] != (i % each * 3) + (i / each)) *wrong = 1;
+  }
+}
+#endif
+
+}  // namespace
+
+TEST_CASE("a sort drops ids in no bin, and pads the runs") {
+  const test::device_vector<int> ids{2, 0, 2, -1, 0, 3};
+  test::device_vector<unsigned char> order(12);
+  test::device_vector<long long> offsets(4);
+  test::run(sort_by_bin(ids, order, offsets));
+  test::check_sorted(order, offsets, {{1, 4, 0, 2}, {0, 2, 2, 4}});
+  test::run(sort_by_bin(ids, order, offsets, kerf::pad_to(4, 99)));
+  test::check_sorted(order, offsets, {{1, 4, 99, 99, 0, 2, 99, 99}, {0, 4, 4, 8}});
+}
+
+TEST_CASE("no samples give offsets of 0") {
+  check_sort<int>({}, 5, 1);
+  check_sort<int>({}, 70'000, 8);
+}
+
+TEST_CASE("70,000 samples of one bin keep their order") {
+  const std::vector<long long> ids(70'000, 1);
+  check_sort<int>(ids, 2, 1);
+  // Whole stripes count to 2^16.
+  check_sort<int>(ids, 2, 1, forced_sort{{1, 0, 512, most_scatter_items, count_source::stripes, 4, false}});
+}
+
+TEST_CASE("every schedule of a sort equals a stable sort") { check_random_schedules<int>(1, 36, false); }
+
+TEST_CASE("a sort to 64-bit indices counts in 32 bits or in 64") {
+  check_random_schedules<long long>(2, 6, false);
+  check_random_schedules<long long>(3, 12, true);
+}
+
+TEST_CASE("a column of more stripes than one block scans at once") {
+  auto engine = test::random_engine(4);
+  check_sort<int>(test::random_values(engine, size_t{2050} * 128, 0LL, 2LL), 3, 1,
+                  forced_sort{{1, 0, 32, few_scatter_items, count_source::stripes, 1, false}});
+}
+
+TEST_CASE("the device's own schedule equals a stable sort, on both sides of each threshold") {
+  auto engine = test::random_engine(5);
+  for (const auto& [size, bins] : std::vector<std::pair<size_t, long long>>{
+           {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {600, 4097}, {17'000, 1000}, {3000, 1 << 19}}) {
+    check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, bins == 4096 ? 16 : 1);
+  }
+}
+
+TEST_CASE("a schedule fits its device, and one pass takes a byte for each sample at most") {
+  for (const size_t shared_kib : {64, 99, 227}) {
+    for (size_t samples = 1; samples < size_t{1} << 32; samples += (samples / 3) + 1) {
+      for (const unsigned bins : {1U, 8U, 256U, 1000U, 1024U, 1500U, 2048U, 4096U, 65'536U, 0x7fffffffU}) {
+        const auto plan = schedule_for(samples, bins, shared_kib);
+        INFO(samples, " samples, ", bins, " bins, ", shared_kib, " KiB");
+        REQUIRE(plan.shared_bytes(bins) <= shared_kib << 10);
+        REQUIRE((plan.stripe_tiles - 1) * plan.tile_size() <= 0xffff);
+        REQUIRE((plan.passes == 1 || (bins - 1ULL) >> (plan.passes * plan.digit_bits) == 0));
+        const kerf::detail::sort_scratch<unsigned> scratch(nullptr, plan, samples, bins, false, 0);
+        REQUIRE((plan.passes > 1 || scratch.bytes <= std::max<size_t>(samples, 1 << 20)));
+      }
+    }
+  }
+}
+
+TEST_CASE("a sort takes any binner") {
+  auto engine = test::random_engine(6);
+  std::vector<point> points(3000);
+  std::vector<long long> octants;
+  for (point& p : points) {
+    p = {test::uniform(engine, -1.F, 1.F), test::uniform(engine, -1.F, 1.F), test::uniform(engine, -1.F, 1.F)};
+    octants.push_back(octant{}(p));
+  }
+  test::device_vector<int> order(points.size());
+  test::device_vector<int> offsets(9);
+  test::run(sort_by_bin(test::device_vector<point>(points), octant{}, order, offsets));
+  test::check_sorted(order, offsets, test::sort_serially(octants, 8));
+
+  const test::device_vector<float> reals{7.5F, -0.5F, 0.F, NAN, 8.F, 7.F};
+  test::device_vector<int> few(6);
+  test::run(sort_by_bin(reals, kerf::even_bins(0, 8, 8), few, offsets));
+  test::check_sorted(few, offsets, {{2, 0, 5}, {0, 1, 1, 1, 1, 1, 1, 1, 3}});
+}
+
+TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
+  const test::device_vector<int> samples(3000);
+  test::device_vector<unsigned> calls{0};
+  for (const unsigned passes : {1U, 2U}) {
+    test::device_vector<int> order(3000 + 100);
+    test::device_vector<int> offsets(10 + 1);
+    test::run(sort_by_bin(
+        samples, fickle{calls.data(), 10}, order.span().first(3000), offsets,
+        forced_sort{{passes, 2, 32, passes == 1 ? 16U : keyed_scatter_items, count_source::tiles, 1, false}}));
+    const auto written = order.to_host();
+    CHECK(std::count(written.begin() + 3000, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
+  }
+}
+
+TEST_CASE("a sort works in the workspace that it asks for, and refuses a smaller one") {
+  auto engine = test::random_engine(7);
+  const size_t bins = 40'000;
+  const auto ids = test::random_values<long long>(engine, 2000, 0, bins - 1);
+  size_t bytes = 0;
+  const span<int> nothing_yet(static_cast<int*>(nullptr), bins + 1);
+  test::run(sort_by_bin(span<const int>(nothing_yet.first(ids.size())), nothing_yet, nothing_yet,
+                        kerf::workspace_size_to(bytes)));
+  test::device_vector<char> workspace(bytes + 1);
+  check_sort<int>(ids, bins, 1, kerf::workspace(workspace.span().subspan(1)));
+
+  const test::device_vector<int> in(ids.size());
+  test::device_vector<int> order(ids.size());
+  test::device_vector<int> offsets(bins + 1);
+  test::check_refused(sort_by_bin(in, order, offsets, kerf::workspace(workspace.span().subspan(2))), "workspace has");
+}
+
+TEST_CASE("a sort refuses bad outputs, and writes nothing") {
+  test::device_vector<int> memory(2000);
+  const auto before = memory.to_host();
+  const auto ids = span<const int>(memory.span().first(300));
+  const auto order = memory.span().subspan(300, 1000);
+  const auto offsets = memory.span().subspan(1300, 11);
+  const auto as_bytes = [](span<int> ints) { return span(reinterpret_cast<unsigned char*>(ints.data()), ints.size()); };
+  test::check_refused(sort_by_bin(ids, order.first(299), offsets), "may need an order of 300, and it has 299");
+  test::check_refused(sort_by_bin(ids, order.first(439), offsets, kerf::pad_to(16, 0)), "may need an order of 448");
+  test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(0, 0)), "pad_to takes a multiple");
+  test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(-4, 0)), "pad_to takes a multiple");
+  test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(4, 1LL << 32)), "cannot hold the filler");
+  test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(1 << 28, 0)), "offsets' type is too narrow");
+  const span wide(reinterpret_cast<long long*>(offsets.data()), 4);
+  test::check_refused(sort_by_bin(ids, as_bytes(order), wide), "too narrow for 300 samples");
+  test::check_refused(sort_by_bin(ids, order, offsets.first(1)), "was given 1 offsets");
+  test::check_refused(sort_by_bin(ids, order, offsets.first(0)), "was given 0 offsets");
+  test::check_refused(sort_by_bin(ids, memory.span().subspan(299, 300), offsets), "the order overlaps the samples");
+  test::check_refused(sort_by_bin(ids, order, order.subspan(299, 11)), "the offsets overlap the order");
+  const span reals(reinterpret_cast<const float*>(ids.data()), ids.size());
+  test::check_refused(sort_by_bin(reals, kerf::even_bins(0, 1, 11), order, offsets), "needs 12 offsets, not 11");
+  test::check_refused(sort_by_bin(reals, kerf::even_bins(1, 0, 10), order, offsets), "is empty");
+  CHECK(memory.to_host() == before);
+}
+
+TEST_SUITE("races") {
+  TEST_CASE("the kernels of a sort have no races") {
+    auto engine = test::random_engine(8);
+    const auto ids = test::random_values(engine, 2500, -1LL, 20LL);
+    check_sort<int>(ids, 20, 4, forced_sort{{1, 0, 64, few_scatter_items, count_source::samples, 1, false}});
+    check_sort<int>(ids, 20, 1, forced_sort{{1, 0, 64, more_scatter_items, count_source::tiles, 1, false}});
+    check_sort<int>(ids, 20, 4, forced_sort{{2, 3, 64, keyed_scatter_items, count_source::stripes, 2, false}});
+  }
+}
+
+#ifndef KERF_EMULATOR
+TEST_CASE("a sort can be replayed in a graph") {
+  auto engine = test::random_engine(9);
+  cudaStream_t stream = nullptr;
+  REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
+  for (const long long bins : {256, 100'000}) {
+    const auto ids = test::random_values(engine, 50'000, 0LL, bins);
+    const test::device_vector<int> in(test::as_vector_of<int>(ids));
+    test::device_vector<int> order(ids.size());
+    test::device_vector<int> offsets(bins + 1);
+    test::replay_as_graph(stream, 3, [&] { CHECK(sort_by_bin(in, order, offsets, kerf::stream(stream)).ok()); });
+    test::check_sorted(order, offsets, test::sort_serially(ids, bins));
+  }
+  CHECK(cudaStreamDestroy(stream) == cudaSuccess);
+}
+
+TEST_SUITE("large") {
+  TEST_CASE("large sorts equal a stable sort") {
+    auto engine = test::random_engine(10);
+    for (const long long bins : {7, 1024, 2048, 2049, 70'000, 1 << 24}) {
+      const auto size = test::uniform<size_t>(engine, 300'000, 3'000'000);
+      check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, bins % 7 == 0 ? 24 : 1);
+    }
+  }
+
+  TEST_CASE("a sort takes more than 2^32 samples") {
+    constexpr size_t each = (size_t{1} << 32) / 3 + 1000;
+    size_t free = 0;
+    size_t total = 0;
+    REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
+    if (free < 28 * each) {
+      MESSAGE("skipped: this needs 40 GB of free memory");
+      return;
+    }
+    test::device_vector<unsigned char> ids(3 * each);
+    test::device_vector<size_t> order(3 * each);
+    test::device_vector<size_t> offsets(4);
+    test::device_vector<unsigned> wrong{0};
+    test::run(kerf::launch(fill_thirds, 4096, 256, kerf::layout(), nullptr, ids.span()));
+    test::run(sort_by_bin(ids, order, offsets));
+    test::run(kerf::launch(count_misplaced, 4096, 256, kerf::layout(), nullptr, order.span(), wrong.data()));
+    CHECK(wrong.to_host()[0] == 0);
+    CHECK(offsets.to_host() == std::vector<size_t>{0, each, 2 * each, 3 * each});
+  }
+}
+#endif
