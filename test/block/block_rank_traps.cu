@@ -26,6 +26,11 @@ __global__ void sort_bytes(request given, unsigned char* memory) {
                     kerf::pad_to(given.multiple, given.filler));
 }
 
+__global__ void sort_in_eight(span<int> memory) {
+  kerf::block_rank(kerf::array<unsigned>(kerf::rank_cells(4, 32)).carve(), 4)
+      .sort_range(memory.first(5), kerf::even_bins(0, 8, 8), memory.subspan(5, 5), memory.subspan(10));
+}
+
 template <class Field>
 void expect_trap_with(Field request::* field, long long value, const char* message) {
   request given;
@@ -50,6 +55,12 @@ TEST_CASE("narrow offsets trap") { expect_trap_with(&request::multiple, 1000, "a
 TEST_CASE("a multiple of 0 traps") { expect_trap_with(&request::multiple, 0, "pad_to takes a multiple"); }
 TEST_CASE("a filler that does not fit traps") { expect_trap_with(&request::filler, 256, "cannot hold the filler 256"); }
 
-#ifdef KERF_CHECKS
 TEST_CASE("offsets that overlap the order trap") { expect_trap_with(&request::offsets_at, 1048, "must lie apart"); }
-#endif
+
+TEST_CASE("a binner of other bins traps") {
+  test::device_vector<int> memory(20);
+  const auto launch = [&] {
+    return kerf::launch(sort_in_eight, 1, 32, kerf::array<unsigned>(kerf::rank_cells(4, 32)), nullptr, memory.span());
+  };
+  test::expect_trap(launch, "the binner has 8 bins, and the block_rank has 4");
+}

@@ -131,7 +131,7 @@ TEST_CASE("a column of more stripes than one block scans at once") {
                   forced_sort{{1, 0, 32, few_scatter_items, count_source::stripes, 1, false}});
 }
 
-TEST_CASE("the device's own schedule equals a stable sort, on both sides of each threshold") {
+TEST_CASE("the device's own schedule equals a stable sort, in one launch and in several") {
   auto engine = test::random_engine(5);
   for (const auto& [size, bins] : std::vector<std::pair<size_t, long long>>{
            {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {600, 4097}, {17'000, 1000}, {3000, 1 << 19}}) {
@@ -153,6 +153,24 @@ TEST_CASE("a schedule fits its device, and one pass takes a byte for each sample
       }
     }
   }
+}
+
+TEST_CASE("a GPU with little shared memory sorts 1,024 bins in one pass at any size") {
+  for (size_t samples = 1; samples < size_t{1} << 32; samples *= 2) CHECK(schedule_for(samples, 1024, 64).passes == 1);
+}
+
+TEST_CASE("several passes write narrow outputs, and pad in a workspace") {
+  auto engine = test::random_engine(11);
+  const size_t bins = 5000;
+  const auto ids = test::random_values<long long>(engine, 900, -1, bins);
+  const test::device_vector<int> in(test::as_vector_of<int>(ids));
+  test::device_vector<short> order(3 * ids.size());
+  test::device_vector<unsigned short> offsets(bins + 1);
+  size_t bytes = 0;
+  test::run(sort_by_bin(in, order, offsets, kerf::pad_to(3, -1), kerf::workspace_size_to(bytes)));
+  test::device_vector<char> workspace(bytes);
+  test::run(sort_by_bin(in, order, offsets, kerf::pad_to(3, -1), kerf::workspace(workspace)));
+  test::check_sorted(order, offsets, test::sort_serially(ids, bins, 3, -1));
 }
 
 TEST_CASE("a sort takes any binner") {
@@ -216,7 +234,7 @@ TEST_CASE("a sort refuses bad outputs, and writes nothing") {
   test::check_refused(sort_by_bin(ids, order.first(439), offsets, kerf::pad_to(16, 0)), "may need an order of 448");
   test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(0, 0)), "pad_to takes a multiple");
   test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(-4, 0)), "pad_to takes a multiple");
-  test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(4, 1LL << 32)), "cannot hold the filler");
+  test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(4, 1LL << 31)), "cannot hold the filler");
   test::check_refused(sort_by_bin(ids, order, offsets, kerf::pad_to(1 << 28, 0)), "offsets' type is too narrow");
   const span wide(reinterpret_cast<long long*>(offsets.data()), 4);
   test::check_refused(sort_by_bin(ids, as_bytes(order), wide), "too narrow for 300 samples");
@@ -262,6 +280,16 @@ TEST_SUITE("large") {
     for (const long long bins : {7, 1024, 2048, 2049, 70'000, 1 << 24}) {
       const auto size = test::uniform<size_t>(engine, 300'000, 3'000'000);
       check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, bins % 7 == 0 ? 24 : 1);
+    }
+  }
+
+  TEST_CASE("sorts on both sides of each change of tile equal a stable sort") {
+    auto engine = test::random_engine(12);
+    for (const size_t edge : {1 << 12, 1 << 18, 264 * 8192, (1 << 24) - 1}) {
+      for (const size_t size : {edge, edge + 1}) {
+        const long long bins = edge == 1 << 18 ? 1025 : 200;
+        check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, 1);
+      }
     }
   }
 

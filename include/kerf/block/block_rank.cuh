@@ -12,8 +12,8 @@
 
 namespace kerf {
 
-/// The cells that a `block_rank` needs for `bins` bins or fewer, in a group of `threads` threads or fewer: about
-/// `bins * (threads / 64 + 1.5)`. More than 65,535 bins or 1,024 threads give more than a layout can hold.
+/// The cells that a `block_rank` needs for `bins` bins or fewer, in a group of `threads` threads or fewer.
+/// More than 65,535 bins or 1,024 threads give more than a layout can hold.
 template <class Bins, class Threads>
 __host__ __device__ constexpr detail::size_t rank_cells(Bins bins, Threads threads) {
   const detail::rank_plan plan = {detail::saturated_count(bins), detail::saturated_count(threads)};
@@ -73,6 +73,11 @@ class block_rank {
     const auto runs = checked_runs(in, detail::output_span(group_, order), detail::output_span(group_, offsets),
                                    detail::option_or<pad_option>(run_padding{}, options...));
     const unsigned count = memory_.bins;
+    if constexpr (has_valid<Binner>) detail::require(binner.valid(), "kerf: the binner says that it is not valid\n");
+    if constexpr (has_size<Binner>) {
+      detail::require(static_cast<size_t>(binner.size()) == count,
+                      "kerf: the binner has %lld bins, and the block_rank has %lld\n", binner.size(), count);
+    }
     const span<unsigned> next(memory_.cells + memory_.next_at(), count);
     detail::enter(group_, options...);
     const block_histogram histogram(group_, next, synced);
@@ -162,18 +167,12 @@ class block_rank {
     require(order.size() >= longest, "kerf: the order may need %lld slots, and has %lld\n", longest, order.size());
     require(offsets.size() > memory_.bins, "kerf: %lld bins need one more offset than that, and were given %lld\n",
             memory_.bins, offsets.size());
-    if constexpr (checks_enabled) {
-      const auto apart = [](plane<const byte> a, plane<const byte> b) { return !detail::overlap(a, b); };
-      const plane<const byte> all[] = {detail::as_plane(cuda::std::as_bytes(in)),
-                                       detail::as_plane(cuda::std::as_bytes(order.first(longest))),
-                                       detail::as_plane(cuda::std::as_bytes(offsets.first(memory_.bins + 1))),
-                                       detail::as_plane(cuda::std::as_bytes(span(memory_.cells, memory_.own_at())))};
-      for (int i = 0; i < 4; ++i) {
-        for (int j = 0; j < i; ++j) {
-          require(apart(all[i], all[j]), "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
-        }
-      }
-    }
+    const auto slots = order.first(longest);
+    const auto cuts = offsets.first(memory_.bins + 1);
+    const span cells(memory_.cells, memory_.own_at());
+    require(!detail::overlap(in, slots) && !detail::overlap(in, cuts) && !detail::overlap(slots, cuts) &&
+                !detail::overlap(in, cells) && !detail::overlap(slots, cells) && !detail::overlap(cuts, cells),
+            "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
     return sorted_runs<Index, Offset>{order.data(), longest, offsets.data(), padding};
   }
 

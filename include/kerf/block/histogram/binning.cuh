@@ -7,6 +7,17 @@
 
 namespace kerf::detail {
 
+/// Whether a binner says how many bins it has, and whether it is valid. A plain function does neither.
+template <class Binner, class = void>
+inline constexpr bool has_size = false;
+template <class Binner>
+inline constexpr bool has_size<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().size())>> = true;
+template <class Binner, class = void>
+inline constexpr bool has_valid = false;
+template <class Binner>
+inline constexpr bool has_valid<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().valid())>> =
+    true;
+
 /// A bin of any integer type as an unsigned one, in which a negative bin lies past the last.
 template <class Bin>
 __host__ __device__ constexpr auto bin_index(Bin bin) {

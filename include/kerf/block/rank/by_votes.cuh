@@ -1,5 +1,5 @@
 // Ranks a tile in striped order, with a counter for each warp and bin. A vote on each bit of the bins tells a lane
-// which others have its bin (the warp-level multisplit of Ashkiani and others). No data can make that slower.
+// which others have its bin (the warp-level multisplit of Ashkiani and others). The votes take as long for any data.
 #pragma once
 
 #include <kerf/arch/registers.cuh>
@@ -13,8 +13,8 @@ namespace kerf::detail {
 /// Keeps in `peers` the lanes whose bins agree with this one's in `Bits` bits from `First` on.
 template <int First, int Bits, int Count>
 KERF_DETAIL_DEVICE void vote_on_bits(const unsigned* bins, unsigned (&peers)[Count]) {
-  // One instruction copies the low bits of a byte to the predicates of the same numbers. If that includes the last
-  // predicate, the assembler of CUDA 12.4 to 13.0 can stop with "Register allocation failed". So these are bits 0 to 3.
+  // The assembler tests several bits of a byte with one instruction, R2P. In CUDA 12.4 to 13.0 it can then stop with
+  // "Register allocation failed", if bit 6 is among them. So the bits are first shifted to places 0 to 3.
   static_assert(Bits <= 4);
   constexpr int shift = Bits == 1 ? 0 : First % 8;
   KERF_DETAIL_UNROLL
@@ -113,7 +113,8 @@ template <class Scan>
 KERF_DETAIL_DEVICE void scan_columns(const Scan& scan, unsigned rank, const rank_memory& memory, unsigned size) {
   const unsigned busy = round_up<unsigned>(memory.columns(), warp_size);
   if (busy <= smaller(2U * warp_size, memory.threads)) {
-    // Two warps need no barrier: the first has the start of the tile, and the second its end. The others are spared.
+    // One or two warps scan the columns with no barrier between them. The first counts up from the start of the tile,
+    // and the second back from its end.
     if (rank >= busy) return;
     detail::scan_column(memory, rank, [&](unsigned count) {
       const auto scanned = warp_scan<unsigned>{}.exclusive(count);

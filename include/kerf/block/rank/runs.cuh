@@ -26,11 +26,11 @@ struct run_padding {
 
   [[nodiscard]] __host__ __device__ constexpr bool valid() const { return multiple > 0 && multiple <= most; }
 
-  /// Whether the filler keeps its bits in an `Index`, read as signed or as unsigned.
+  /// Whether an `Index` holds the filler. An unsigned one also takes a negative filler, which wraps.
   template <class Index>
   [[nodiscard]] __host__ __device__ constexpr bool fits() const {
     constexpr long long half = 1LL << ((8 * smaller<size_t>(sizeof(Index), 4)) - 1);
-    return sizeof(Index) == 8 || (filler >= -half && filler < 2 * half);
+    return sizeof(Index) == 8 || (filler >= -half && filler < (cuda::std::is_signed_v<Index> ? half : 2 * half));
   }
 
   template <class Count>

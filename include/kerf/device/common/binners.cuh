@@ -3,20 +3,10 @@
 
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
+#include <kerf/block/histogram/binning.cuh>
 #include <kerf/device/common/arguments.cuh>
 
 namespace kerf::detail {
-
-/// Whether a binner says how many bins it has, and whether it is valid. A plain function does neither.
-template <class Binner, class = void>
-inline constexpr bool has_size = false;
-template <class Binner>
-inline constexpr bool has_size<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().size())>> = true;
-template <class Binner, class = void>
-inline constexpr bool has_valid = false;
-template <class Binner>
-inline constexpr bool has_valid<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().valid())>> =
-    true;
 
 inline status check_bin_count(size_t bins, const char* owner) {
   if (bins == 0) return refuse(cudaErrorInvalidValue, "kerf: %s: no bins; a histogram needs at least one", owner);

@@ -21,7 +21,8 @@ inline constexpr int more_scatter_items = 16;
 inline constexpr int most_scatter_items = 32;
 inline constexpr int keyed_scatter_items = SORT_KEYED;
 
-/// Larger tiles are for larger inputs, so their kernels leave out the earlier sources, and spare those registers.
+/// The first count_source that a kernel can use. Large tiles are only for large inputs, so their kernels have no code
+/// for the sources that suit small ones, which would take registers.
 __host__ __device__ constexpr count_source first_source(unsigned each) {
   if (each == few_scatter_items) return count_source::samples;
   return each == most_scatter_items ? count_source::stripes : count_source::tiles;
@@ -172,12 +173,13 @@ __global__ __launch_bounds__(most_scatter_threads,
       [&](unsigned digit, position start) { others[digit] += start - as_index(ranker.start(digit)); });
   if (Keyed && also.kept != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *also.kept = end;
   if constexpr (Keyed) {
+    // The scan's barrier came after the last read of the waiting keys, so the indices may overwrite them.
     items<position, Count> moved;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) moved[i] = first + as_index(place.striped_index<Count>(i));
     if (pass.indices != nullptr) moved = detail::read_striped<Count>(place, pass.indices + first, length, read_once{});
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) indices[ranked.place(i)] = moved[i];  // the scan's barrier has freed them
+    for (int i = 0; i < Count; ++i) indices[ranked.place(i)] = moved[i];
   }
   __syncthreads();
 

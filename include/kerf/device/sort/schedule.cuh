@@ -48,7 +48,7 @@ struct sort_schedule {
 struct sort_schedule_option;
 using forced_sort = option<sort_schedule_option, sort_schedule>;
 
-/// The thresholds are where the ways' times cross on an H100.
+/// The thresholds are where one choice became faster than the other on an H100.
 inline sort_schedule schedule_sort(const sort_shape& shape, size_t multiprocessors, size_t shared_bytes) {
   constexpr size_t most_counted_again = 1 << 14;  // samples that each block reads to save a launch
   constexpr size_t most_in_small_tiles = 1 << 18;
@@ -80,13 +80,18 @@ inline sort_schedule schedule_sort(const sort_shape& shape, size_t multiprocesso
 
   const bool small = shape.samples <= most_in_small_tiles && !shape.wide;
   const bool counts_again = small && shape.samples <= most_counted_again;
-  sort_schedule one = {1, 0, most_scatter_threads, more_scatter_items, count_source::tiles, 1, shape.wide};
-  if (counts_again || (small && shape.bins <= most_bins_of_small_tiles)) one.each = few_scatter_items;
-  if (shape.samples >= least_in_large_tiles && !shape.wide) one.each = most_scatter_items;
-  if (small && shape.samples <= most_in_half_blocks && shape.bins <= most_scatter_threads) one.threads /= 2;
-  if (shape.bins <= (small ? most_bins_of_small : most_bins_of_large) && fit(one, most_scatter_threads / 2)) {
-    if (counts_again) one.source = count_source::samples;
-    if (!counts_again) one = with_tables(one);
+  unsigned each = shape.samples >= least_in_large_tiles && !shape.wide ? most_scatter_items : more_scatter_items;
+  if (counts_again || (small && shape.bins <= most_bins_of_small_tiles)) each = few_scatter_items;
+  const bool halves = small && shape.samples <= most_in_half_blocks && shape.bins <= most_scatter_threads;
+  // Where those tiles do not fit in shared memory, or make too large a table, another size may.
+  for (const unsigned tried : {each, unsigned{more_scatter_items}, shape.wide ? each : most_scatter_items}) {
+    sort_schedule one = {1, 0, most_scatter_threads / (halves ? 2U : 1U), tried, count_source::tiles, 1, shape.wide};
+    if (shape.bins > (small ? most_bins_of_small : most_bins_of_large) || !fit(one, most_scatter_threads / 2)) continue;
+    if (counts_again && tried == few_scatter_items) {
+      one.source = count_source::samples;
+    } else {
+      one = with_tables(one);
+    }
     if (one.is_light(shape)) return one;
   }
   const auto bits = static_cast<unsigned>(bit_length(shape.bins - 1));
