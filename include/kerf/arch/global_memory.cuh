@@ -39,22 +39,6 @@ KERF_DETAIL_DEVICE void prefetch_vectors([[maybe_unused]] const void* global, [[
 #endif
 }
 
-/// Loads a value that is to leave the caches before others do.
-template <class T>
-KERF_DETAIL_DEVICE T load_streaming(const T* global) {
-#if defined(__NVCC__) && !defined(SORT_NO_STREAM)
-  if constexpr (alignof(T) == sizeof(T) && (sizeof(T) == 4 || sizeof(T) == 8)) {
-    using word = cuda::std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>;
-    union {
-      word w;
-      T t;
-    } u = {__ldcs(reinterpret_cast<const word*>(global))};
-    return u.t;
-  }
-#endif
-  return *global;
-}
-
 /// Stores a word that is to leave the caches before others do. Clang has no built-in for the hint.
 template <class Word>
 KERF_DETAIL_DEVICE void store_streaming(Word* global, Word word) {

@@ -5,10 +5,6 @@
 #include <kerf/device/sort/pass.cuh>
 #include <kerf/memory/layout.cuh>
 
-#ifndef SORT_KEYED
-#define SORT_KEYED 16
-#endif
-
 namespace kerf::detail {
 
 inline constexpr int most_scatter_threads = 512;
@@ -19,7 +15,7 @@ inline constexpr int count_threads = 256;
 inline constexpr int few_scatter_items = 4;
 inline constexpr int more_scatter_items = 16;
 inline constexpr int most_scatter_items = 32;
-inline constexpr int keyed_scatter_items = SORT_KEYED;
+inline constexpr int keyed_scatter_items = 16;
 
 /// The first count_source that a kernel can use. Large tiles are only for large inputs, so their kernels have no code
 /// for the sources that suit small ones, which would take registers.
@@ -45,21 +41,13 @@ __host__ __device__ auto scatter_layout(bool keyed, unsigned radix, unsigned pit
                       kerf::array<unsigned>(rank_plan{radix, threads}.least_cells()));
 }
 
-/// A scatter reads its input once, and leaves the caches to the runs that other tiles have yet to continue.
-struct read_once {
-  template <class T>
-  KERF_DETAIL_DEVICE T operator()(const T& x) const {
-    return detail::load_streaming(&x);
-  }
-};
-
 /// The keys of a thread's samples. Loads of small samples stay in flight while `meanwhile` runs.
 template <int Count, class Pass, class Meanwhile>
 KERF_DETAIL_DEVICE items<unsigned, Count> load_keys(Pass& pass, span<const typename Pass::sample> in, lane_place place,
                                                     int length, Meanwhile meanwhile) {
   items<unsigned, Count> keys;
   if constexpr (sizeof(typename Pass::sample) <= sizeof(unsigned)) {
-    const auto samples = detail::read_striped<Count>(place, in.data(), length, read_once{});
+    const auto samples = detail::read_striped<Count>(place, in.data(), length, unchanged{});
     meanwhile();
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) keys[i] = pass.key_of(samples[i]);
@@ -136,13 +124,11 @@ __global__ __launch_bounds__(most_scatter_threads,
   const auto length = static_cast<int>(smaller<size_t>(in.size(), pass.tables.tile_size));
   const position first = position{blockIdx.x} * pass.tables.tile_size;
 
-#ifndef SORT_NO_OWN
   if (Keyed && pass.indices != nullptr) {
-    for (int at = thread_rank() * int{line_bytes / sizeof(position)}; at < length;
-         at += block_size() * int{line_bytes / sizeof(position)})
+    constexpr int in_line = line_bytes / sizeof(position);
+    for (int at = thread_rank() * in_line; at < length; at += block_size() * in_line)
       prefetch_line(pass.indices + first + at);
   }
-#endif
   const auto keys = detail::load_keys<Count>(pass, in, place, length,
                                              [&] { detail::count_other_tiles<first_source(Count)>(pass, others); });
   // The keys wait where the indices will, which spares their registers.
@@ -177,7 +163,7 @@ __global__ __launch_bounds__(most_scatter_threads,
     items<position, Count> moved;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) moved[i] = first + as_index(place.striped_index<Count>(i));
-    if (pass.indices != nullptr) moved = detail::read_striped<Count>(place, pass.indices + first, length, read_once{});
+    if (pass.indices != nullptr) moved = detail::read_striped<Count>(place, pass.indices + first, length, unchanged{});
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) indices[ranked.place(i)] = moved[i];
   }
