@@ -9,8 +9,6 @@
 
 namespace {
 
-using cuda::std::span;
-
 constexpr int rounds = 32;
 constexpr unsigned blocks = 132 * 16;
 
@@ -29,7 +27,7 @@ __device__ size_t index_of(int i) {
 
 /// `rank(keys)` replaces each key with the next.
 template <int Items, bool Striped, class Rank>
-__device__ void repeat(unsigned* out, Rank rank) {
+__device__ void repeat(unsigned* out, Rank rank) {  // NOLINT(readability-non-const-parameter): it is written
   unsigned keys[Items];
   for (int i = 0; i < Items; ++i) keys[i] = bench::random_bits(index_of<Items, Striped>(i));
 #pragma unroll 1

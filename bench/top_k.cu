@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "support/compare.cuh"
 #include "support/report.cuh"
 #include "support/timing.cuh"
 #include "top_k/inputs.cuh"
@@ -15,17 +16,6 @@ using cuda::std::span;
 
 constexpr int vocabulary = 128'256;
 constexpr int small_vocabulary = 50'257;
-
-__global__ void read_only(span<const uint4> words, unsigned* never) {
-  unsigned mixed = 0;
-#pragma unroll 4
-  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < words.size();
-       i += size_t{gridDim.x} * blockDim.x) {
-    const uint4 word = words[i];
-    mixed ^= word.x ^ word.y ^ word.z ^ word.w;
-  }
-  if (mixed == 0x12345) *never = mixed;
-}
 
 /// Times one shape. Calls take turns among 256 MiB of scores, so that none finds its own in L2.
 template <class T, int Cols>
@@ -43,8 +33,8 @@ void measure(bench::report& report, const std::string& label, size_t rows, std::
   const bench::buffer<unsigned> never(1);
   const int blocks = 2 * bench::device_attribute(cudaDevAttrMultiProcessorCount);
   const double read_us = bench::median_us([&] {
-    read_only<<<blocks, 1024>>>({reinterpret_cast<const uint4*>(next()), size * sizeof(T) / sizeof(uint4)},
-                                never.data());
+    bench::read_only<<<blocks, 1024>>>(reinterpret_cast<const uint4*>(next()), size * sizeof(T) / sizeof(uint4),
+                                       never.data());
   });
 
   for (const int k : ks) {

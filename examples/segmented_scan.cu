@@ -1,7 +1,7 @@
-// Running sums that start again at each flagged item, here a balance for each account in a sorted list of payments.
+// Running sums that start again in each segment: a balance for each account, in a list of payments sorted by account.
 //
-// A segmented scan is an ordinary scan of (flag, value) pairs, with an operator that forgets what precedes a flag.
-// That operator is associative but not commutative, which is all that kerf asks.
+// The segments are given once by each payment's account, and once by where each account's payments start. The amounts
+// are computed from two columns as they are read.
 #include <cstdio>
 #include <cstdlib>
 #include <kerf/kerf.cuh>
@@ -34,38 +34,47 @@ struct managed {
 template <class T>
 using managed_vector = std::vector<T, managed<T>>;
 
-struct payment {
-  bool opens_account;
-  int cents;
-
-  // Lets the scan write plain balances.
-  __host__ __device__ explicit operator int() const { return cents; }
-};
-
-struct add_within_account {
-  __host__ __device__ payment operator()(payment earlier, payment later) const {
-    return later.opens_account ? later : payment{earlier.opens_account, earlier.cents + later.cents};
-  }
+struct amount_of {
+  const int* prices;
+  const int* quantities;
+  __host__ __device__ int operator()(size_t i) const { return prices[i] * quantities[i]; }
 };
 
 }  // namespace
 
 int main() {
+  constexpr size_t accounts = 60;
+  constexpr int opening = 500;
   std::minstd_rand engine(1);
-  managed_vector<payment> payments(50'000);
-  for (payment& each : payments) each = {engine() % 3000 == 0, static_cast<int>(engine() % 2001) - 1000};
-  payments[0].opens_account = true;
+  managed_vector<size_t> owners;
+  managed_vector<size_t> starts = {0};
+  for (size_t account = 0; account < accounts; ++account) {
+    owners.resize(owners.size() + (account % 7 == 0 ? 0 : engine() % 1000), account);
+    starts.push_back(owners.size());
+  }
+  managed_vector<int> prices(owners.size());
+  managed_vector<int> quantities(owners.size());
+  for (int& price : prices) price = static_cast<int>(engine() % 2001) - 1000;
+  for (int& quantity : quantities) quantity = static_cast<int>(engine() % 10);
 
-  managed_vector<int> balances(payments.size());
-  require(kerf::device::inclusive_scan(payments, balances, kerf::op(add_within_account{}), kerf::accumulator<payment>));
+  const amount_of amount = {prices.data(), quantities.data()};
+  const auto amounts = kerf::generate(owners.size(), amount);
+  managed_vector<int> after(owners.size());
+  managed_vector<int> before(owners.size());
+  managed_vector<int> closing(accounts);
+  require(kerf::device::inclusive_scan(amounts, after, kerf::segments_by(owners), kerf::init(opening)));
+  require(kerf::device::exclusive_scan(amounts, before, kerf::segments(starts), kerf::init(opening),
+                                       kerf::total_to(closing.data())));
   require(cudaDeviceSynchronize());
 
-  int accounts = 0;
-  int balance = 0;
-  for (size_t i = 0; i < payments.size(); ++i) {
-    accounts += payments[i].opens_account ? 1 : 0;
-    balance = (payments[i].opens_account ? 0 : balance) + payments[i].cents;
-    require(balances[i] == balance, "a balance differs from the serial result");
+  for (size_t account = 0; account < accounts; ++account) {
+    int balance = opening;
+    for (size_t i = starts[account]; i < starts[account + 1]; ++i) {
+      require(before[i] == balance, "a balance before a payment differs from the serial result");
+      balance += amount(i);
+      require(after[i] == balance, "a balance after a payment differs from the serial result");
+    }
+    require(closing[account] == balance, "a closing balance differs from the serial result");
   }
-  std::printf("%zu balances in %d accounts, equal to the serial result\n", balances.size(), accounts);
+  std::printf("%zu balances in %zu accounts, equal to the serial result\n", owners.size(), accounts);
 }

@@ -5,21 +5,10 @@
 #include <functional>
 #include <type_traits>
 
+#include "../support/compare.cuh"
 #include "../support/report.cuh"
-#include "../support/timing.cuh"
 
 namespace bench {
-
-/// The ceiling: a kernel that only reads.
-__global__ void read_only(const uint4* vectors, size_t count, unsigned* never) {
-  unsigned bits = 0;
-#pragma unroll 4
-  for (size_t i = (size_t{blockIdx.x} * 1024) + threadIdx.x; i < count; i += size_t{gridDim.x} * 1024) {
-    const uint4 vector = vectors[i];
-    bits ^= vector.x ^ vector.y ^ vector.z ^ vector.w;
-  }
-  if (bits == 0x5eed5eed) *never = bits;
-}
 
 /// One global atomic for each sample. With one replica of the counts it is a peer; with many, a quick reference.
 template <class Image, class Binner, class Weigh, class Count>

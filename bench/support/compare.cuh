@@ -1,4 +1,4 @@
-// Checking an output on the device, and the copy that a pass over memory is measured against.
+// Checking an output on the device, and the copy and the read that a pass over memory is measured against.
 #pragma once
 
 #include "timing.cuh"
@@ -36,6 +36,24 @@ void check_equal(const T* actual, const T* expected, size_t size, const std::str
 /// The time of cudaMemcpyAsync between two aligned buffers.
 inline double copy_us(void* to, const void* from, size_t bytes) {
   return median_us([&] { check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice)); });
+}
+
+/// The ceiling of a pass that only reads. It takes blocks of 1024 threads.
+__global__ void read_only(const uint4* vectors, size_t count, unsigned* never) {
+  unsigned bits = 0;
+#pragma unroll 4
+  for (size_t i = (size_t{blockIdx.x} * 1024) + threadIdx.x; i < count; i += size_t{gridDim.x} * 1024) {
+    const uint4 vector = vectors[i];
+    bits ^= vector.x ^ vector.y ^ vector.z ^ vector.w;
+  }
+  if (bits == 0x5eed5eed) *never = bits;
+}
+
+inline double read_us(const void* from, size_t bytes) {
+  const buffer<unsigned> never(1);
+  const auto blocks = static_cast<unsigned>(2 * device_attribute(cudaDevAttrMultiProcessorCount));
+  return median_us(
+      [&] { read_only<<<blocks, 1024>>>(static_cast<const uint4*>(from), bytes / sizeof(uint4), never.data()); });
 }
 
 }  // namespace bench

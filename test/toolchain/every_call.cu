@@ -38,6 +38,15 @@ struct memory {
 
 constexpr int sum_to(int last) { return last * (last + 1) / 2; }
 
+struct seventh {
+  __device__ int operator()(size_t i) const { return static_cast<int>(i % 7); }
+};
+
+struct write_to {
+  int* out;
+  __device__ void operator()(size_t i, int result) const { out[i] = result; }
+};
+
 __global__ void kernel(cuda::std::span<const int> values, toolchain::answers* out) {
   toolchain::call_everything(values, *out);
 }
@@ -93,6 +102,16 @@ void check_device_layer(memory& m) {
   run(kerf::device::inclusive_scan_rows(rows, out_rows, kerf::stream(nullptr)));
   EXPECT(m.out[33] == 32 + 33);
 
+  const auto sevenths = kerf::generate(threads, seventh{});
+  run(kerf::device::inclusive_scan(sevenths, kerf::sink(write_to{m.out}), kerf::segments(m.edges),
+                                   kerf::init_from(m.values + 5)));
+  EXPECT(m.out[8] == 5 + sum_to(6) + 1);
+  run(kerf::device::inclusive_scan(m.values, m.out, kerf::segments_by(m.values)));
+  EXPECT(m.out[63] == 63);
+  run(kerf::device::inclusive_scan_rows(kerf::transposed(kerf::image(m.values, 2, 32, 32, 1)),
+                                        kerf::transposed(out_rows), kerf::stream(nullptr)));
+  EXPECT(m.out[33] == 1 + 33);
+
   run(kerf::device::histogram(m.values, m.counts));
   EXPECT(m.counts[0] == 1 && m.counts[7] == 1);
   const kerf::fixed_point format(sum_to(63));
@@ -108,7 +127,7 @@ void check_device_layer(memory& m) {
   run(kerf::device::sort_by_bin(m.values, toolchain::remainder{7}, m.out, m.counts));
   EXPECT(m.out[1] == 7 && m.out[10] == 1 && m.counts[1] == 10 && m.counts[7] == threads);
 
-  run(kerf::device::window_rows(rows, out_rows, 1));
+  run(kerf::device::window_rows(rows, out_rows, kerf::reach(0, 1)));
   EXPECT(m.out[32] == 32 + 33);
   run(kerf::device::window_box(rows, out_rows, 1, 1));
   EXPECT(m.out[0] == 0 + 1 + 32 + 33);

@@ -1,4 +1,4 @@
-// Telling the address of a host function from that of a device function.
+// What host code can learn about a function that is meant for a kernel.
 #pragma once
 
 #include <kerf/arch/compiler.cuh>
@@ -19,6 +19,17 @@ inline bool is_host_code([[maybe_unused]] const void* address) {
   return reinterpret_cast<cuda::std::uintptr_t>(address) > 0xffffffffU && dladdr(address, &found) != 0;
 #else
   return false;
+#endif
+}
+
+/// Whether host code can learn what a function returns. nvcc hides that for a `__device__` lambda.
+template <class Function>
+__host__ __device__ constexpr bool shows_result() {
+#if defined(__NVCC__) && defined(__CUDACC_EXTENDED_LAMBDA__)
+  return !__nv_is_extended_device_lambda_closure_type(Function) ||
+         __nv_is_extended_device_lambda_with_preserved_return_type(Function);
+#else
+  return true;
 #endif
 }
 

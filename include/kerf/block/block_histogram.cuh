@@ -140,7 +140,15 @@ class block_histogram {
     });
   }
 
-  /// The same, where each sample is its bin.
+  /// The same for the device layer's generated samples, of which the binner gets the indices.
+  template <class Binner, class... Options>
+  KERF_DETAIL_DEVICE void add_range(detail::index_range indices, Binner binner, Options... options) const {
+    detail::enter(group_, options...);
+    using index = decltype(detail::bin_index(binner(detail::size_t{})));
+    read(indices, binner, detail::weighting_of<Count>(), [&](index bin, Count weight) { add(bin, weight); });
+  }
+
+  /// `add_range` where each sample is its bin.
   template <class Samples, class... Options, cuda::std::enable_if_t<(detail::is_option<Options> && ...), int> = 0>
   KERF_DETAIL_DEVICE void add_range(Samples&& samples, Options... options) const {
     add_range(samples, detail::unchanged{}, options...);
@@ -204,8 +212,8 @@ class block_histogram {
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned rank() const { return static_cast<unsigned>(group_.thread_rank()); }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned threads() const { return static_cast<unsigned>(group_.num_threads()); }
 
-  template <class T, class Binner, class Weighting, class Add>
-  KERF_DETAIL_DEVICE void read(detail::plane<T> samples, Binner binner, const Weighting& given, Add add_one) const {
+  template <class Samples, class Binner, class Weighting, class Add>
+  KERF_DETAIL_DEVICE void read(Samples samples, Binner binner, const Weighting& given, Add add_one) const {
     detail::for_each_bin<detail::size_t, Count>(group_, samples, binner, given.weights, given.encode, add_one);
     group_.sync();
   }

@@ -48,7 +48,7 @@ class block_rank {
   /// The result has `place(i)` and `bin(i)` for each of this thread's items, and `kept`. Items in no bin get the bin
   /// `bins()`, and the places from `kept` on. Collective. Option: striped.
   template <class Items, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto rank(const Items& own, Options... options) const {
+  KERF_DETAIL_DEVICE auto rank(const Items& own, Options... options) const {
     detail::takes<detail::striped_option>::check(options...);
     static_assert(detail::is_own_items<const Items>, "kerf: rank takes a thread's own T[K] or cuda::std::array");
     return rank_own<detail::has_option<detail::striped_option, Options...>>(detail::as_own_items(own));
@@ -173,7 +173,7 @@ class block_rank {
     require(!detail::overlap(in, slots) && !detail::overlap(in, cuts) && !detail::overlap(slots, cuts) &&
                 !detail::overlap(in, cells) && !detail::overlap(slots, cells) && !detail::overlap(cuts, cells),
             "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
-    return sorted_runs<Index, Offset>{order.data(), longest, offsets.data(), padding};
+    return sorted_runs<Index*, Offset>{order.data(), longest, offsets.data(), padding};
   }
 
   Group group_;

@@ -29,17 +29,17 @@ struct block_window_tuning {
 
 }  // namespace detail
 
-/// How many cells a `block_window<A>` of this radius needs, in a group of any size.
+/// How many cells a `block_window<A>` of this radius or `reach` needs, in a group of any size.
 /// A radius that is negative or above 65,536 gives more than a layout can hold.
-template <class A, class Integer>
-__host__ __device__ constexpr detail::size_t window_cells(Integer radius) {
-  const unsigned count = detail::saturated_count(radius);
+template <class A, class Reach>
+__host__ __device__ constexpr detail::size_t window_cells(Reach radius) {
+  const unsigned count = detail::window_reach(radius).furthest();
   if (count > detail::max_window_radius) return detail::layout_limit;
   return detail::divide_up(detail::block_window_tuning<A>::least_bytes(static_cast<int>(count)), sizeof(A));
 }
 
-/// Reduces windows of `2 * radius + 1` items, accumulating in `A`. A kernel that is launched with more than 512 threads
-/// needs `__launch_bounds__`, or the compiler may take more registers than such a block can have.
+/// Reduces windows of `2 * radius + 1` items, or of a `reach`, accumulating in `A`. A kernel that is launched with more
+/// than 512 threads needs `__launch_bounds__`, or the compiler may take more registers than such a block can have.
 template <class A, class Group = detail::whole_block>
 class block_window {
  public:
@@ -47,16 +47,14 @@ class block_window {
   /// `window_cells<A>(radius)` cells. Those put 256 threads to work, and more put more. Collective. Option: synced.
   template <class Given, class Cells, class Integer, class... Options, detail::if_group<Given> = 0>
   KERF_DETAIL_DEVICE block_window(const Given& group, Cells&& cells, Integer radius, Options... options)
-      : group_(detail::as_group_of_object<Group>(group)),
-        cells_(detail::output_span(group_, cells)),
-        radius_(static_cast<int>(detail::saturated_count(radius))) {
+      : group_(detail::as_group_of_object<Group>(group)), cells_(detail::output_span(group_, cells)), reach_(radius) {
     using namespace detail;
     takes<synced_option>::check(options...);
-    detail::require(detail::saturated_count(radius) <= max_window_radius,
-                    "kerf: a window's radius is %lld, and must be from 0 to %lld\n", radius, max_window_radius);
-    detail::require(cells_.size() >= window_cells<A>(radius_),
-                    "kerf: this window needs %lld cells, and was given %lld\n", window_cells<A>(radius_),
-                    cells_.size());
+    detail::require(reach_.furthest() <= max_window_radius,
+                    "kerf: a window's radius is %lld, and must be from 0 to %lld\n", detail::for_message(radius),
+                    max_window_radius);
+    detail::require(cells_.size() >= window_cells<A>(reach_),
+                    "kerf: this window needs %lld cells, and was given %lld\n", window_cells<A>(reach_), cells_.size());
     detail::enter(group_, options...);
   }
 
@@ -88,9 +86,9 @@ class block_window {
     const span<const plain<element_of<In>>> items = source;
     // Each whole warp takes a stretch. In a group that has none, each thread does.
     if (group_.num_threads() >= warp_size) {
-      reduce_tiles<warp_size>(items, written, detail::make_window_recipe<A>(options...));
+      reduce_tiles<warp_size>(items, written, detail::make_window_recipe<A, false>(options...));
     } else {
-      reduce_tiles<1>(items, written, detail::make_window_recipe<A>(options...));
+      reduce_tiles<1>(items, written, detail::make_window_recipe<A, false>(options...));
     }
     // Each tile ends with a barrier.
     if (source.empty()) group_.sync();
@@ -103,10 +101,11 @@ class block_window {
   KERF_DETAIL_DEVICE void reduce_tiles(cuda::std::span<const In> in, cuda::std::span<Out> out,
                                        const Recipe& recipe) const {
     using namespace detail;
-    const size_t spare_warps = (cells_.size_bytes() - tuning::least_bytes(radius_)) / tuning::warp_bytes;
+    const size_t spare_warps =
+        (cells_.size_bytes() - tuning::least_bytes(static_cast<int>(reach_.furthest()))) / tuning::warp_bytes;
     const size_t room = (tuning::warps + spare_warps) * (warp_size / Lanes);
     const auto stretches = static_cast<int>(smaller(static_cast<size_t>(group_.num_threads() / Lanes), room));
-    const window_plan plan(useful_radius(radius_, in.size(), recipe.border), Lanes * tuning::piece, stretches);
+    const window_plan plan(useful_reach(reach_, in.size(), recipe.border), Lanes * tuning::piece, stretches);
     const stretch_place own = {group_.thread_rank() / Lanes, group_.thread_rank() % Lanes};
 
     const auto bytes = cuda::std::as_writable_bytes(cells_);
@@ -122,7 +121,7 @@ class block_window {
 
   Group group_;
   cuda::std::span<A> cells_;
-  int radius_;
+  detail::window_reach reach_;
 };
 
 template <class Cells, class Integer, class... Options>

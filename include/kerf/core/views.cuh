@@ -3,6 +3,7 @@
 
 #include <kerf/core/address.cuh>
 #include <kerf/core/checks.cuh>
+#include <kerf/core/computed.cuh>
 #include <kerf/core/integer.cuh>
 
 // integer.cuh says why these macros are hidden.
@@ -128,13 +129,22 @@ __host__ __device__ cuda::std::false_type test_image(const volatile void* other)
 template <class T>
 inline constexpr bool is_image = decltype(detail::test_image(static_cast<T*>(nullptr)))::value;
 
+/// An image whose strides were spelled out. As an input, its elements may overlap.
+template <class T>
+struct strided_view : image_view<T> {};
+
+template <class T>
+inline constexpr bool is_strided = false;
+template <class T>
+inline constexpr bool is_strided<strided_view<T>> = true;
+
 template <class T>
 inline constexpr bool is_span = false;
 template <class T, size_t Extent>
 inline constexpr bool is_span<span<T, Extent>> = true;
 
 template <class T>
-inline constexpr bool is_view = is_image<T> || is_span<T>;
+inline constexpr bool is_view = is_image<T> || is_span<T> || is_generated<T>;
 
 template <class Element>
 __host__ __device__ constexpr void refuse_volatile() {
@@ -204,11 +214,34 @@ __host__ __device__ constexpr auto as_plane(RangeOrImage&& memory) {
         memory.data_handle() + (has_first ? memory.mapping()(0, 0) : 0), static_cast<size_t>(memory.extent(0)),
         static_cast<size_t>(memory.extent(1)), static_cast<size_t>(memory.stride(0)),
         static_cast<size_t>(memory.stride(1))};
+  } else if constexpr (is_generated<plain<RangeOrImage>>) {
+    return plane<const counted>{nullptr, 1, memory.count, memory.count, 1};
   } else {
     const auto items = detail::as_span(memory);
     return plane<element_of<RangeOrImage>>{items.data(), 1, items.size(), items.size(), 1};
   }
 }
+
+/// Whether neighbouring rows lie closer together in memory than the neighbours in a row.
+template <class T>
+__host__ __device__ constexpr bool is_column_major(const plane<T>& memory) {
+  return memory.rows > 1 && memory.cols > 1 && memory.row_stride > 0 && memory.row_stride < memory.col_stride;
+}
+
+/// A range, or what `generate` gives, as a plane.
+KERF_DETAIL_EITHER_SIDE
+template <class Input>
+__host__ __device__ auto as_row(Input&& input) {
+  if constexpr (is_generated<plain<Input>>) {
+    return detail::as_plane(input);
+  } else {
+    return detail::as_plane(detail::as_span(input));
+  }
+}
+
+/// A span of elements to read, or the indices that stand for them.
+template <class T>
+using range_of = cuda::std::conditional_t<is_counted<T>, index_range, span<const T>>;
 
 /// Whether two planes, each from its first element to its last, have a byte in common.
 template <class T, class U>
@@ -230,9 +263,10 @@ __host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
   const cuda::std::array<size_t, 2> strides = {
       pixels.cols == 0 ? larger<size_t>(pixels.row_stride, 1) : pixels.row_stride, pixels.col_stride};
   const typename view::extents_type extents(pixels.rows, pixels.cols);
-#ifdef CCCL_ENABLE_HOST_ASSERTIONS
-  // The mapping's constructor would abort on a bad size or pitch, which the call that gets this image must refuse.
-  // So the mapping is made from its bytes: the extents, and then the strides.
+#if defined(CCCL_ENABLE_HOST_ASSERTIONS) || defined(CCCL_ENABLE_DEVICE_ASSERTIONS)
+  // The mapping's constructor would abort on strides that overlap, which an input may have, and on a bad size or pitch,
+  // which the call that gets this image must refuse. So the mapping is made from its bytes: the extents, and then the
+  // strides.
   if (!__builtin_is_constant_evaluated()) {
     const size_t numbers[] = {pixels.rows, pixels.cols, strides[0], strides[1]};
     typename view::mapping_type mapping;
@@ -259,6 +293,27 @@ __host__ __device__ constexpr image_view<T> image(T* pointer, Rows rows, Cols co
 template <class T, class Rows, class Cols>
 __host__ __device__ constexpr image_view<T> image(T* pointer, Rows rows, Cols cols) {
   return kerf::image(pointer, rows, cols, cols);
+}
+
+/// The same with any strides: an element lies `step` after its left neighbour. As an input of the device layer, such an
+/// image may have a stride of 0, or rows that overlap.
+template <class T, class Rows, class Cols, class Pitch, class Step>
+__host__ __device__ constexpr detail::strided_view<T> image(T* pointer, Rows rows, Cols cols, Pitch pitch, Step step) {
+  static_assert(
+      detail::is_integer<Rows> && detail::is_integer<Cols> && detail::is_integer<Pitch> && detail::is_integer<Step>,
+      "kerf: an image's sizes must be integers");
+  using detail::size_t;
+  return {detail::as_image<T>({pointer, static_cast<size_t>(rows), static_cast<size_t>(cols),
+                               static_cast<size_t>(pitch), static_cast<size_t>(step)})};
+}
+
+/// A view whose rows are the columns of `pixels`. Nothing is moved.
+template <class Image>
+__host__ __device__ constexpr auto transposed(const Image& pixels) {
+  static_assert(detail::is_image<Image>, "kerf: transposed takes a rank-2 mdspan, such as kerf::image gives");
+  using element = typename Image::element_type;
+  using view = cuda::std::conditional_t<detail::is_strided<Image>, Image, image_view<element>>;
+  return view{detail::as_image<element>(detail::as_plane(pixels).transposed())};
 }
 
 /// Row `y` of an image, as a span. Traps if there is no such row, or if its elements are not neighbours.

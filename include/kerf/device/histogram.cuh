@@ -21,7 +21,8 @@ void straighten(Job& job) {
     job.samples = change(job.samples);
     if constexpr (Job::weighted) job.weights.values = change(job.weights.values);
   };
-  if (job.samples.rows > 1 && (job.samples.cols == 1 || job.samples.row_stride < job.samples.col_stride)) {
+  if (job.samples.rows > 1 &&
+      (job.samples.cols == 1 || job.samples.col_stride == 0 || detail::is_column_major(job.samples))) {
     change_both([](auto all) { return all.transposed(); });
   }
   bool contiguous = job.samples.contiguous();
@@ -47,10 +48,13 @@ status run_histogram(Job job, const Options&... options) {
     if (detail::suits_channels(job, device))
       return without_scratch([&] { return detail::run_channels(job, device, queue); });
   }
-  const histogram_shape shape = {
-      job.samples.rows, job.samples.cols,           sizeof(typename Job::sample) + decltype(job.weights)::loaded_bytes,
-      job.block_bins(), sizeof(typename Job::cell), ByRows,
-      Job::weighted};
+  const histogram_shape shape = {job.samples.rows,
+                                 job.samples.cols,
+                                 sizeof(item_of<typename Job::sample>) + decltype(job.weights)::loaded_bytes,
+                                 job.block_bins(),
+                                 sizeof(typename Job::cell),
+                                 ByRows,
+                                 Job::weighted};
   if constexpr (!Job::counts_bytes) {
     const histogram_strategy strategy = choose_strategy(shape, device, overrides.strategy);
     if (strategy == histogram_strategy::global) {
@@ -76,11 +80,12 @@ status histogram(const Samples& memory, const Binner& binner, plane<Count> count
   const auto given = detail::weighting_of<Count>(options...);
   const auto samples = detail::as_plane(memory).read_only();
   constexpr bool one_range = !is_image<Samples> && decltype(given)::is_range;
-  using job_type = histogram_job<one_range, plain<decltype(*samples.data)>, cuda::std::decay_t<Binner>,
-                                 decltype(given.weights), decltype(given.encode), Count>;
-  const job_type job = {samples, binner, given.weights, given.encode, counts};
+  using job_type =
+      histogram_job<one_range, plain<decltype(*samples.data)>, cuda::std::decay_t<Binner>, decltype(given.weights),
+                    decltype(given.encode), Count, decltype(detail::generator_of(memory))>;
+  const job_type job = {samples, binner, given.weights, given.encode, counts, detail::generator_of(memory)};
   KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
-  KERF_DETAIL_TRY(detail::check_histogram(job, ByRows, options...));
+  KERF_DETAIL_TRY(detail::check_histogram(job, ByRows, is_strided<Samples>, options...));
   return detail::run_histogram<ByRows>(job, options...);
 }
 
@@ -92,9 +97,9 @@ inline constexpr detail::option<detail::keep_counts_option> keep_counts{};
 
 namespace device {
 
-/// Overwrites the range `counts` with how many samples fall in each bin. `samples` is a range or an image, and `binner`
-/// is a pure function from a sample to its bin. A sample in no bin is dropped.
-/// Options: stream, weights, keep_counts, workspace, workspace_size_to.
+/// Overwrites the range `counts` with how many samples fall in each bin. `samples` is a range, an image or a
+/// `generate`, and `binner` is a pure function from a sample to its bin. A sample in no bin is dropped. Options:
+/// stream, weights, keep_counts, workspace, workspace_size_to.
 template <class Samples, class Binner, class Counts, class... Options,
           cuda::std::enable_if_t<!detail::is_option<detail::plain<Counts>>, int> = 0>
 static status histogram(const Samples& samples, const Binner& binner, Counts&& counts, Options... options) {

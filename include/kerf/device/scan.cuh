@@ -2,94 +2,163 @@
 #pragma once
 
 #include <kerf/device/launch.cuh>
-#include <kerf/device/scan/bulky.cuh>
 #include <kerf/device/scan/launch.cuh>
+#include <kerf/device/scan/refusals.cuh>
 
 namespace kerf {
 namespace detail {
-
-struct total_option;
-
 namespace {
 
-template <scan_kind Kind, class In, class Out, class... Options>
-status scan_planes(plane<In> input, plane<Out> output, const Options&... options) {
-  takes<op_option, init_option, length_option, reverse_option, transform_option, stream_option, accumulator_option,
-        total_option, workspace_option, workspace_size_option, scan_schedule_option>::check(options...);
-  using value = accumulator_of<plain<Out>, Options...>;
-  static_assert(!cuda::std::is_const_v<Out>, "kerf: a scan's output cannot be const");
-  static_assert(is_copied_as_bytes<plain<In>> && is_copied_as_bytes<plain<Out>> && is_copied_as_bytes<value>,
+template <scan_kind Kind, bool OfImages, class In, class Out, class... Options>
+status scan_any(In& input, Out& output, const Options&... options) {
+  takes<op_option, init_option, init_from_option, length_option, length_from_option, reverse_option, transform_option,
+        offsets_option, keys_option, stream_option, accumulator_option, total_option, workspace_option,
+        workspace_size_option, scan_schedule_option>::check(options...);
+  constexpr bool to_sink = is_sink<plain<Out>>;
+  constexpr bool has_offsets = has_option<offsets_option, Options...>;
+  constexpr bool reads_starts = has_option<init_from_option, Options...>;
+  constexpr bool reversed = has_option<reverse_option, Options...>;
+  const auto whole_in = detail::as_plane(input).read_only();
+  using item = plain<decltype(*whole_in.data)>;
+  using given_result = typename decltype(detail::result_type<In, cuda::std::conditional_t<to_sink, plain<Out>, Out>,
+                                                             Options...>())::type;
+  using result = plain<given_result>;
+  using value = accumulator_of<result, Options...>;
+  static_assert(!cuda::std::is_const_v<given_result>, "kerf: a scan's output cannot be const");
+  static_assert(is_copied_as_bytes<item> && is_copied_as_bytes<result> && is_copied_as_bytes<value>,
                 "kerf: a scan's input, output and accumulator must be trivially copyable");
-  detail::check_first_result<Kind, value, Options...>();
+  static_assert(!to_sink || !cuda::std::is_same_v<value, bool> || has_option<op_option, Options...>,
+                "kerf: a scan to a sink adds in the items' type, which is bool; give it kerf::accumulator<int>");
+  if constexpr (!reads_starts) detail::check_first_result<Kind, value, Options...>();
+  detail::check_scan_options<OfImages, value, Options...>();
 
-  const auto whole_in = input.read_only();
-  const plane<plain<Out>> whole_out = {const_cast<plain<Out>*>(output.data), output.rows, output.cols,
-                                       output.row_stride, output.col_stride};
-  KERF_DETAIL_TRY(detail::check_functions(options...));
-  KERF_DETAIL_TRY(check_shape({whole_in, "the input"}));
-  KERF_DETAIL_TRY(check_shape({whole_out, "the output"}));
-  if (output.rows < input.rows || output.cols < input.cols) {
-    if (input.rows == 1 && output.rows == 1) {
-      return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given an output of %zu", input.cols,
-                    output.cols);
-    }
-    return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu x %zu items was given an output of %zu x %zu", input.rows,
-                  input.cols, output.rows, output.cols);
+  plane<result> whole_out = {nullptr, 1, whole_in.cols, whole_in.cols, 1};
+  if constexpr (!to_sink) {
+    const auto given = detail::as_plane(output);
+    whole_out = {const_cast<result*>(given.data), given.rows, given.cols, given.row_stride, given.col_stride};
   }
-  const size_t cols = detail::length_within(input.cols, options...);
+  KERF_DETAIL_TRY(detail::check_functions(options...));
+  KERF_DETAIL_TRY(check_room({whole_in, "the input", is_strided<plain<In>>}, {whole_out, "the output"}));
+  const size_t cols = detail::length_within(whole_in.cols, options...);
   constexpr bool has_totals = has_option<total_option, Options...>;
-  if (has_totals && !has_start<value, Options...> && cols == 0 && input.rows > 0) {
+  if (has_totals && !reads_starts && !has_start<value, Options...> && cols == 0 && whole_in.rows > 0) {
     return refuse(cudaErrorInvalidValue, "kerf: a scan of no items has no total unless it is given kerf::init(x)");
   }
+  operand cuts(plane<const byte>{}, "the segments");
+  KERF_DETAIL_TRY(detail::check_segments(cols, cuts, options...));
 
   // Without items, only totals are left to write.
-  const size_t rows = cols == 0 && !has_totals ? 0 : input.rows;
+  const size_t rows = cols == 0 && !has_totals && !has_offsets ? 0 : whole_in.rows;
   const auto in = whole_in.corner(rows, cols);
   const auto out = whole_out.corner(rows, cols);
-  const span written_totals(detail::option_or<total_option>(static_cast<byte*>(nullptr), options...),
-                            has_totals ? rows : 0);
-  KERF_DETAIL_TRY(
-      detail::check_memory({{in, "the input"}, {out, "the output"}, {detail::as_plane(written_totals), "total_to"}},
-                           in_place::allowed, options...));
-
-  auto op = detail::operator_of<plain<Out>>(options...);
-  auto transform = detail::option_or<transform_option>(unchanged{}, options...);
-  auto init = detail::option_or<init_option>(not_given{}, options...);
   auto totals = detail::option_or<total_option>(not_given{}, options...);
-  using job = scan_job<Kind, has_option<reverse_option, Options...>, held_as<value>, plain<In>, plain<Out>,
-                       decltype(op), decltype(transform), decltype(totals)>;
-  return detail::launch_scan(device_scan_job<job, decltype(init)>{{in, out, op, transform, totals}, init}, options...);
+  auto lengths = detail::option_or<length_from_option>(not_given{}, options...);
+  auto starts = detail::option_or<init_from_option>(not_given{}, options...);
+  const operand written_totals = detail::operand_at(totals, has_offsets ? cuts.cols - 1 : rows, "total_to");
+  operand read_starts = detail::operand_at(starts, rows, "init_from");
+  if (has_totals && !has_offsets && read_starts.coincides_with(written_totals)) read_starts.cols = 0;
+  const operand written = to_sink ? operand(plane<byte>{}, "the sink") : operand(out, "the output");
+  KERF_DETAIL_TRY(detail::check_memory({{in, "the input"}, written, written_totals}, in_place::allowed, options...));
+  for (const operand& read : {read_starts, detail::operand_at(lengths, rows, "length_from"), cuts}) {
+    if (read.cols == 0) continue;
+    KERF_DETAIL_TRY(detail::check_memory({read, written, written_totals}, in_place::refused, options...));
+  }
+
+  auto op = detail::operator_of<result>(options...);
+  auto transform = detail::after_generator(input, detail::option_or<transform_option>(unchanged{}, options...));
+  auto sink = [&] {
+    if constexpr (to_sink) {
+      return output.function;
+    } else {
+      return not_given{};
+    }
+  }();
+  auto init = [&] {
+    if constexpr (reads_starts) {
+      return starts_in_memory<plain<decltype(*starts)>>{starts};
+    } else {
+      return detail::option_or<init_option>(not_given{}, options...);
+    }
+  }();
+  // Transformed items wait in the tile as accumulators. Wide ones would make the tiles short, and the scratch large.
+  constexpr bool fits_tile = sizeof(value) <= larger(larger(sizeof(item), sizeof(result)), sizeof(double));
+  constexpr bool once = is_counted<item> || (has_option<transform_option, Options...> && fits_tile);
+  using job_type =
+      scan_job<Kind, reversed, held_as<value>, item, result, decltype(op), decltype(transform), decltype(totals), once>;
+  const device_scan_job<job_type, decltype(init), decltype(lengths), decltype(sink)> job = {
+      {in, out, op, transform, totals}, init, lengths, sink};
+  if constexpr (has_offsets) {
+    const auto offsets = detail::option_value<offsets_option>(options...);
+    using segments = segments_of_offsets<plain<decltype(offsets[0])>, reversed>;
+    return detail::launch_segments(job, segments{offsets.data(), offsets.size() - 1, whole_in.cols}, options...);
+  } else if constexpr (has_option<keys_option, Options...>) {
+    return detail::launch_segments(job, detail::option_value<keys_option>(options...), options...);
+  } else {
+    return detail::launch_scan<OfImages>(job, options...);
+  }
 }
 
 template <scan_kind Kind, class In, class Out, class... Options>
 status scan_one_range(In& in, Out& out, const Options&... options) {
+  static_assert(!is_sink<plain<In>> && !is_generated<plain<Out>>, "kerf: generate makes an input, and sink an output");
   static_assert(!is_image<plain<In>> && !is_image<plain<Out>>,
                 "kerf: this scan takes ranges; inclusive_scan_rows and exclusive_scan_rows take images");
-  return detail::scan_planes<Kind>(detail::as_plane(in), detail::as_plane(out), options...);
+  return detail::scan_any<Kind, false>(in, out, options...);
 }
 
 template <scan_kind Kind, class In, class Out, class... Options>
 status scan_rows(In& in, Out& out, const Options&... options) {
   static_assert(is_image<plain<In>> && is_image<plain<Out>>,
                 "kerf: a scan of rows takes two rank-2 mdspans, such as kerf::image gives");
-  return detail::scan_planes<Kind>(detail::as_plane(in), detail::as_plane(out), options...);
+  return detail::scan_any<Kind, true>(in, out, options...);
 }
 
 }  // namespace
 }  // namespace detail
 
-/// Also write the scan's total, or one for each row, to device memory. It includes `init`.
+/// Also write the scan's total, or one for each row or segment, to device memory. It includes `init`.
 template <class T>
 detail::option<detail::total_option, T*> total_to(T* pointer) {
   static_assert(!cuda::std::is_const_v<T>, "kerf: total_to takes a pointer to memory that can be written");
   return {pointer};
 }
 
+/// As `init`, with one value for each row, which the device reads from `pointer` when the work runs. That may be the
+/// same call's `total_to`.
+template <class T>
+detail::option<detail::init_from_option, const T*> init_from(const T* pointer) {
+  return {pointer};
+}
+
+/// The scan starts afresh in each `[offsets[s], offsets[s + 1])`, and leaves the items outside all of them alone.
+/// `offsets` is a range of integers in device memory that do not decrease.
+template <class Offsets>
+auto segments(Offsets&& offsets) {
+  static_assert(detail::can_be_kept<Offsets>, "kerf: segments keeps its range, so it cannot take a temporary owner");
+  const auto given = detail::as_span(offsets);
+  using offset = detail::plain<detail::element_of<Offsets>>;
+  static_assert(cuda::std::is_integral_v<offset>, "kerf: the offsets of segments must be integers");
+  return detail::option<detail::offsets_option, detail::span<const offset>>{given};
+}
+
+/// The scan starts afresh in each run of equal keys. `keys` has one for each item, and they are compared with `==`.
+template <class Keys>
+auto segments_by(Keys&& keys) {
+  using namespace detail;
+  static_assert(can_be_kept<Keys>, "kerf: segments_by keeps its range, so it cannot take a temporary owner");
+  if constexpr (is_generated<plain<Keys>>) {
+    return option<keys_option, segments_of_keys<decltype(keys.function)>>{{keys.function, keys.count}};
+  } else {
+    const auto given = detail::as_span(keys);
+    return option<keys_option, segments_of_keys<const plain<element_of<Keys>>*>>{{given.data(), given.size()}};
+  }
+}
+
 namespace device {
 
 /// Sets `out[i]` to the items up to `in[i]`, combined. `out` is at least as long as `in`, and is either `in` itself or
-/// apart from it. Options: op, init, length, reverse, transform, accumulator, total_to, stream, workspace,
-/// workspace_size_to.
+/// apart from it. `in` may be a `generate`, and `out` a `sink`. Options: op, init, init_from, length, length_from,
+/// reverse, transform, segments, segments_by, accumulator, total_to, stream, workspace, workspace_size_to.
 template <class In, class Out, class... Options>
 static status inclusive_scan(In&& in, Out&& out, Options... options) {
   return detail::scan_one_range<detail::scan_kind::inclusive>(in, out, options...);

@@ -43,9 +43,24 @@ auto* as_unsigned_output(Integer* output) {
   return reinterpret_cast<bits*>(const_cast<plain<Integer>*>(output));
 }
 
-template <class Sample, class Binner, class Index, class Offset, class... Options>
-status sort_planes(plane<const Sample> samples, const Binner& binner, plane<Index> order, plane<Offset> offsets,
-                   const Options&... options) {
+/// An order as the checks see it, and as the kernels do. A sink takes any number of 64-bit indices.
+template <class Order>
+auto order_of(Order& order) {
+  if constexpr (is_sink<plain<Order>>) {
+    return cuda::std::make_pair(plane<uint64>{}, order);
+  } else {
+    const auto slots = detail::as_row(order);
+    return cuda::std::make_pair(slots, detail::as_unsigned_output(slots.data));
+  }
+}
+
+template <class Samples, class Binner, class Order, class Offset, class... Options>
+status sort_any(const Samples& input, const Binner& binner, Order& output, plane<Offset> offsets,
+                const Options&... options) {
+  constexpr bool to_sink = is_sink<plain<Order>>;
+  const auto samples = detail::as_row(input).read_only();
+  const auto [order, order_bits] = detail::order_of(output);
+  using index = cuda::std::remove_pointer_t<decltype(order.data)>;
   takes<pad_option, stream_option, workspace_option, workspace_size_option, sort_schedule_option>::check(options...);
   KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
   KERF_DETAIL_TRY(bins_access::check(binner));
@@ -65,17 +80,21 @@ status sort_planes(plane<const Sample> samples, const Binner& binner, plane<Inde
   }
   const auto padding = detail::option_or<pad_option>(run_padding{}, options...);
   size_t longest = 0;
-  KERF_DETAIL_TRY(detail::check_runs<Index, Offset>(samples.cols, bins, order.cols, padding, longest));
-  KERF_DETAIL_TRY(detail::check_memory(
-      {{samples, "the samples"}, edges, {order.corner(1, longest), "the order"}, {offsets, "the offsets"}},
-      in_place::refused, options...));
+  KERF_DETAIL_TRY(
+      detail::check_runs<index, Offset>(samples.cols, bins, to_sink ? ~size_t{0} : order.cols, padding, longest));
+  KERF_DETAIL_TRY(detail::check_memory({{samples, "the samples"},
+                                        edges,
+                                        {order.corner(1, to_sink ? 0 : longest), "the order"},
+                                        {offsets, "the offsets"}},
+                                       in_place::refused, options...));
 
-  auto* order_bits = detail::as_unsigned_output(order.data);
   auto* offset_bits = detail::as_unsigned_output(offsets.data);
-  using runs = sorted_runs<plain<decltype(*order_bits)>, plain<decltype(*offset_bits)>>;
-  using job = sort_job<Sample, cuda::std::decay_t<Binner>, runs, has_option<pad_option, Options...>>;
-  return detail::launch_sort(job{{samples.data, samples.cols},
-                                 binner,
+  const auto bin_of = detail::after_generator(input, binner);
+  using runs = sorted_runs<plain<decltype(order_bits)>, plain<decltype(*offset_bits)>>;
+  using job =
+      sort_job<plain<decltype(*samples.data)>, plain<decltype(bin_of)>, runs, has_option<pad_option, Options...>>;
+  return detail::launch_sort(job{{detail::as_pointer(samples.data), samples.cols},
+                                 bin_of,
                                  static_cast<unsigned>(bins),
                                  {order_bits, longest, offset_bits, padding}},
                              options...);
@@ -88,13 +107,13 @@ namespace device {
 
 /// Sets `order[offsets[b]]` up to `order[offsets[b + 1]]` to the indices of the samples in bin b, ascending. There are
 /// `offsets.size() - 1` bins, and `binner` is a pure function from a sample to its bin. A sample in no bin is dropped,
-/// and the rest of `order` is left alone. Options: pad_to, stream, workspace, workspace_size_to.
+/// and the rest of `order` is left alone. `samples` may be a `generate`, and `order` a `sink`.
+/// Options: pad_to, stream, workspace, workspace_size_to.
 template <class Samples, class Binner, class Order, class Offsets, class... Options,
           cuda::std::enable_if_t<!detail::is_option<detail::plain<Offsets>>, int> = 0>
 static status sort_by_bin(const Samples& samples, const Binner& binner, Order&& order, Offsets&& offsets,
                           Options... options) {
-  const auto row = [](auto& range) { return detail::as_plane(detail::as_span(range)); };
-  return detail::sort_planes(row(samples).read_only(), binner, row(order), row(offsets), options...);
+  return detail::sort_any(samples, binner, order, detail::as_row(offsets), options...);
 }
 
 /// The same, where each sample is its bin.

@@ -7,23 +7,25 @@ namespace kerf {
 namespace detail {
 namespace {
 
-template <class Item, class Index, class... Options>
-status top_k_planes(plane<Item> given, plane<Index> indices, const Options&... options) {
+template <class Scores, class Index, class... Options>
+status top_k_of(Scores& input, plane<Index> indices, const Options&... options) {
+  const auto given = detail::as_plane(input);
+  using item = plain<decltype(*given.data)>;
   takes<smallest_option, best_first_option, values_option, transform_option, length_option, length_from_option,
         stream_option, workspace_option, workspace_size_option, top_k_schedule_option>::check(options...);
   constexpr bool has_values = has_option<values_option, Options...>;
   constexpr bool has_lengths = has_option<length_from_option, Options...>;
   constexpr bool sorted = has_option<best_first_option, Options...>;
   constexpr size_t most_cols = detail::most_indexed<Index>();
-  auto transform = detail::option_or<transform_option>(unchanged{}, options...);
+  auto transform = detail::after_generator(input, detail::option_or<transform_option>(unchanged{}, options...));
   // These two have a type without their options too, so that the kernels are the same with and without them.
   using usual_value =
-      cuda::std::conditional_t<is_number<plain<Item>> && !has_option<transform_option, Options...>, plain<Item>, float>;
+      cuda::std::conditional_t<is_number<item> && !has_option<transform_option, Options...>, item, float>;
   const auto values = detail::option_or<values_option>(plane<usual_value>{}, options...);
   const auto* lengths = detail::option_or<length_from_option>(static_cast<const int*>(nullptr), options...);
 
   KERF_DETAIL_TRY(detail::check_functions(options...));
-  KERF_DETAIL_TRY(check_shape({given.read_only(), "the scores"}));
+  KERF_DETAIL_TRY(check_shape({given.read_only(), "the scores", is_strided<plain<Scores>>}));
   KERF_DETAIL_TRY(check_shape({indices, "the indices"}));
   KERF_DETAIL_TRY(check_shape({values, "values_to"}));
   const auto scores = given.read_only().corner(given.rows, detail::length_within(given.cols, options...));
@@ -54,7 +56,7 @@ status top_k_planes(plane<Item> given, plane<Index> indices, const Options&... o
   const plane<byte> index_bytes = {reinterpret_cast<byte*>(const_cast<plain<Index>*>(indices.data)), indices.rows,
                                    indices.cols, indices.row_stride * sizeof(Index),
                                    indices.col_stride * sizeof(Index)};
-  using job = top_k_job<plain<Item>, decltype(transform), plain<decltype(*values.data)>, plain<decltype(*lengths)>>;
+  using job = top_k_job<item, decltype(transform), plain<decltype(*values.data)>, plain<decltype(*lengths)>>;
   return detail::launch_top_k(job{scores, transform, lengths, index_bytes, values, sizeof(Index) == 8,
                                   !has_option<smallest_option, Options...>, sorted},
                               options...);
@@ -72,7 +74,7 @@ template <class Scores, class Indices, class... Options>
 static status top_k(Scores&& scores, Indices&& indices, Options... options) {
   static_assert(!detail::is_image<detail::plain<Scores>> && !detail::is_image<detail::plain<Indices>>,
                 "kerf: top_k takes ranges; top_k_rows takes images");
-  return detail::top_k_planes(detail::as_plane(scores), detail::as_plane(indices), options...);
+  return detail::top_k_of(scores, detail::as_plane(indices), options...);
 }
 
 /// The same for each row of an image. k is the width of `indices`.
@@ -80,7 +82,7 @@ template <class Scores, class Indices, class... Options>
 static status top_k_rows(Scores&& scores, Indices&& indices, Options... options) {
   static_assert(detail::is_image<detail::plain<Scores>> && detail::is_image<detail::plain<Indices>>,
                 "kerf: top_k_rows takes two rank-2 mdspans, such as kerf::image gives");
-  return detail::top_k_planes(detail::as_plane(scores), detail::as_plane(indices), options...);
+  return detail::top_k_of(scores, detail::as_plane(indices), options...);
 }
 
 }  // namespace device

@@ -15,11 +15,15 @@ using window_options = takes<op_option, transform_option, border_option, accumul
 
 namespace {
 
-template <int Most, class Integer>
-status check_radius(Integer radius, const char* name) {
-  if (detail::saturated_count(radius) <= Most) return {};
-  return refuse(cudaErrorInvalidValue, "kerf: %s is %lld, and must be from 0 to %d", name,
-                static_cast<long long>(radius), Most);
+template <int Most, class Reach>
+status check_radius(Reach radius, const char* name) {
+  if (window_reach(radius).furthest() <= Most) return {};
+  if constexpr (!is_centred<Reach>) {
+    return refuse(cudaErrorInvalidValue, "kerf: %s is a reach with a side that is negative or above %d", name, Most);
+  } else {
+    return refuse(cudaErrorInvalidValue, "kerf: %s is %lld, and must be from 0 to %d", name,
+                  static_cast<long long>(radius), Most);
+  }
 }
 
 /// The input and output of a window call, as planes.
@@ -27,6 +31,7 @@ template <class In, class Out>
 struct window_images {
   plane<const In> in;
   plane<Out> out;
+  bool may_overlap;  // the elements of the input
 
   template <class... Options>
   [[nodiscard]] status check(const Options&... options) const {
@@ -36,7 +41,7 @@ struct window_images {
                     static_cast<ptrdiff_t>(out.cols));
     }
     KERF_DETAIL_TRY(detail::check_functions(options...));
-    KERF_DETAIL_TRY(check_shape({in, "the input"}));
+    KERF_DETAIL_TRY(check_shape({in, "the input", may_overlap}));
     KERF_DETAIL_TRY(check_shape({out, "the output"}));
     return detail::check_memory({{in, "the input"}, {out, "the output"}}, in_place::refused, options...);
   }
@@ -44,13 +49,15 @@ struct window_images {
 
 template <class In, class Out>
 auto as_window_images(In&& in, Out&& out) {
+  static_assert(!is_generated<plain<In>> && !is_sink<plain<Out>>,
+                "kerf: windows take memory, and no generate or sink; kerf::transform can compute their items");
   const auto source = detail::as_plane(in);
   auto target = detail::as_plane(out);
   using out_type = cuda::std::remove_reference_t<decltype(*target.data)>;
   static_assert(!cuda::std::is_const_v<out_type>, "kerf: this call writes to an image or range that is const");
   // A range, unlike an image, may be longer than the input.
   if (!is_image<plain<Out>> && source.rows == 1) target.cols = smaller(target.cols, source.cols);
-  return window_images<plain<decltype(*source.data)>, out_type>{source.read_only(), target};
+  return window_images<plain<decltype(*source.data)>, out_type>{source.read_only(), target, is_strided<plain<In>>};
 }
 
 /// A box is reduced in bands, whose scratch is no more than kerf's pool keeps. The caller's workspace gets the same
@@ -69,12 +76,13 @@ inline size_t even_part(size_t size, size_t most) {
   return round_up(divide_up(size, divide_up(size, most / step * step)), step);
 }
 
-inline band_shape plan_bands(size_t rows, size_t cols, int radius_y, int radius_x, size_t accumulator_bytes) {
+inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window_reach along,
+                             size_t accumulator_bytes) {
   const size_t room = size_t{pool_kept_bytes} / accumulator_bytes;
   // Each row of a band ends in a partial stretch and a partial segment. At this width those are a small part of it.
-  const size_t wanted_cols = larger<size_t>(1024, 8 * static_cast<size_t>(radius_x));
+  const size_t wanted_cols = larger<size_t>(1024, 4 * (size_t{along.before} + along.after));
   // The rows above and below a band are reduced twice. At this height they are half of it at most.
-  const size_t halo = 2 * static_cast<size_t>(radius_y);
+  const size_t halo = 2 * size_t{down.furthest()};
   const size_t least_rows = larger<size_t>(smaller(rows, (2 * halo) + warp_size), 1);
   const size_t widest = smaller(larger(room / larger<size_t>(rows, 1), wanted_cols), room / least_rows);
   const size_t band_cols = even_part(cols, larger<size_t>(widest, 1));
@@ -83,21 +91,24 @@ inline band_shape plan_bands(size_t rows, size_t cols, int radius_y, int radius_
 }
 
 /// For each band, reduces along the rows into accumulators, and then down the columns.
-template <class A, class In, class Out, class... Options>
-status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, band_shape band,
+template <class A, class In, class Out, class ReachY, class ReachX, class... Options>
+status reduce_boxes(window_images<In, Out> images, ReachY given_y, ReachX given_x, band_shape band,
                     const Options&... options) {
+  const window_reach radius_y = given_y;
+  const window_reach radius_x = given_x;
   const plane<const In> in = images.in;
   const plane<Out> out = images.out;
   const auto op = kerf::op(detail::operator_of<Out>(options...));
-  const auto along = detail::make_window_recipe<A>(op, options...);
-  const auto down = detail::make_window_recipe<A>(op, option<border_option, border_rule>{along.border});
+  const auto along = detail::make_window_recipe<A, is_centred<ReachX>>(op, options...);
+  const auto down =
+      detail::make_window_recipe<A, is_centred<ReachY>>(op, option<border_option, border_rule>{along.border});
   cudaStream_t on_stream = detail::stream_of(options...);
   // A pass of radius 0 only converts. It is left out where there is nothing to convert.
   constexpr bool starts_ready = cuda::std::is_same_v<In, A> && !has_option<transform_option, Options...>;
   constexpr bool ends_ready = cuda::std::is_same_v<A, Out>;
-  const bool only_rows = ends_ready && radius_y == 0;
-  const bool only_columns = starts_ready && radius_x == 0;
-  const auto halo = static_cast<size_t>(radius_y);
+  const bool only_rows = ends_ready && radius_y.furthest() == 0;
+  const bool only_columns = starts_ready && radius_x.furthest() == 0;
+  const size_t halo = radius_y.furthest();
   const auto passes = [&](byte* scratch) -> status {
     if (in.size() == 0) return {};
     if constexpr (ends_ready) {
@@ -131,30 +142,29 @@ status reduce_boxes(window_images<In, Out> images, int radius_y, int radius_x, b
 namespace device {
 
 /// Sets each `out(y, x)` to the reduction of `in(y, x - radius)` through `in(y, x + radius)`, in that order.
-/// `in` and `out` are images of one shape that lie apart, or ranges. The radius is from 0 to 65,536. Needs no scratch.
-/// Options: op, transform, border, accumulator, stream, workspace, workspace_size_to.
-template <class In, class Out, class Integer, class... Options>
-static status window_rows(In&& in, Out&& out, Integer radius, Options... options) {
+/// `in` and `out` are images of one shape that lie apart, or ranges. The radius is from 0 to 65,536, or a `reach` of
+/// two such. Needs no scratch. Options: op, transform, border, accumulator, stream, workspace, workspace_size_to.
+template <class In, class Out, class Reach, class... Options>
+static status window_rows(In&& in, Out&& out, Reach radius, Options... options) {
   using namespace detail;
   window_options::check(options...);
   const auto images = detail::as_window_images(in, out);
   KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius, "the radius"));
   KERF_DETAIL_TRY(images.check(options...));
   using output = plain<decltype(*images.out.data)>;
-  const auto recipe = detail::make_window_recipe<accumulator_of<output, Options...>>(
+  const auto recipe = detail::make_window_recipe<accumulator_of<output, Options...>, is_centred<Reach>>(
       kerf::op(detail::operator_of<output>(options...)), options...);
   const auto pass = [&](byte* /*scratch*/) -> status {
     if (images.in.size() == 0) return {};
-    return detail::reduce_rows(images.in, images.out, 0, recipe, static_cast<int>(radius),
-                               detail::stream_of(options...));
+    return detail::reduce_rows(images.in, images.out, 0, recipe, radius, detail::stream_of(options...));
   };
   return detail::with_scratch(0, pass, options...);
 }
 
 /// Sets each `out(y, x)` to the reduction of the box that reaches `radius_y` rows and `radius_x` columns from it, row
 /// after row. `radius_y` is at most 4,096, and scratch at most 64 MiB. The rest is as window_rows.
-template <class In, class Out, class IntegerY, class IntegerX, class... Options>
-static status window_box(In&& in, Out&& out, IntegerY radius_y, IntegerX radius_x, Options... options) {
+template <class In, class Out, class ReachY, class ReachX, class... Options>
+static status window_box(In&& in, Out&& out, ReachY radius_y, ReachX radius_x, Options... options) {
   using namespace detail;
   window_options::check(options...);
   const auto images = detail::as_window_images(in, out);
@@ -162,10 +172,8 @@ static status window_box(In&& in, Out&& out, IntegerY radius_y, IntegerX radius_
   KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius_x, "radius_x"));
   KERF_DETAIL_TRY(images.check(options...));
   using accumulated = accumulator_of<plain<decltype(*images.out.data)>, Options...>;
-  const band_shape band = plan_bands(images.in.rows, images.in.cols, static_cast<int>(radius_y),
-                                     static_cast<int>(radius_x), sizeof(accumulated));
-  return detail::reduce_boxes<accumulated>(images, static_cast<int>(radius_y), static_cast<int>(radius_x), band,
-                                           options...);
+  const band_shape band = plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, sizeof(accumulated));
+  return detail::reduce_boxes<accumulated>(images, radius_y, radius_x, band, options...);
 }
 
 }  // namespace device

@@ -46,12 +46,13 @@ class alignas(16) mailbox {
 /// The most tiles whose totals are combined at once.
 inline constexpr unsigned look_back_reach = 256;
 
+/// The wait before a mailbox is read again: about one trip to L2. From 0 to 700 made little difference on an H100.
+inline constexpr unsigned nap_nanoseconds = 300;
+
 /// The totals of `count` tiles combined, in an order that depends only on `count` and the group's size.
 /// `collect(i, value)` tries to read one, and says whether it has arrived. Collective.
 template <class Scanner, class Op, class Collect, class T = typename Scanner::value>
 KERF_DETAIL_DEVICE maybe<T> combine_totals(Scanner& scanner, unsigned count, Op& op, Collect collect) {
-  // About one trip to L2. From 0 to 700 made little difference on an H100.
-  constexpr unsigned nap_nanoseconds = 300;
   // Each thread reads one total, or several neighbours in a small group.
   const unsigned each = divide_up(unsigned{look_back_reach}, detail::as_index(scanner.size()));
   const unsigned first = detail::as_index(scanner.rank()) * each;
@@ -101,6 +102,24 @@ struct look_back {
     return smaller(mailboxes - divide_up<size_t>(mailboxes, spacing + 1), size_t{most_tiles});
   }
 
+  [[nodiscard]] KERF_DETAIL_DEVICE mailbox<T>* totals() const {
+    return reinterpret_cast<mailbox<T>*>(scratch + counter_bytes);
+  }
+
+  /// Checkpoints are 32 tiles apart or more, also across rows, so no two have the same mailbox.
+  [[nodiscard]] KERF_DETAIL_DEVICE mailbox<T>& checkpoint(unsigned of_tile) const {
+    return totals()[tiles + (of_tile / spacing)];
+  }
+
+  KERF_DETAIL_DEVICE void post_checkpoint(unsigned of_tile, unsigned place, const T& carry) const {
+    if (place > 0 && place % spacing == 0) checkpoint(of_tile).post(carry);
+  }
+
+  /// The tiles of its row for which the tile at `place` takes a checkpoint.
+  KERF_DETAIL_DEVICE static unsigned skipped_before(unsigned place) {
+    return round_up(larger(place, unsigned{reach}) - reach, unsigned{spacing});
+  }
+
   /// Draws the first tile that nobody has. Collective.
   template <class Scanner>
   KERF_DETAIL_DEVICE unsigned take(Scanner& scanner, unsigned tiles_in_row) {
@@ -122,27 +141,24 @@ struct look_back {
     require(tile != no_tile, "kerf: each scan with kerf::carry needs one take_tile before it\n");
     detail::require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
     const unsigned own = cuda::std::exchange(tile, unsigned{no_tile});
-    auto* totals = reinterpret_cast<mailbox<T>*>(scratch + counter_bytes);
-    auto* checkpoints = totals + tiles;
     const bool leads = scanner.rank() == 0;
-    if (leads) totals[own].post(total.value);
+    if (leads) totals()[own].post(total.value);
 
-    const unsigned skipped = round_up(larger(in_row, unsigned{reach}) - reach, unsigned{spacing});
+    const unsigned skipped = skipped_before(in_row);
     const unsigned first = own - in_row + skipped;
-    byte* checkpoint = scanner.spare();
+    byte* kept = scanner.spare();
     const maybe<T> since = detail::combine_totals(scanner, own - first, op, [&](unsigned i, T& value) {
-      const bool has_total = totals[first + i].collect(value);
+      const bool has_total = totals()[first + i].collect(value);
       if (i > 0 || skipped == 0) return has_total;
       auto seen = detail::blank<T, 1>();
-      const bool has_checkpoint = checkpoints[first / spacing].collect(seen[0]);
-      detail::store_words(checkpoint, seen);
+      const bool has_checkpoint = checkpoint(first).collect(seen[0]);
+      detail::store_words(kept, seen);
       return has_total && has_checkpoint;
     });
     // The checkpoint joins last, so that the totals are not each rounded at its magnitude.
     const maybe<T> carry =
-        detail::combine(skipped > 0 ? maybe<T>{detail::load_words<T, 1>(checkpoint)[0], true} : start, since, op);
-    // Checkpoints are 32 tiles apart or more, also across rows, so no two have the same mailbox.
-    if (leads && in_row > 0 && in_row % spacing == 0) checkpoints[own / spacing].post(carry.value);
+        detail::combine(skipped > 0 ? maybe<T>{detail::load_words<T, 1>(kept)[0], true} : start, since, op);
+    if (leads) post_checkpoint(own, in_row, carry.value);
     return carry;
   }
 };

@@ -10,22 +10,67 @@ namespace kerf::detail {
 /// Stands for an option that was left out.
 struct not_given {};
 
-/// A scan of each row of `in`, accumulated in `T`. `Totals` is `not_given` or a pointer.
+/// A scan of each row of `in`, accumulated in `T`. `Totals` is `not_given` or a pointer. With `Once`, the items are
+/// transformed as soon as they are staged. Otherwise that is done in both walks, and the tile needs no room for a `T`.
 template <scan_kind Kind, bool Reverse, class T, class In, class Out, class Op, class Transform,
-          class Totals = not_given>
+          class Totals = not_given, bool Once = false>
 struct scan_job {
   static constexpr scan_kind kind = Kind;
   static constexpr bool reversed = Reverse;
   using value = T;
   using in_type = In;
+  using staged_type = cuda::std::conditional_t<Once, T, In>;
   using out_type = Out;
-  using shape = tile_shape<In, Out>;
+  using shape = tile_shape<In, Out, staged_type>;
 
   plane<const In> in;
   plane<Out> out;  // as many rows and columns as `in`
   Op op;
   Transform transform;
   Totals totals;
+  size_t origin = 0;  // the index of the first item
+
+  /// Leaves `count` items of a range, from `first` on. A plane at null has no memory.
+  KERF_DETAIL_DEVICE void keep(size_t first, size_t count) {
+    if (in.data != nullptr) in.data += first;
+    if (out.data != nullptr) out.data += first;
+    in.cols = out.cols = count;
+    origin += first;
+  }
+
+  /// The index in its row of an item of a tile.
+  template <class Place>
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t index_of(const Place& place, int item) const {
+    const size_t step = place.first_col + as_index(place.col_of(item));
+    return origin + (Reverse ? place.length(place.row_of(item), in.cols) - 1 - step : step);
+  }
+
+  template <class Tile, class Meanwhile>
+  KERF_DETAIL_DEVICE void load(const Tile& tile, Meanwhile meanwhile) {
+    tile.load(in, meanwhile);
+    if constexpr (Once) {
+      tile.template replace<In, T>([&]([[maybe_unused]] const In& x, [[maybe_unused]] int item) {
+        if constexpr (is_counted<In>) {
+          return detail::as_item<T>(transform(index_of(tile.place(), item)));
+        } else {
+          return detail::as_item<T>(transform(x));
+        }
+      });
+    }
+  }
+
+  template <class Tile>
+  KERF_DETAIL_DEVICE void store(const Tile& tile) {
+    tile.store(out);
+  }
+
+  KERF_DETAIL_DEVICE T item_from(const staged_type& x) {
+    if constexpr (Once) {
+      return x;
+    } else {
+      return detail::as_item<T>(transform(x));
+    }
+  }
 
   KERF_DETAIL_DEVICE void set_total([[maybe_unused]] size_t row, [[maybe_unused]] const maybe<T>& carry,
                                     [[maybe_unused]] const maybe<T>& rest) {
@@ -33,6 +78,15 @@ struct scan_job {
       totals[row] = detail::convert<plain<decltype(*totals)>>(detail::combine(carry, rest, op).value);
     }
   }
+};
+
+/// Stands for the segments of a scan that has none. device/scan/segmented.cuh has the others.
+struct no_segments {
+  static constexpr bool exist = false;
+};
+
+struct do_nothing {
+  KERF_DETAIL_DEVICE void operator()() const {}
 };
 
 /// One thread's part in the scan of the tile at `Place`.
@@ -44,74 +98,99 @@ class staged_scan {
   static constexpr int piece = shape::piece;
 
  public:
-  /// Loads the tile.
-  KERF_DETAIL_DEVICE staged_scan(Job& job, byte* storage, int rank, const Place& place)
+  /// Loads the tile, and calls `meanwhile()` before it waits for it.
+  template <class Meanwhile = do_nothing>
+  KERF_DETAIL_DEVICE staged_scan(Job& job, byte* storage, int rank, const Place& place, Meanwhile meanwhile = {})
       : job_(&job), tile_(storage, rank, place) {
-    tile_.load(job.in);
+    job.load(tile_, meanwhile);
   }
 
   /// Stores the results that `scan` has left.
-  KERF_DETAIL_DEVICE void store() { tile_.store(job_->out); }
+  KERF_DETAIL_DEVICE void store() { job_->store(tile_); }
 
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return tile_.own_run(); }
+
+  /// The total of this thread's run, from its last head on if there are segments.
+  template <class Segments = no_segments>
+  KERF_DETAIL_DEVICE maybe<value> reduce_run(Segments&& segments = {}) {
+    return walk<scan_kind::reduce>(own_run(), detail::nothing<value>(), detail::nothing<value>(), segments);
+  }
 
   /// Scans the totals of the runs, in rows of `width` threads. Collective.
   template <class Scanner>
   KERF_DETAIL_DEVICE scanned<value> scan_runs(Scanner& scanner, int width) {
-    const Place& place = tile_.place();
-    const auto own = walk<scan_kind::reduce>(own_run(), detail::nothing<value>(), detail::nothing<value>());
-    const int runs = place.row_of(own_run()) < place.rows ? divide_up(place.cols, shape::run) : 0;
+    const auto own = reduce_run();
+    const int row = tile_.place().row_of(own_run());
+    const int runs = row < tile_.place().rows ? divide_up(tile_.place().cols_in(row), shape::run) : 0;
     return scanner.scan_rows(own.value, width, runs, job_->op);
   }
 
   /// Replaces the items from `first` to the end of their run or row with their results, and sets the total of a row
   /// that ends there. `carry` is what precedes the tile, and `before` what lies between it and `first`.
-  KERF_DETAIL_DEVICE void scan(int first, const maybe<value>& carry, const maybe<value>& before) {
+  template <class Segments = no_segments>
+  KERF_DETAIL_DEVICE void scan(int first, const maybe<value>& carry, const maybe<value>& before,
+                               Segments&& segments = {}) {
     const Place& place = tile_.place();
     if (place.row_of(first) >= place.rows) return;
     const size_t col = place.first_col + static_cast<size_t>(place.col_of(first));
-    if (col >= job_->in.cols && col > 0) return;
+    const size_t length = place.length(place.row_of(first), job_->in.cols);
+    if (col >= length && col > 0) return;
     // Apart, the two round a float result only once at the carry's magnitude. Integers can save the second addition.
     constexpr bool apart = !cuda::std::is_integral_v<value>;
     const maybe<value> inner = apart ? before : detail::combine(carry, before, job_->op);
     const maybe<value> outer = apart ? carry : maybe<value>{inner.value, false};
-    const maybe<value> through = walk<Job::kind>(first, outer, inner);
-    if (col + shape::run >= job_->in.cols) {
-      job_->set_total(place.first_row + static_cast<size_t>(place.row_of(first)), outer, through);
+    [[maybe_unused]] const maybe<value> through = walk<Job::kind>(first, outer, inner, segments);
+    if constexpr (!plain<Segments>::exist) {
+      if (col + shape::run >= length) {
+        job_->set_total(place.first_row + static_cast<size_t>(place.row_of(first)), outer, through);
+      }
     }
   }
 
  private:
   /// Takes `before` from `first` to the end of its run or row.
-  template <scan_kind Kind>
-  KERF_DETAIL_DEVICE maybe<value> walk(int first, const maybe<value>& carry, const maybe<value>& before) {
+  template <scan_kind Kind, class Segments>
+  KERF_DETAIL_DEVICE maybe<value> walk(int first, maybe<value> carry, const maybe<value>& before, Segments& segments) {
     const Place& place = tile_.place();
     maybe<value> running = before;
-    int left = place.row_of(first) < place.rows ? smaller(place.cols - place.col_of(first), shape::run) : 0;
+    const int row = place.row_of(first);
+    int left = row < place.rows ? smaller(place.cols_in(row) - place.col_of(first), shape::run) : 0;
     byte* at = tile_.piece_at(first);
     KERF_DETAIL_NO_UNROLL
-    for (; left >= piece; left -= piece, at += shape::piece_bytes) advance<Kind>(at, piece, carry, running);
+    for (; left >= piece; left -= piece, at += shape::piece_bytes, first += piece) {
+      advance<Kind>(at, first, piece, carry, running, segments);
+    }
     if constexpr (piece > 1) {
-      if (left > 0) advance<Kind>(at, left, carry, running);
+      if (left > 0) advance<Kind>(at, first, left, carry, running, segments);
     }
     return running;
   }
 
-  /// Takes `running` through the first `present` items of a piece.
-  template <scan_kind Kind>
-  KERF_DETAIL_DEVICE void advance(byte* at, int present, const maybe<value>& carry, maybe<value>& running) {
+  /// Takes `running` through the first `present` items of the piece that starts with item `first`.
+  template <scan_kind Kind, class Segments>
+  KERF_DETAIL_DEVICE void advance(byte* at, [[maybe_unused]] int first, int present, maybe<value>& carry,
+                                  maybe<value>& running, [[maybe_unused]] Segments& segments) {
     using out_type = typename Job::out_type;
-    const auto inputs = detail::load_words<typename Job::in_type, piece>(at);
+    const auto inputs = detail::load_words<typename Job::staged_type, piece>(at);
     [[maybe_unused]] auto results = detail::blank<out_type, piece>();
+    [[maybe_unused]] unsigned heads = 0;
+    if constexpr (Segments::exist) heads = segments.heads.template bits<piece>(first);
     KERF_DETAIL_UNROLL
     for (int step = 0; step < piece; ++step) {
       if (step >= present) break;
       const int i = tile::in_piece(step);
+      if constexpr (Segments::exist) {
+        const bool is_head = (heads >> step & 1) != 0;
+        running = is_head ? segments.start : running;
+        carry.present = carry.present && !is_head;
+        segments.has_head = segments.has_head || is_head;
+      }
       const maybe<value> before = running;
-      running = {detail::combine(before, detail::as_item<value>(job_->transform(inputs[i])), job_->op), true};
+      running = {detail::combine(before, job_->item_from(inputs[i]), job_->op), true};
       if constexpr (Kind != scan_kind::reduce) {
         const maybe<value>& within = Kind == scan_kind::inclusive ? running : before;
         results[i] = detail::convert<out_type>(detail::combine(carry, within, job_->op).value);
+        if constexpr (Segments::exist) segments.pass(first + step, carry, running);
       }
     }
     if constexpr (Kind != scan_kind::reduce) detail::store_words(at, results);

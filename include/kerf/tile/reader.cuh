@@ -176,4 +176,50 @@ KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, con
   });
 }
 
+/// `Width` indices at even steps, in place of a `loaded_vector`.
+template <class Second, int Width>
+struct loaded_indices {
+  static constexpr int width = Width;
+
+  items<size_t, Width> indices;
+  items<Second, Width> companions;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE items<size_t, Width> samples() const { return indices; }
+};
+
+/// Visits the indices from `done` on, `Width` at a time in each thread, as long as all threads have so many.
+template <int Width, class Companion, class Visit>
+KERF_DETAIL_DEVICE size_t read_indices(row_readers readers, index_range all, size_t done, const Companion& companion,
+                                       Visit& visit) {
+  const size_t needed = Width == 1 ? readers.rank + 1 : Width * readers.size;
+  KERF_DETAIL_NO_UNROLL
+  for (; done + needed <= all.size(); done += Width * readers.size) {
+    loaded_indices<companion_value<Companion>, Width> loaded;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) {
+      const size_t x = done + readers.rank + (as_index(i) * readers.size);
+      loaded.indices[i] = all.data()[x];
+      loaded.companions[i] = companion(0, x);
+    }
+    visit(loaded);
+  }
+  return done;
+}
+
+/// `read_unordered` for a generated input. Neighbouring lanes get neighbouring indices. The visitor loads single items,
+/// so it gets twice as many as vectors would need to keep the memory busy.
+template <class Index, class Group, class Companion, class Visit>
+KERF_DETAIL_DEVICE void read_unordered(const Group& group, index_range all, const Companion& companion, Visit visit) {
+  const row_readers readers = {detail::as_index(group.thread_rank()), detail::as_index(group.num_threads())};
+  const size_t done = detail::read_indices<2 * loads_in_flight>(readers, all, 0, companion, visit);
+  detail::read_indices<1>(readers, all, done, companion, visit);
+}
+
+/// What `read_unordered` takes for `size` elements that are `stride` apart.
+template <class T>
+KERF_DETAIL_DEVICE plane<const T> readable(const T* data, size_t size, size_t stride) {
+  return {data, 1, size, 0, stride};
+}
+KERF_DETAIL_DEVICE index_range readable(index_pointer data, size_t size, size_t /*stride*/) { return {data, size}; }
+
 }  // namespace kerf::detail

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
+#include <kerf/arch/registers.cuh>
 #include <kerf/core/items.cuh>
 #include <kerf/core/options.cuh>
+#include <kerf/core/thread.cuh>
 #include <kerf/memory/regions.cuh>
+#include <kerf/tile/places.cuh>
 
 namespace kerf {
 namespace detail {
@@ -16,16 +19,19 @@ __host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 
 
 /// A staged tile is a run for each thread, and a run is a few pieces, each of which is loaded or stored at once. All
 /// three have a power of two of items. They depend on the types alone, and fix the order in which floats are added.
-template <class In, class Out>
+/// `Between` is the type in which transformed items wait, if they do.
+template <class In, class Out, class Between = In>
 struct tile_shape {
   // On an H100, runs of twice the length were no faster.
   static constexpr size_t wanted_run_bytes = 128;
 
-  static constexpr size_t widest = larger(sizeof(In), sizeof(Out));
+  static constexpr size_t widest = larger(larger(sizeof(In), sizeof(Out)), sizeof(Between));
   static constexpr int piece = fitting(widest, vector_bytes);
 
   // A piece has room for its input, and later for its output.
-  static constexpr size_t word = larger(sizeof(word_of<piece * sizeof(In)>), sizeof(word_of<piece * sizeof(Out)>));
+  static constexpr size_t word =
+      larger(larger(sizeof(word_of<piece * sizeof(In)>), sizeof(word_of<piece * sizeof(Out)>)),
+             sizeof(word_of<piece * sizeof(Between)>));
   static constexpr size_t piece_bytes = round_up(piece * widest, word);
   static constexpr int run_pieces = fitting(piece_bytes, wanted_run_bytes);
   static constexpr int run = run_pieces * piece;
@@ -40,37 +46,9 @@ struct tile_shape {
   static constexpr int size = threads * run;
 };
 
-/// Where a tile's items come from when it is a part of one row.
-struct part_of_row {
-  size_t first_row;
-  size_t first_col;
-  int cols;
-
-  static constexpr int rows = 1;
-  KERF_DETAIL_DEVICE static int row_of(int /*item*/) { return 0; }
-  KERF_DETAIL_DEVICE static int col_of(int item) { return item; }
-};
-
-/// Where they come from when it is whole rows, each padded to `1 << shift` items.
-struct whole_rows {
-  size_t first_row;
-  int rows;
-  int cols;
-  int shift;
-
-  static constexpr size_t first_col = 0;
-  [[nodiscard]] KERF_DETAIL_DEVICE int row_of(int item) const { return item >> shift; }
-  [[nodiscard]] KERF_DETAIL_DEVICE int col_of(int item) const { return item & ((1 << shift) - 1); }
-};
-
-/// The element that is visited at `step` of a row.
-template <bool Reverse, class T>
-KERF_DETAIL_DEVICE T& visited(const plane<T>& memory, size_t row, size_t step) {
-  return memory(row, Reverse ? memory.cols - 1 - step : step);
-}
-
 /// The tile at `Place` in global memory. Items are numbered in visiting order, so only loading and storing know of
-/// `Reverse`. A warp moves the runs of its own threads, and so never waits for another.
+/// `Reverse`. A warp moves the runs of its own threads, and so never waits for another, unless the place is
+/// `moved_by_block`.
 template <class Shape, class Place, bool Reverse>
 class staged_tile {
   static constexpr int piece = Shape::piece;
@@ -79,17 +57,62 @@ class staged_tile {
   KERF_DETAIL_DEVICE staged_tile(byte* storage, int rank, const Place& where)
       : storage_(storage), rank_(rank), place_(where) {}
 
-  template <class T>
-  KERF_DETAIL_DEVICE void load(const plane<const T>& memory) const {
-    move(memory);
+  /// `meanwhile()` runs while the items are on their way.
+  template <class T, class Meanwhile>
+  KERF_DETAIL_DEVICE void load(const plane<const T>& memory, Meanwhile meanwhile) const {
+    if constexpr (!is_counted<T>) move(memory);
+    meanwhile();
     await_copies();
-    __syncwarp();  // a lane's run was loaded by all
+    sync();  // a lane's run was loaded by all
   }
 
   template <class T>
   KERF_DETAIL_DEVICE void store(const plane<T>& memory) const {
-    __syncwarp();  // a lane stores from all runs
+    sync();  // a lane stores from all runs
     move(memory);
+  }
+
+  /// Replaces each item, a `From`, with `f(it, item)`, a `To`. Neighbouring lanes take neighbouring items.
+  template <class From, class To, class Function>
+  KERF_DETAIL_DEVICE void replace(Function f) const {
+    constexpr int batch = smaller(Shape::run, 8);  // calls whose loads overlap; they cover whole pieces
+    const auto replace_batch = [&](int first, bool whole) {
+      items<To, batch> held;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        const int item = first + (i * warp_size);
+        if (whole || holds(item)) held[i] = f(detail::load_words<From, 1>(slot<From>(item))[0], item);
+      }
+      __syncwarp();  // a result may be wider than its item, and cover another lane's
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        const int item = first + (i * warp_size);
+        if (whole || holds(item)) detail::store_words(slot<To>(item), held[i]);
+      }
+    };
+    KERF_DETAIL_NO_UNROLL
+    for (int done = 0; done < Shape::run; done += batch) {
+      // Without a test for each item, the compiler starts all the loads of `f` before it waits for one.
+      const int first = first_of_warp() + (done * warp_size);
+      const int last = first + (batch * warp_size) - 1;
+      if (place_.row_of(first) == place_.row_of(last) && holds(last)) {
+        replace_batch(first + lane(), true);
+      } else {
+        replace_batch(first + lane(), false);
+      }
+    }
+    __syncwarp();
+  }
+
+  /// Calls `f(it, item)` for each item, a `T`, in the same lanes.
+  template <class T, class Function>
+  KERF_DETAIL_DEVICE void visit(Function f) const {
+    __syncwarp();
+    KERF_DETAIL_UNROLL_IF(Shape::run >= 4, 4)
+    for (int done = 0; done < Shape::run; ++done) {
+      const int item = first_of_warp() + (done * warp_size) + lane();
+      if (holds(item)) f(detail::load_words<T, 1>(slot<T>(item))[0], item);
+    }
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const Place& place() const { return place_; }
@@ -98,7 +121,14 @@ class staged_tile {
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return rank_ * Shape::run; }
 
   /// Where the piece that holds `item` is kept.
-  [[nodiscard]] KERF_DETAIL_DEVICE byte* piece_at(int item) const { return storage_ + offset_of(item); }
+  [[nodiscard]] KERF_DETAIL_DEVICE byte* piece_at(int item) const {
+    // Rows of an even number of runs would share their banks, so a gap follows each.
+    if constexpr (Place::moved_by_block) {
+      if (1 << place_.shift > Shape::run)
+        return storage_ + offset_of(item) + (as_index(place_.row_of(item)) * Shape::word);
+    }
+    return storage_ + offset_of(item);
+  }
 
   /// A piece is kept in the order of memory.
   KERF_DETAIL_DEVICE static constexpr int in_piece(int step) { return Reverse ? piece - 1 - step : step; }
@@ -110,47 +140,140 @@ class staged_tile {
            (index % Shape::run / piece * unsigned{Shape::piece_bytes});
   }
 
+  KERF_DETAIL_DEVICE static void sync() { Place::moved_by_block ? __syncthreads() : __syncwarp(); }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int lane() const { return static_cast<int>(as_index(rank_) % warp_size); }
+  [[nodiscard]] KERF_DETAIL_DEVICE int first_of_warp() const { return (rank_ - lane()) * Shape::run; }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE bool holds(int item) const {
+    return place_.row_of(item) < place_.rows && place_.col_of(item) < place_.cols_in(place_.row_of(item));
+  }
+
+  template <class T>
+  KERF_DETAIL_DEVICE static unsigned offset_in_piece(int item) {
+    return as_index(in_piece(static_cast<int>(as_index(item) % piece))) * unsigned{sizeof(T)};
+  }
+
+  /// nvcc 12.4 and 13.0 can compute this wrongly from the counter of an unrolled loop: with items of 3 bytes, the odd
+  /// ones were stored at four times their offset. So it is one product where that is possible, and otherwise the
+  /// counter is hidden.
+  template <class T>
+  KERF_DETAIL_DEVICE static unsigned offset_in_run(int item) {
+    if constexpr (!Reverse && Shape::piece_bytes == piece * sizeof(T)) {
+      return as_index(item) * unsigned{sizeof(T)};
+    } else {
+      const auto hidden = static_cast<int>(kept_in_register(as_index(item)));
+      return offset_of(hidden) + offset_in_piece<T>(hidden);
+    }
+  }
+
+  template <class T>
+  [[nodiscard]] KERF_DETAIL_DEVICE byte* slot(int item) const {
+    return piece_at(item) + offset_in_piece<T>(item);
+  }
+
   /// Loads from `memory` if it is const, and otherwise stores to it: by pieces if they are aligned, else by items.
   template <class T>
   KERF_DETAIL_DEVICE void move(const plane<T>& memory) const {
     if (place_.cols == 0) return;
-    T* first = &detail::visited<Reverse>(memory, place_.first_row, place_.first_col);
-    if (memory.col_stride == 1 && place_.cols % piece == 0 && (place_.rows == 1 || memory.row_stride % piece == 0) &&
-        detail::aligned_for_words<T, piece>(first - in_piece(0))) {
-      move_units<piece, word_of<piece * sizeof(T)>>(first - in_piece(0), memory.row_stride, 1);
+    if constexpr (Place::moved_by_block) {
+      move_by_block(memory);
     } else {
-      move_units<1, word_of<alignof(T)>>(first, memory.row_stride, memory.col_stride);
+      T* first = &detail::visited<Reverse>(memory, place_.first_row, place_.first_col);
+      if (memory.col_stride == 1 && place_.cols % piece == 0 && (place_.rows == 1 || memory.row_stride % piece == 0) &&
+          detail::aligned_for_words<T, piece>(first - in_piece(0))) {
+        move_by_warp<piece, word_of<piece * sizeof(T)>>(first - in_piece(0), memory.row_stride, 1);
+      } else {
+        move_by_warp<1, word_of<alignof(T)>>(first, memory.row_stride, memory.col_stride);
+      }
     }
   }
 
   /// Neighbouring lanes move neighbouring units of `Count` items.
   template <int Count, class Word, class T>
-  KERF_DETAIL_DEVICE void move_units(T* first, size_t row_stride, size_t col_stride) const {
-    constexpr int words = Count * sizeof(T) / sizeof(Word);
-    constexpr int batch = smaller(Shape::run / Count, 8);  // units in flight at once: a whole run, if they are pieces
+  KERF_DETAIL_DEVICE void move_by_warp(T* first, size_t row_stride, size_t col_stride) const {
     const auto col_step = Reverse ? -static_cast<ptrdiff_t>(col_stride) : static_cast<ptrdiff_t>(col_stride);
-    const auto lane = static_cast<int>(as_index(rank_) % warp_size);
-    const int own_unit = own_run() - (lane * Shape::run) + (lane * Count);
-    byte* own_slot = piece_at(own_unit) + (Count == 1 ? static_cast<size_t>(in_piece(lane % piece)) * sizeof(T) : 0);
+    const int own_unit = own_run() - (lane() * Shape::run) + (lane() * Count);
+    byte* own_slot = piece_at(own_unit) + (Count == 1 ? static_cast<size_t>(in_piece(lane() % piece)) * sizeof(T) : 0);
     // Past the end of a long row, a load through registers repeats the last item. With a predicate for each load, the
     // compiler runs out of them, and waits for one load before it starts the next.
     constexpr bool repeats = cuda::std::is_const_v<T> && !copies_in_background<Word> && Count == 1 &&
                              cuda::std::is_same_v<Place, part_of_row>;
+    move_units<Count, Word, T>([&](int turn, T*& unit, byte*& kept) {
+      const int ahead = turn * warp_size * Count;
+      const int row = place_.row_of(own_unit + ahead);
+      const int col = repeats ? smaller(own_unit + ahead, place_.cols - 1) : place_.col_of(own_unit + ahead);
+      if (!repeats && (row >= place_.rows || col >= place_.cols)) return false;
+      unit = first + (static_cast<size_t>(row) * row_stride) + (col * col_step);
+      kept = own_slot + offset_of(ahead);
+      return true;
+    });
+  }
 
+  /// Neighbouring threads move items that are neighbours in memory: along the rows, or across them.
+  template <class T>
+  KERF_DETAIL_DEVICE void move_by_block(const plane<T>& memory) const {
+    const bool across = detail::is_column_major(memory);
+    const int bits = across ? bit_length(as_index(block_size() * Shape::run) - 1) - place_.shift : place_.shift;
+    T* corner = &memory(place_.first_row, 0);
+    if (across && 1 << bits <= block_size()) {
+      // A thread then stays in one row, and takes even steps in both memories, which needs a third of the instructions.
+      const int ahead = block_size() >> bits;
+      return ahead >= Shape::run ? move_in_row<true>(memory, bits, ahead) : move_in_row<false>(memory, bits, 1);
+    }
+    move_units<1, word_of<alignof(T)>, T>([&](int turn, T*& unit, byte*& kept) {
+      const int own = (turn * block_size()) + rank_;
+      const int row = across ? own & ((1 << bits) - 1) : own >> bits;
+      const int col = across ? own >> bits : own & ((1 << bits) - 1);
+      if (row >= place_.rows || col >= place_.cols_in(row)) return false;
+      const size_t step = place_.first_col + as_index(col);
+      unit = corner + (as_index(row) * memory.row_stride) +
+             ((Reverse ? place_.length(row, memory.cols) - 1 - step : step) * memory.col_stride);
+      kept = slot<T>((row << place_.shift) + col);
+      return true;
+    });
+  }
+
+  /// The threads take the `1 << bits` rows in turn. Those of one row take its items in turn too, if that makes them
+  /// `WholeRuns` apart, and otherwise take a run each.
+  template <bool WholeRuns, class T>
+  KERF_DETAIL_DEVICE void move_in_row(const plane<T>& memory, int bits, int ahead) const {
+    const int row = rank_ & ((1 << bits) - 1);
+    const int first = (rank_ >> bits) * (WholeRuns ? 1 : Shape::run);
+    if (row >= place_.rows || first >= place_.cols_in(row)) return;
+    const int turns = divide_up(place_.cols_in(row) - first, ahead);
+    const size_t step = place_.first_col + as_index(first);
+    T* start = &memory(place_.first_row + as_index(row), Reverse ? place_.length(row, memory.cols) - 1 - step : step);
+    const ptrdiff_t stride = static_cast<ptrdiff_t>(memory.col_stride) * (Reverse ? -ahead : ahead);
+    byte* own = WholeRuns ? slot<T>((row << place_.shift) + first) : piece_at((row << place_.shift) + first);
+    const auto locate = [&](int turn, T*& unit, byte*& kept) {
+      unit = start + (turn * stride);
+      kept = own + (WholeRuns ? as_index(turn) * offset_of(ahead) : offset_in_run<T>(turn));
+      return true;
+    };
+    if (turns >= Shape::run) return move_units<1, word_of<alignof(T)>, T>(locate);
+    move_units<1, word_of<alignof(T)>, T>(
+        [&](int turn, T*& unit, byte*& kept) { return turn < turns && locate(turn, unit, kept); });
+  }
+
+  /// Moves this thread's share. `locate(turn, unit, kept)` sets where a unit is in both memories, if there is one.
+  template <int Count, class Word, class T, class Locate>
+  KERF_DETAIL_DEVICE static void move_units(Locate locate) {
+    constexpr int words = Count * sizeof(T) / sizeof(Word);
+    constexpr int batch = smaller(Shape::run / Count, 8);  // units in flight at once: a whole run, if they are pieces
     KERF_DETAIL_NO_UNROLL
     for (int done = 0; done < Shape::run / Count; done += batch) {
       [[maybe_unused]] Word held[batch * words] = {};
       const auto each_word = [&](bool from_held) {
         KERF_DETAIL_UNROLL
         for (int i = 0; i < batch; ++i) {
-          const int ahead = (done + i) * warp_size * Count;
-          const int row = place_.row_of(own_unit + ahead);
-          const int col = repeats ? smaller(own_unit + ahead, place_.cols - 1) : place_.col_of(own_unit + ahead);
-          if (!repeats && (row >= place_.rows || col >= place_.cols)) continue;
-          T* unit = first + (static_cast<size_t>(row) * row_stride) + (col * col_step);
-          auto* kept = reinterpret_cast<Word*>(own_slot + offset_of(ahead));
+          T* unit = nullptr;
+          byte* kept = nullptr;
+          if (!locate(done + i, unit, kept)) continue;
           KERF_DETAIL_UNROLL_WORDS(words)
-          for (int word = 0; word < words; ++word) move_word(from_held, unit, kept, word, held[(i * words) + word]);
+          for (int word = 0; word < words; ++word) {
+            move_word(from_held, unit, reinterpret_cast<Word*>(kept), word, held[(i * words) + word]);
+          }
         }
       };
       each_word(false);

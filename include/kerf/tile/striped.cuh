@@ -33,11 +33,11 @@ KERF_DETAIL_DEVICE lane_place place_in_warp(const Group& group) {
 
 /// `f(item)` for each of this thread's items in a `tile` of `length`, which is not 0. An item past the end repeats the
 /// last one, so that no load waits for a branch.
-template <int Count, class T, class Function>
-KERF_DETAIL_DEVICE auto read_striped(lane_place place, const T* tile, int length, Function f) {
+template <int Count, class Pointer, class Function>
+KERF_DETAIL_DEVICE auto read_striped(lane_place place, Pointer tile, int length, Function f) {
   items<plain<decltype(f(*tile))>, Count> values;
   if (place.lanes == warp_size && (place.warp + 1) * warp_size * Count <= length) {
-    const T* own = tile + as_index(place.striped_index<Count>(0));
+    const Pointer own = tile + as_index(place.striped_index<Count>(0));
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) values[i] = f(own[as_index(i * warp_size)]);
     keep_memory_order();  // or the compiler joins the two branches' loads, and computes each address on its own

@@ -35,6 +35,45 @@ struct weight_plane {
   }
 };
 
+/// The companion for weights that are generated.
+template <class Function>
+struct generated_weights {
+  static constexpr size_t loaded_bytes = vector_bytes;  // so a thread takes single samples, and its neighbour the next
+  static constexpr int ahead = loads_in_flight;
+
+  plane<const counted> values;
+  mutable Function function;
+  size_t first = 0;
+
+  template <class Index>
+  KERF_DETAIL_DEVICE auto operator()(Index /*y*/, size_t x) const {
+    static_assert(is_binnable<plain<decltype(function(x))>>,
+                  "kerf: weights must be integers or floats of up to 64 bits");
+    return function(first + x);
+  }
+
+  template <int Width>
+  KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t /*first*/) const {
+    return [this](size_t x) {
+      items<decltype((*this)(Width, x)), Width> one;
+      one[0] = (*this)(Width, x);
+      return one;
+    };
+  }
+};
+
+template <class Weights>
+inline constexpr bool are_generated = false;
+template <class Function>
+inline constexpr bool are_generated<generated_weights<Function>> = true;
+
+template <class Count, class Weights, class Encode>
+__host__ __device__ constexpr void check_weights_fit() {
+  using encoded = decltype(cuda::std::declval<Encode>()(cuda::std::declval<companion_value<Weights>>()));
+  static_assert(!cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<encoded>,
+                "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
+}
+
 struct fixed_point_encoder : fixed_point {
   template <class Weight>
   __host__ __device__ long long operator()(Weight weight) const {
@@ -66,9 +105,10 @@ __host__ __device__ auto weighting_of(const Options&... options) {
   static_assert(!cuda::std::is_same_v<decltype(given.encode), fixed_point_encoder> ||
                     (cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8),
                 "kerf: fixed-point weights need long long counts");
-  static_assert(
-      !cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<decltype(given.encode(given.weights(0, 0)))>,
-      "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
+  // Only a kernel can ask what a generator returns.
+  if constexpr (!are_generated<decltype(given.weights)>) {
+    detail::check_weights_fit<Count, decltype(given.weights), decltype(given.encode)>();
+  }
   return given;
 }
 
@@ -81,6 +121,15 @@ __host__ __device__ auto make_weights_option(Weights&& weights, Encode encode) {
   static_assert(is_binnable<weight>, "kerf: weights must be integers or floats of up to 64 bits");
   return option<weights_option, weighting<weight_plane<weight>, Encode, !is_image<plain<Weights>>>>{{{values}, encode}};
 }
+
+template <class Function, class Encode>
+using generated_option = option<weights_option, weighting<generated_weights<Function>, Encode, true>>;
+
+template <class T>
+KERF_DETAIL_DEVICE T& first_sample(plane<T> samples) {
+  return *samples.data;
+}
+KERF_DETAIL_DEVICE size_t first_sample(index_range samples) { return *samples.data(); }
 
 /// Floating atomics in shared memory are compare-and-swap loops, which take a turn for each thread that wants the cell.
 /// So a thread sums one frequent bin in a register, and gives it up for another after some misses in a row.
@@ -107,10 +156,11 @@ struct frequent_bin {
 
 /// Calls `add(bin, weight)` for the samples, in some thread of the group. `bin` is as `bin_items` gives it, and `Index`
 /// as `read_unordered` takes it. Collective, with no barrier.
-template <class Index, class Cell, class Group, class T, class Binner, class Weights, class Encode, class Add>
-KERF_DETAIL_DEVICE void for_each_bin(const Group& group, plane<T> samples, Binner binner, const Weights& weights,
+template <class Index, class Cell, class Group, class Samples, class Binner, class Weights, class Encode, class Add>
+KERF_DETAIL_DEVICE void for_each_bin(const Group& group, Samples samples, Binner binner, const Weights& weights,
                                      const Encode& encode, Add add) {
-  using bin_type = decltype(detail::bin_index(binner(*samples.data)));
+  using bin_type = decltype(detail::bin_index(binner(detail::first_sample(samples))));
+  if constexpr (are_generated<Weights>) detail::check_weights_fit<Cell, Weights, Encode>();
   using weight = companion_value<Weights>;
   constexpr bool holds_one = Weights::loaded_bytes != 0 && !cuda::std::is_integral_v<Cell>;
   [[maybe_unused]] frequent_bin<bin_type, Cell> held;
@@ -139,5 +189,19 @@ template <class Weights>
 __host__ __device__ auto weights(Weights&& values, fixed_point format) {
   return detail::make_weights_option(static_cast<Weights&&>(values), detail::fixed_point_encoder{format});
 }
+
+#ifndef __CUDACC_RTC__
+/// The same two for the device layer, with what `generate` gives.
+template <class Function>
+detail::generated_option<Function, detail::plain_encoder> weights(detail::generated<Function> values) {
+  return {{{detail::as_plane(values), values.function}, {}}};
+}
+
+template <class Function>
+detail::generated_option<Function, detail::fixed_point_encoder> weights(detail::generated<Function> values,
+                                                                        fixed_point format) {
+  return {{{detail::as_plane(values), values.function}, {format}}};
+}
+#endif
 
 }  // namespace kerf

@@ -44,27 +44,12 @@ struct run_padding {
     const size_t opened = smaller(samples, bins);
     return multiple == 1 ? samples : (opened + ((samples - opened) / multiple)) * multiple;
   }
-
-  /// Fills each lane's `length` slots of `order` from `first` on. The whole warp calls it, and writes each together.
-  template <class Index, class Position>
-  KERF_DETAIL_DEVICE void fill(lane_place place, Index* order, Position first, unsigned length) const {
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned waiting = __ballot_sync(all_lanes, length > 0); waiting != 0; waiting &= waiting - 1) {
-      const int lane = __ffs(static_cast<int>(waiting)) - 1;
-      Index* slots = order + __shfl_sync(all_lanes, first, lane);
-      const unsigned count = __shfl_sync(all_lanes, length, lane);
-      KERF_DETAIL_NO_UNROLL
-      for (unsigned i = as_index(place.lane); i < count; i += as_index(place.lanes)) {
-        slots[i] = static_cast<Index>(filler);
-      }
-    }
-  }
 };
 
-/// The outputs of a sort.
-template <class Index, class Offset>
+/// The outputs of a sort. `Order` is a pointer, or what `sink` gives.
+template <class Order, class Offset>
 struct sorted_runs {
-  Index* order;
+  Order order;
   size_t capacity;
   Offset* offsets;  // or null, if they are not wanted
   run_padding padding;
@@ -78,6 +63,8 @@ struct sorted_runs {
     using position = decltype(total_of(0U));
     const unsigned rank = detail::as_index(group.thread_rank());
     const unsigned threads = detail::as_index(group.num_threads());
+    // A group on its own fills every slot first, which is faster than finding the gaps. A sink gets each slot once.
+    const bool fills_all = writers == 1 && !is_sink<Order>;
     position end = 0;
     KERF_DETAIL_NO_UNROLL
     for (unsigned first = 0; first < bins; first += threads) {
@@ -90,17 +77,30 @@ struct sorted_runs {
       if (offsets == nullptr || writer >= bins) continue;
       const bool writes = bin < bins && (writers == 1 || bin % writers == writer);
       if (writes) offsets[bin] = static_cast<Offset>(scanned.value);
-      if (writers == 1) continue;
+      if (fills_all) continue;
       const bool fills = writes && size_t{scanned.value} + padded <= capacity;
-      padding.fill(detail::place_in_warp(group), order, scanned.value + total,
-                   fills ? static_cast<unsigned>(padded - total) : 0);
+      fill(detail::place_in_warp(group), scanned.value + total, fills ? static_cast<unsigned>(padded - total) : 0);
     }
     if (offsets != nullptr && writer == 0 && rank == 0) offsets[bins] = static_cast<Offset>(end);
-    // A group on its own fills every slot, which is faster than finding the gaps.
-    const size_t filled = writers == 1 && padding.multiple > 1 ? smaller<size_t>(end, capacity) : 0;
+    const size_t filled = fills_all && padding.multiple > 1 ? smaller<size_t>(end, capacity) : 0;
     KERF_DETAIL_UNROLL_IF(true, 4)
-    for (size_t slot = rank; slot < filled; slot += threads) order[slot] = static_cast<Index>(padding.filler);
+    for (size_t slot = rank; slot < filled; slot += threads) set(slot, static_cast<size_t>(padding.filler));
     return end;
+  }
+
+  /// Fills each lane's `length` slots from `first` on. The whole warp calls it, and writes each together.
+  template <class Position>
+  KERF_DETAIL_DEVICE void fill(lane_place place, Position first, unsigned length) const {
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned waiting = __ballot_sync(all_lanes, length > 0); waiting != 0; waiting &= waiting - 1) {
+      const int lane = __ffs(static_cast<int>(waiting)) - 1;
+      const size_t start = __shfl_sync(all_lanes, first, lane);
+      const unsigned count = __shfl_sync(all_lanes, length, lane);
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned i = as_index(place.lane); i < count; i += as_index(place.lanes)) {
+        set(start + i, static_cast<size_t>(padding.filler));
+      }
+    }
   }
 
   /// A binner that is not pure could give a place that was never counted, and must still write nothing outside.
@@ -109,7 +109,13 @@ struct sorted_runs {
     return smaller(place, static_cast<Position>(capacity - 1));
   }
 
-  KERF_DETAIL_DEVICE void set(size_t place, size_t index) const { order[place] = static_cast<Index>(index); }
+  KERF_DETAIL_DEVICE void set(size_t place, size_t index) const {
+    if constexpr (is_sink<Order>) {
+      order.function(place, index);
+    } else {
+      order[place] = static_cast<plain<decltype(*order)>>(index);
+    }
+  }
 };
 
 }  // namespace detail

@@ -86,22 +86,23 @@ __device__ __noinline__ Score transformed_score(Transform transform, const Item 
 }
 
 /// The items that a selection reads, and how they become keys.
-template <class Item, class Transform>
+template <class Element, class Transform>
 struct score_row {
-  using item = Item;
-  using score = score_for<plain<decltype(cuda::std::declval<Transform&>()(cuda::std::declval<const Item&>()))>>;
+  static constexpr bool in_memory = !is_counted<Element>;
+  using item = item_of<Element>;
+  using score = score_for<plain<decltype(cuda::std::declval<Transform&>()(cuda::std::declval<const item&>()))>>;
   using order = ascending<score>;
   using key = typename order::key;
 
-  const Item* data;
+  pointer_to<Element> data;
   size_t size;
   size_t stride;
   mutable Transform transform;
   bool largest;
 
-  KERF_DETAIL_DEVICE const Item& operator[](size_t i) const { return data[i * stride]; }
+  KERF_DETAIL_DEVICE decltype(auto) operator[](size_t i) const { return data[i * stride]; }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE score score_of(const Item& x) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE score score_of(const item& x) const {
     if constexpr (cuda::std::is_same_v<Transform, unchanged>) {
       return detail::convert<score>(transform(x));
     } else {
@@ -109,10 +110,10 @@ struct score_row {
     }
   }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE key key_of(const Item& x) const { return flipped(order::key_of(score_of(x))); }
+  [[nodiscard]] KERF_DETAIL_DEVICE key key_of(const item& x) const { return flipped(order::key_of(score_of(x))); }
 
   /// The same in two steps, of which the first is free.
-  [[nodiscard]] KERF_DETAIL_DEVICE key bits_of(const Item& x) const { return order::bits_of(score_of(x)); }
+  [[nodiscard]] KERF_DETAIL_DEVICE key bits_of(const item& x) const { return order::bits_of(score_of(x)); }
   [[nodiscard]] KERF_DETAIL_DEVICE key key_of_bits(key bits) const { return flipped(order::key_of_bits(bits)); }
 
   /// Turns an ascending key into one of this row, and back.
@@ -126,21 +127,24 @@ struct score_row {
   /// Up to `count` items, from `first` on.
   [[nodiscard]] KERF_DETAIL_DEVICE score_row part(size_t first, size_t count) const {
     const size_t left = size - smaller(first, size);
-    return {left == 0 ? data : &(*this)[first], smaller(count, left), stride, transform, largest};
+    return {left == 0 ? data : data + (first * stride), smaller(count, left), stride, transform, largest};
   }
 
   /// Sets the keys of the items from `first` on, and gives how many there are. The others get the worst key.
   template <int Count>
   KERF_DETAIL_DEVICE int load_keys(size_t first, key (&keys)[Count]) const {
     const auto present = static_cast<int>(smaller<size_t>(size - smaller(first, size), Count));
-    if (present == Count && stride == 1) {
-      const auto loaded = detail::load_items<Count>(data + first, Count).unpacked();
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Count; ++i) keys[i] = key_of(loaded[i]);
-    } else {
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Count; ++i)
-        keys[i] = i < present ? key_of((*this)[first + detail::as_index(i)]) : order::all_ones;
+    if constexpr (in_memory) {
+      if (present == Count && stride == 1) {
+        const auto loaded = detail::load_items<Count>(data + first, Count).unpacked();
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < Count; ++i) keys[i] = key_of(loaded[i]);
+        return present;
+      }
+    }
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      keys[i] = i < present ? key_of((*this)[first + detail::as_index(i)]) : order::all_ones;
     }
     return present;
   }

@@ -30,7 +30,7 @@ template <class Group, class Row, class Function>
 KERF_DETAIL_DEVICE void for_each_key(const Group& group, const Row& row, Function f) {
   using item = typename Row::item;
   auto visit = [&](const item& x, unsigned /*one*/) { f(row.key_of(x)); };
-  detail::read_unordered<size_t>(group, plane<const item>{row.data, 1, row.size, 0, row.stride}, ones{},
+  detail::read_unordered<size_t>(group, detail::readable(row.data, row.size, row.stride), ones{},
                                  item_visitor<decltype(visit)>{visit});
 }
 

@@ -128,7 +128,7 @@ KERF_DETAIL_DEVICE void sieve(const Row& row, unsigned first, unsigned end, type
   using item = typename Row::item;
   unsigned head = 0;
   unsigned in_vectors = 0;
-  if constexpr (vector_bytes % sizeof(item) == 0 && alignof(item) == sizeof(item)) {
+  if constexpr (Row::in_memory && vector_bytes % sizeof(item) == 0 && alignof(item) == sizeof(item)) {
     using batch = sieve_batch<item>;
     if (few_pass && row.stride == 1) {
       head = smaller(padding_to(row.data + first, line_bytes) / unsigned{sizeof(item)}, end - first);

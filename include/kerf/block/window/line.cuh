@@ -7,6 +7,34 @@
 namespace kerf {
 namespace detail {
 
+/// How far a window reaches to either side of its item. A number that is negative or too large is kept as 2^31 or more.
+struct window_reach {
+  unsigned before;
+  unsigned after;
+
+  __host__ __device__ constexpr window_reach(unsigned back, unsigned on) : before(back), after(on) {}
+
+  template <class Integer>
+  // NOLINTNEXTLINE(google-explicit-constructor): a radius is a reach
+  __host__ __device__ constexpr window_reach(Integer radius)
+      : before(detail::saturated_count(radius)), after(detail::saturated_count(radius)) {}
+
+  [[nodiscard]] __host__ __device__ constexpr unsigned furthest() const { return larger(before, after); }
+};
+
+template <class T>
+inline constexpr bool is_centred = !cuda::std::is_same_v<T, window_reach>;
+
+/// A radius as it was given. Of a reach, the side that is furthest out, or -1 if it is negative or 2^31 or more.
+template <class Reach>
+__host__ __device__ constexpr long long for_message(Reach reach) {
+  if constexpr (is_centred<Reach>) {
+    return static_cast<long long>(reach);
+  } else {
+    return larger(static_cast<int>(reach.furthest()), -1);
+  }
+}
+
 enum class border_rule : unsigned char { skip, clamp, mirror };
 
 struct border_option;
@@ -91,13 +119,19 @@ class bordered_line {
   border_rule border_;
 };
 
-/// The least radius that gives the same windows. With the border skipped, there is nothing to reach past a whole line.
-__host__ __device__ constexpr int useful_radius(int radius, size_t size, border_rule border) {
-  const bool reaches_past = border == border_rule::skip && size <= static_cast<size_t>(radius);
-  return reaches_past ? larger(static_cast<int>(size) - 1, 0) : radius;
+/// The least reach that gives the same windows. With the border skipped, there is nothing to reach past a whole line.
+__host__ __device__ constexpr window_reach useful_reach(window_reach reach, size_t size, border_rule border) {
+  const unsigned most = border == border_rule::skip ? saturated_count(larger<size_t>(size, 1) - 1) : ~0U;
+  return {smaller(reach.before, most), smaller(reach.after, most)};
 }
 
 }  // namespace detail
+
+/// In place of a radius: the window of item i is `in[i - before]` through `in[i + after]`.
+template <class Before, class After>
+__host__ __device__ constexpr detail::window_reach reach(Before before, After after) {
+  return {detail::saturated_count(before), detail::saturated_count(after)};
+}
 
 /// What a window holds where it reaches past an end. The three have one type, so the choice can be made at run time.
 namespace border {

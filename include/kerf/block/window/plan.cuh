@@ -10,9 +10,10 @@ namespace kerf::detail {
 /// Keeps the carries of one segment within a block's shared memory.
 inline constexpr int max_window_radius = 1 << 16;
 
-/// What to compute, in the accumulator type `A`.
-template <class A, class Op, class Transform>
+/// What to compute, in the accumulator type `A`. `Centred` windows have a radius, which spares a kernel a little work.
+template <class A, bool Centred, class Op, class Transform>
 struct window_recipe {
+  static constexpr bool centred = Centred;
   using accumulator = A;
   using joiner = total_op<A, Op>;
   using total = typename joiner::total;
@@ -22,28 +23,30 @@ struct window_recipe {
   border_rule border;
 };
 
-template <class A, class... Options>
+template <class A, bool Centred, class... Options>
 __host__ __device__ auto make_window_recipe(const Options&... options) {
   static_assert(is_copied_as_bytes<A>, "kerf: a window's accumulator must be trivially copyable");
   auto op = detail::option_or<op_option>(sum{}, options...);
   auto transform = detail::option_or<transform_option>(unchanged{}, options...);
-  return window_recipe<A, decltype(op), decltype(transform)>{
+  return window_recipe<A, Centred, decltype(op), decltype(transform)>{
       {op}, transform, detail::option_or<border_option>(border_rule::skip, options...)};
 }
 
 /// How a group walks a line. A tile is a whole number of segments. The group takes it in one round, unless a single
 /// segment is longer than all its stretches.
 struct window_plan {
-  int radius;
+  int before;
+  int after;
   even_segments cuts;
   int stretch_size;
   int stretches;
   int tile;
   int rounds;
 
-  __host__ __device__ constexpr window_plan(int window_radius, int items_in_stretch, int stretch_count)
-      : radius(window_radius),
-        cuts(2 * larger(radius, 1)),
+  __host__ __device__ constexpr window_plan(window_reach reach, int items_in_stretch, int stretch_count)
+      : before(static_cast<int>(reach.before)),
+        after(static_cast<int>(reach.after)),
+        cuts(larger(round_up(before + after, 2), 2)),
         stretch_size(items_in_stretch),
         stretches(stretch_count),
         tile(larger(round_size() / cuts.length, 1) * cuts.length),

@@ -14,6 +14,7 @@ struct total_op {
   KERF_DETAIL_DEVICE total operator()(const total& a, const total& b) { return detail::combine(a, b, op); }
   KERF_DETAIL_DEVICE static total of(const T& item, bool skipped) { return {item, !skipped}; }
   KERF_DETAIL_DEVICE static T value(const total& x) { return x.value; }
+  KERF_DETAIL_DEVICE static bool is_empty(const total& x) { return !x.present; }
   KERF_DETAIL_DEVICE static void pad(T& /*skipped*/) {}
 };
 
@@ -24,6 +25,7 @@ struct total_op<T, Op, true> : Op {
 
   KERF_DETAIL_DEVICE static total of(const T& item, bool /*skipped*/) { return item; }
   KERF_DETAIL_DEVICE static T value(const total& x) { return x; }
+  KERF_DETAIL_DEVICE static bool is_empty(const total& /*x*/) { return false; }
   KERF_DETAIL_DEVICE static void pad(T& skipped) { skipped = sum::identity<T>(); }
 };
 
@@ -54,11 +56,12 @@ class segment_scan {
   using total = typename TotalOp::total;
 
   /// Takes the piece that lies `place` items after the start of some segment; `skipped` has a bit for each item.
+  /// With `skips_starts`, a forward scan also leaves out the first item of each segment.
   /// The last lane to be visited calls `post` with the stretch's total from the last segment that starts in it.
   /// All lanes of a warp call together.
   template <class Post>
   KERF_DETAIL_DEVICE void begin(int lane, const even_segments& cuts, int place, const items<T, Piece>& values,
-                                unsigned skipped, TotalOp& op, Post post) {
+                                unsigned skipped, bool skips_starts, TotalOp& op, Post post) {
     values_ = values;
     skipped_ = skipped;
     if (skipped != 0) {
@@ -74,17 +77,24 @@ class segment_scan {
     const int position = Reverse ? Lanes - 1 - lane : lane;
     starts_ = first_start < Piece ? cuts.starts << first_start : 0;
     missing_ = static_cast<int>(behind) - (position * Piece);
+    if (skips_starts) {
+      skipped_ |= starts_;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Piece; i += 2) {
+        if ((starts_ >> i & 1) != 0) TotalOp::pad(values_[i]);
+      }
+    }
 
     total through = item(0);
     KERF_DETAIL_UNROLL
     for (int step = 1; step < Piece; ++step) through = advance(through, step, op);
     if constexpr (Lanes != 1) {
       // Segments are regular, so a lane knows how many others its total must reach over, and no flag need travel.
-      const int reach = starts_ != 0 ? 0 : smaller(static_cast<int>(divide_up<unsigned>(behind, Piece)), position);
+      const int others = starts_ != 0 ? 0 : smaller(static_cast<int>(divide_up<unsigned>(behind, Piece)), position);
       KERF_DETAIL_UNROLL
       for (int distance = 1; distance < Lanes; distance *= 2) {
         const total earlier = from_earlier(through, distance);
-        if (distance <= reach) through = join(earlier, through, op);
+        if (distance <= others) through = join(earlier, through, op);
       }
       before_ = {from_earlier(through, 1), position > 0};
     }

@@ -1,9 +1,12 @@
 // The windows of one tile of a line, by the algorithm of van Herk, and of Gil and Werman.
 //
-// The outputs are cut into segments of 2 * radius, so that every window holds exactly one cut. Window i is then the
-// items from i - radius up to the cut, joined with those from the cut through i + radius: a backward scan of the line
-// as it lies `radius` behind the outputs, and a forward scan of it as it lies `radius` ahead. A thread does both for
-// the same piece of outputs, so the two meet in its registers. Nothing is subtracted.
+// The outputs are cut into segments of `before + after`, so that every window holds exactly one cut. Window i is then
+// the items from i - before up to the cut, joined with those from the cut through i + after: a backward scan of the
+// line as it lies `before` behind the outputs, and a forward scan of it as it lies `after` ahead. A thread does both
+// for the same piece of outputs, so the two meet in its registers. Nothing is subtracted.
+//
+// Segments have an even length. So for a window of an even length they are one longer, and the forward scan skips the
+// first item of each, which the backward scan has.
 #pragma once
 
 #include <kerf/block/window/plan.cuh>
@@ -29,7 +32,7 @@ class window_tile {
         plan_(plan),
         own_(own),
         storage_(storage),
-        in_(in, from + first, plan.radius, recipe.border),
+        in_(in, from + first, Recipe::centred ? plan.before : larger(plan.before, plan.after), recipe.border),
         out_(out.data + (first * out.stride)),
         out_stride_(out.stride),
         outputs_(static_cast<int>(smaller(out.size - first, static_cast<size_t>(plan.tile)))),
@@ -58,8 +61,10 @@ class window_tile {
 
   template <bool Reverse>
   [[nodiscard]] KERF_DETAIL_DEVICE int input_place(int round) const {
-    return output_place(round) + (Reverse ? -plan_.radius : plan_.radius);
+    return output_place(round) + (Reverse ? -plan_.before : after());
   }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int after() const { return Recipe::centred ? plan_.before : plan_.after; }
 
   /// The stretches that take part in a round: those up to the end of the last output's segment.
   [[nodiscard]] KERF_DETAIL_DEVICE int stretches_in(int round) const {
@@ -96,7 +101,7 @@ class window_tile {
     if (own_.stretch < stretches) {
       look_back(suffixes, round, stretches);
       look_back(prefixes, round, stretches);
-      write(round, plan_.radius == 0 ? prefixes.values() : join(suffixes, prefixes, round));
+      write(round, plan_.before + after() == 0 ? prefixes.values() : join(suffixes, prefixes, round));
     }
     // As in carry_back.
     group_.sync();
@@ -124,7 +129,8 @@ class window_tile {
     if constexpr (!transposes_as<In>) transpose<true>(values);
     const int first = own_.lane * Piece;
     half.begin(own_.lane, plan_.cuts, output_place(round) + first, values,
-               in_.template skipped<Piece>(input_place<Reverse>(round) + first), recipe_.op,
+               in_.template skipped<Piece>(input_place<Reverse>(round) + first),
+               !Reverse && (plan_.before + after()) % 2 != 0, recipe_.op,
                [&](const total& through) { storage_.template posted<Reverse>(own_.stretch) = through; });
   }
 
@@ -142,10 +148,14 @@ class window_tile {
   KERF_DETAIL_DEVICE items<accumulator, Piece> join(const scan<true>& suffixes, const scan<false>& prefixes,
                                                     int round) {
     items<accumulator, Piece> windows;
-    // An output's suffix always holds an item of the line, so only its prefix can be empty.
-    suffixes.finish(recipe_.op, [&](int i, const total& suffix) { windows[i] = joiner::value(suffix); });
+    // A centred window's suffix always holds an item of the line. Another's may lie wholly before its start.
+    [[maybe_unused]] unsigned empty = 0;
+    suffixes.finish(recipe_.op, [&](int i, const total& suffix) {
+      windows[i] = joiner::value(suffix);
+      if constexpr (!Recipe::centred) empty |= joiner::is_empty(suffix) ? 1U << i : 0;
+    });
     const total last = prefixes.finish(recipe_.op, [&](int i, const total& prefix) {
-      windows[i] = joiner::value(recipe_.op(joiner::of(windows[i], false), prefix));
+      windows[i] = joiner::value(recipe_.op(joiner::of(windows[i], (empty >> i & 1) != 0), prefix));
     });
     if (own_.stretch == plan_.stretches - 1 && own_.lane == Lanes - 1) {
       storage_.template carry_into<false>(round + 1) = last;

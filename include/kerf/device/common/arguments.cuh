@@ -23,10 +23,12 @@ struct operand {
   size_t col_stride;
   size_t element_bytes;
   size_t alignment;
+  bool in_memory;
+  bool may_overlap;  // its elements, with each other
 
   /// It is written unless its elements are const.
   template <class T>
-  operand(plane<T> memory, const char* called)
+  operand(plane<T> memory, const char* called, bool overlapping = false)
       : name(called),
         written(!cuda::std::is_const_v<T>),
         data(const_cast<const plain<T>*>(memory.data)),
@@ -35,12 +37,15 @@ struct operand {
         row_stride(memory.row_stride),
         col_stride(memory.col_stride),
         element_bytes(sizeof(T)),
-        alignment(alignof(T)) {
+        alignment(alignof(T)),
+        in_memory(!is_counted<T>),
+        may_overlap(overlapping && !written) {
     detail::refuse_volatile<T>();
   }
 
   [[nodiscard]] size_t start() const { return address_of(data); }
   [[nodiscard]] size_t end() const {
+    if (!in_memory) return 0;
     return start() + (plane<byte>{nullptr, rows, cols, row_stride, col_stride}.extent_bytes() * element_bytes);
   }
 
@@ -85,7 +90,7 @@ inline status check_shape(const operand& memory) {
     return refuse(cudaErrorInvalidValue, "kerf: %s: %td x %td elements at a pitch of %td is negative or too large",
                   memory.name, as_signed(memory.rows), as_signed(memory.cols), as_signed(memory.row_stride));
   }
-  if (memory.rows == 0 || memory.cols == 0) return {};
+  if (memory.rows == 0 || memory.cols == 0 || memory.may_overlap) return {};
   if (memory.cols > 1 && memory.col_stride == 0) {
     return refuse(cudaErrorInvalidValue, "kerf: %s: the %zu elements of a row overlap at a column stride of 0",
                   memory.name, memory.cols);
@@ -93,15 +98,16 @@ inline status check_shape(const operand& memory) {
   const bool rows_apart = memory.rows == 1 || (memory.cols - 1) * memory.col_stride < memory.row_stride;
   const bool cols_apart = memory.cols == 1 || (memory.rows - 1) * memory.row_stride < memory.col_stride;
   if ((memory.rows > 1 && memory.row_stride == 0) || (!rows_apart && !cols_apart)) {
-    return refuse(cudaErrorInvalidValue, "kerf: %s: rows of %zu elements overlap at a pitch of %zu", memory.name,
-                  memory.cols, memory.row_stride);
+    return refuse(cudaErrorInvalidValue, "kerf: %s: rows of %zu elements overlap at a pitch of %zu%s", memory.name,
+                  memory.cols, memory.row_stride,
+                  memory.written ? "" : "; if that is meant, give kerf::image a step too");
   }
   return {};
 }
 
 /// Refuses no address, or a bad one.
 inline status check_address(const operand& memory) {
-  if (memory.rows == 0 || memory.cols == 0) return {};
+  if (memory.rows == 0 || memory.cols == 0 || !memory.in_memory) return {};
   if (memory.data == nullptr) {
     return refuse(cudaErrorInvalidValue, "kerf: %s: %zu elements at null", memory.name, memory.rows * memory.cols);
   }

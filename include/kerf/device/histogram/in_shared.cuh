@@ -28,7 +28,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
   const region part = Job::region_of(plan.regions, blockIdx.x / slices);
-  if constexpr (!Job::counts_bytes) detail::prefetch_start(Job::crop(job.samples, part));
+  if constexpr (!Job::counts_bytes && !is_counted<typename Job::sample>)
+    detail::prefetch_start(Job::crop(job.samples, part));
   const unsigned first = blockIdx.x % slices * plan.slice_bins;
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
   // Bytes come too fast to leave time for bin_places, and their copies make it needless.

@@ -21,11 +21,11 @@ KERF_DETAIL_DEVICE void count_at(block_histogram<unsigned>& histogram, bin_place
 }
 
 /// `OneRange` says that the samples are one row of neighbours, which spares the kernels much code and many registers.
-template <bool OneRange, class Sample, class Binner, class Weights, class Encode, class Count>
+template <bool OneRange, class Sample, class Binner, class Weights, class Encode, class Count, class Generator>
 struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
   /// Bytes are counted as they are, and binned once for each value. That makes any binner free.
-  static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted;
+  static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_counted<Sample>;
   static constexpr unsigned byte_values = 256;
 
   using sample = Sample;
@@ -36,6 +36,7 @@ struct histogram_job {
   Weights weights;
   Encode encode;
   plane<Count> counts;  // one row for each histogram
+  Generator generator;  // of the samples, or else a null pointer
 
   /// The bins that a block counts in.
   [[nodiscard]] __host__ __device__ unsigned block_bins() const {
@@ -47,7 +48,7 @@ struct histogram_job {
     if constexpr (counts_bytes) {
       return byte_value{};
     } else {
-      return binner;
+      return detail::after_generator(generator, binner);
     }
   }
 
@@ -81,11 +82,26 @@ struct histogram_job {
   /// block's bins for a sample in none.
   template <class Add>
   KERF_DETAIL_DEVICE void read(region part, Add add) const {
-    if constexpr (weighted) {
-      detail::for_each_bin<unsigned, cell>(this_block(), crop(samples, part), binner,
-                                           Weights{crop(weights.values, part)}, encode, add);
+    const auto read_from = [&](auto own) {
+      if constexpr (weighted) {
+        detail::for_each_bin<unsigned, cell>(this_block(), own, block_binner(), crop_weights(part), encode, add);
+      } else {
+        detail::for_each_bin<unsigned, cell>(this_block(), own, block_binner(), weights, encode, add);
+      }
+    };
+    if constexpr (is_counted<Sample>) {
+      read_from(index_range{{part.x}, part.cols});
     } else {
-      detail::for_each_bin<unsigned, cell>(this_block(), crop(samples, part), block_binner(), weights, encode, add);
+      read_from(crop(samples, part));
+    }
+  }
+
+ private:
+  [[nodiscard]] KERF_DETAIL_DEVICE Weights crop_weights(region part) const {
+    if constexpr (are_generated<Weights>) {
+      return {weights.values, weights.function, part.x};
+    } else {
+      return {crop(weights.values, part)};
     }
   }
 };

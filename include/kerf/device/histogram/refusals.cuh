@@ -20,13 +20,13 @@ namespace {
 
 /// Refuses binners and sizes that are bad or that disagree, and bad memory.
 template <class Job, class... Options>
-status check_histogram(const Job& job, bool by_rows, const Options&... options) {
+status check_histogram(const Job& job, bool by_rows, bool may_overlap, const Options&... options) {
   using count = plain<decltype(*job.counts.data)>;
   const auto& samples = job.samples;
   KERF_DETAIL_TRY(bins_access::check(job.binner));
   KERF_DETAIL_TRY(check_bin_count(job.counts.cols, "the counts"));
   KERF_DETAIL_TRY(check_shape({job.counts, "the counts"}));
-  KERF_DETAIL_TRY(check_shape({samples, "the samples"}));
+  KERF_DETAIL_TRY(check_shape({samples, "the samples", may_overlap}));
   const operand edges(bins_access::memory(job.binner), "the edges");
   KERF_DETAIL_TRY(check_shape(edges));
   operand of_weights(plane<const byte>{}, "the weights");
@@ -42,7 +42,7 @@ status check_histogram(const Job& job, bool by_rows, const Options&... options) 
   }
   if constexpr (Job::weighted) {
     const auto& weights = job.weights.values;
-    of_weights = {weights, of_weights.name};
+    of_weights = {weights, of_weights.name, true};
     if (weights.rows != samples.rows || weights.cols != samples.cols) {
       return refuse(cudaErrorInvalidValue, "kerf: there are %zu x %zu samples, and %zu x %zu weights", samples.rows,
                     samples.cols, weights.rows, weights.cols);

@@ -3,45 +3,13 @@
 #pragma once
 
 #include <kerf/arch/clusters.cuh>
-#include <kerf/memory/layout.cuh>
+#include <kerf/device/scan/job.cuh>
 #include <kerf/scan/grid_carry.cuh>
-#include <kerf/scan/staged_scan.cuh>
 
 namespace kerf::detail {
 
 /// The largest cluster that needs no opting in.
 inline constexpr unsigned most_tiles_in_cluster = 8;
-
-/// A scan_job with what precedes each row. `Init` is `not_given`, or converts to the accumulator.
-template <class Job, class Init>
-struct device_scan_job : Job {
-  using value = typename Job::value;
-  using shape = typename Job::shape;
-  using storage = fixed_order_storage<value, shape::threads>;
-  using scanner = group_scanner<value, shape::threads, whole_block, storage>;
-
-  // The more tiles wait in shared memory, the busier global memory stays. Six fit in an H100's multiprocessor if their
-  // threads keep to few registers, which a wide accumulator cannot.
-  static constexpr int resident_tiles = sizeof(value) <= 8 ? resident_threads / shape::most_threads : 1;
-
-  Init init;
-
-  /// A block's shared memory, with room for the totals of `tiles` tiles.
-  __host__ __device__ static constexpr auto plan(unsigned tiles = 0) {
-    return kerf::layout(kerf::staging<typename Job::in_type, typename Job::out_type>(shape::threads),
-                        kerf::object<storage>(), kerf::array<value>(tiles));
-  }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE maybe<value> start() const {
-    if constexpr (!cuda::std::is_same_v<Init, not_given>) {
-      return detail::start_of<value>(kerf::init(init));
-    } else if constexpr (cuda::std::is_same_v<decltype(Job::op), sum>) {
-      return detail::start_of<value>();
-    } else {
-      return detail::nothing<value>();
-    }
-  }
-};
 
 /// Lets each few lanes combine a cluster's totals for themselves. They get the block's bits, without its barrier.
 template <class T, int Threads>
@@ -60,31 +28,55 @@ struct cluster_totals {
 /// Starts to bring a tile's input into L2. Tiles are numbered row after row.
 template <class Job>
 KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned tiles_in_row) {
+  if (is_counted<typename Job::in_type>) return;
   const unsigned row = job.in.rows == 1 ? 0 : tile / tiles_in_row;
   const size_t step = (size_t{tile - (row * tiles_in_row)} * Job::shape::size) + (threadIdx.x * Job::shape::run);
   if (row < job.in.rows && step < job.in.cols) prefetch_line(&detail::visited<Job::reversed>(job.in, row, step));
 }
 
+KERF_DETAIL_DEVICE void clear_by_grid(span<uint4> scratch) {
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
+}
+
+/// The gaps that a tile of short rows needs, if it is moved by its block.
+template <class Job, bool ByBlock>
+inline constexpr unsigned short_row_gaps = ByBlock ? Job::shape::threads / 2 : 0;
+
 namespace {
 
 /// Scans rows that are padded to `1 << shift` items, at least a piece and at most a tile. A thread has several rows,
 /// or a row has several threads.
-template <class Job>
+template <class Job, bool ByBlock>
 __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, int shift) {
   using shape = typename Job::shape;
   assume_flat_block();
-  const auto shared = Job::plan().carve();
+  const auto shared = Job::plan(0, short_row_gaps<Job, ByBlock>).carve();
   typename Job::scanner scanner(this_block(), cuda::std::get<1>(shared));
   const auto most_rows = static_cast<size_t>(shape::size >> shift);
   const size_t first_row = blockIdx.x * most_rows;
-  const whole_rows place = {first_row, static_cast<int>(smaller(job.in.rows - first_row, most_rows)),
-                            static_cast<int>(job.in.cols), shift};
-  staged_scan<Job, whole_rows> tile(job, cuda::std::get<0>(shared).data(), scanner.rank(), place);
+  using place_type = cuda::std::conditional_t<ByBlock, any_rows<decltype(job.lengths)>, whole_rows>;
+  const place_type place = [&]() -> place_type {
+    if constexpr (ByBlock) {
+      return {job.in, job.lengths, first_row, most_rows, 0, shift};
+    } else {
+      const auto rows = static_cast<int>(smaller(job.in.rows - first_row, most_rows));
+      return {{first_row, rows, static_cast<int>(job.in.cols), shift}};
+    }
+  }();
+  staged_scan<Job, place_type> tile(job, cuda::std::get<0>(shared).data(), scanner.rank(), place);
+  const auto start_at = [&](int item) {
+    return job.start(first_row + as_index(smaller(place.row_of(item), place.rows - 1)));
+  };
+  // A row's total may overwrite its start, so all its threads read that first.
+  auto start = start_at(tile.own_run());
+  if constexpr (Job::reads_starts) __syncthreads();
   auto before = detail::nothing<typename Job::value>();
   if (const int width = (1 << shift) / shape::run; width > 1) before = tile.scan_runs(scanner, width).before;
   KERF_DETAIL_NO_UNROLL
   for (int first = tile.own_run(); first < tile.own_run() + shape::run; first += 1 << shift) {
-    tile.scan(first, job.start(), before);
+    if (Job::reads_starts && first > tile.own_run() && place.row_of(first) < place.rows) start = start_at(first);
+    tile.scan(first, start, before);
   }
   tile.store();
 }
@@ -100,6 +92,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
   value* totals = cuda::std::get<2>(shared).data();
   const bool clustered = gridDim.y > 1;
   unsigned tile = blockIdx.y;
+  const auto start = job.start(blockIdx.x);  // before the barriers, since the row's total may overwrite it
   const auto exchange = [&](const value& total) {
     if (scanner.rank() == 0) totals[tile] = total;
     if (clustered) {
@@ -107,12 +100,12 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
       cluster_wait();
     }
     cluster_totals<value, Job::shape::threads> lanes;
-    const auto earlier = detail::combine_totals(lanes, tile, job.op, [&](unsigned i, value& seen) {
+    const auto since = detail::combine_totals(lanes, tile, job.op, [&](unsigned i, value& seen) {
       seen = clustered ? *detail::in_cluster_block(totals + i, i) : totals[i];
       return true;
     });
     if (clustered) cluster_arrive<false>();
-    return detail::combine(job.start(), earlier, job.op);
+    return detail::combine(start, since, job.op);
   };
   KERF_DETAIL_NO_UNROLL
   do {
@@ -127,8 +120,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads)
     prepare_long_rows(Job job, unsigned tiles_in_row, span<uint4> scratch) {
-  const size_t threads = size_t{gridDim.x} * blockDim.x;
-  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
+  clear_by_grid(scratch);
   detail::prefetch_tile(job, blockIdx.x, tiles_in_row);
 }
 
@@ -144,10 +136,17 @@ __global__ void __launch_bounds__(Job::shape::threads, Job::resident_tiles)
   // Blocks usually start in order, so the index serves for a hint.
   if (blockIdx.x + lead >= fetched) detail::prefetch_tile(job, blockIdx.x + lead, tiles_in_row);
   const unsigned tile = carry.take(scanner, tiles_in_row);
-  detail::scan_part_of_row(job, scanner, cuda::std::get<0>(shared).data(), job.in.rows == 1 ? 0 : tile / tiles_in_row,
-                           size_t{carry.in_row} * Job::shape::size, [&](const typename Job::value& total) {
-                             return carry.exchange(scanner, job.start(), {total, true}, job.op);
-                           });
+  const size_t row = job.in.rows == 1 ? 0 : tile / tiles_in_row;
+  const size_t first = size_t{carry.in_row} * Job::shape::size;
+  job.cut_to_row(row);
+  if (Job::has_lengths && first >= job.in.cols) {
+    // Only later tiles of this row would wait for this one, and they have no items either.
+    if (first == 0 && scanner.rank() == 0) job.set_total(row, job.start(row), {job.start(row).value, false});
+    return;
+  }
+  detail::scan_part_of_row(
+      job, scanner, cuda::std::get<0>(shared).data(), row, first,
+      [&](const typename Job::value& total) { return carry.exchange(scanner, job.start(row), {total, true}, job.op); });
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 
 #include <kerf/device/common/clusters.cuh>
 #include <kerf/device/common/scratch.cuh>
-#include <kerf/device/scan/kernels.cuh>
+#include <kerf/device/scan/columns.cuh>
+#include <kerf/device/scan/segmented.cuh>
 
 namespace kerf::detail {
 
@@ -63,56 +64,163 @@ status launch_long_rows(const Job& job, unsigned tiles_in_row, size_t l2_bytes, 
                             on_stream, job, carry, tiles_in_row, lead, fetched);
 }
 
-/// Runs a job whose arguments have been checked.
-template <class Job, class... Options>
+/// Calls `work(job, scratch)` with `bytes` of scratch. A row's last tile may write its total over the start that the
+/// first tiles have yet to read, so the job then reads a copy of the starts.
+template <class Job, class Work, class... Options>
+status with_starts_apart(Job job, size_t bytes, Work work, const Options&... options) {
+  constexpr bool may_coincide = Job::reads_starts && is_given<decltype(job.totals)>;
+  size_t copied = 0;
+  if constexpr (may_coincide) copied = job.in.rows * sizeof(*job.init.of_rows);
+  const size_t copy_at = round_up<size_t>(bytes, scratch_alignment);
+  const auto with_copy = [&](byte* scratch) -> status {
+    if constexpr (may_coincide) {
+      if (static_cast<const void*>(job.init.of_rows) == job.totals) {
+        KERF_DETAIL_TRY(from_cuda(cudaMemcpyAsync(scratch + copy_at, job.init.of_rows, copied, cudaMemcpyDefault,
+                                                  detail::stream_of(options...)),
+                                  "copy the starts"));
+        job.init.of_rows = reinterpret_cast<decltype(job.init.of_rows)>(scratch + copy_at);
+      }
+    }
+    return work(job, span<byte>(scratch, bytes));
+  };
+  return detail::with_scratch(may_coincide ? copy_at + copied : bytes, with_copy, options...);
+}
+
+/// Whether a scan of images has kernels for columns: its items, results and accumulator all have 4 bytes, or all 8.
+template <class Job, size_t Bytes = sizeof(typename Job::value)>
+inline constexpr bool has_column_kernels =
+    (Bytes == 4 || Bytes == 8) && sizeof(typename Job::in_type) == Bytes && sizeof(typename Job::out_type) == Bytes;
+
+template <class Job>
+status launch_columns(const Job& job, column_carry<typename Job::value> carry, span<byte> scratch,
+                      cudaStream_t on_stream) {
+  using shape = typename Job::shape;
+  size_t shared_bytes = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  const bool is_wide =
+      job.in.rows > shape::threads / warp_size && 2 * column_layout<Job>(most_column_threads).bytes() <= shared_bytes;
+  const unsigned threads = is_wide ? most_column_threads : shape::threads;
+  const int row_bits = smaller(bit_length(job.in.rows - 1), bit_length((threads / warp_size) - 1));
+  const int shift = bit_length((threads * shape::run) - 1) - row_bits;
+  const size_t bundles = divide_up(job.in.rows, size_t{1} << row_bits);
+  const size_t blocks = bundles * divide_up(job.in.cols, size_t{1} << shift);
+  carry.of_tiles.scratch = scratch.data();
+  KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch"));
+  return detail::launch_own(scan_columns<Job>, saturated_count(blocks), threads, column_layout<Job>(threads), on_stream,
+                            job, carry, shift, static_cast<unsigned>(bundles));
+}
+
+template <bool ByBlock, class Job>
+status launch_short_scans(const Job& job, int shift, cudaStream_t on_stream) {
+  const auto rows_in_tile = static_cast<size_t>(Job::shape::size >> shift);
+  return detail::launch_own(scan_short_rows<Job, ByBlock>, static_cast<unsigned>(divide_up(job.in.rows, rows_in_tile)),
+                            Job::shape::threads, Job::plan(0, short_row_gaps<Job, ByBlock>), on_stream, job, shift);
+}
+
+template <class Job>
+status refuse_tiles(const Job& job) {
+  return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu x %zu items needs more than %zu tiles of %d items",
+                job.in.rows, job.in.cols, look_back<typename Job::value>::most_tiles, Job::shape::size);
+}
+
+/// Runs a job whose arguments have been checked. Only one that is `OfImages` can have columns.
+template <bool OfImages, class Job, class... Options>
 status launch_scan(const Job& job, const Options&... options) {
   using shape = typename Job::shape;
   using carry = look_back<typename Job::value>;
   constexpr size_t most_tiles = carry::most_tiles;
+  constexpr bool takes_columns = OfImages && has_column_kernels<Job>;
   cudaStream_t on_stream = detail::stream_of(options...);
   const size_t rows = job.in.rows;
   const size_t cols = rows == 0 ? 0 : job.in.cols;
-  const auto too_many_tiles = [&] {
-    return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu x %zu items needs more than %zu tiles of %d items", rows,
-                  cols, most_tiles, shape::size);
-  };
+  const int shift = detail::bit_length(larger<size_t>(cols, shape::piece) - 1);
+  if (cols <= shape::size ? rows > most_tiles * (shape::size >> shift) : cols > most_tiles / rows * shape::size) {
+    return detail::refuse_tiles(job);
+  }
+  const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
+  [[maybe_unused]] const bool in_columns = detail::is_column_major(job.in) || detail::is_column_major(job.out);
+
+  if constexpr (takes_columns) {
+    if (in_columns && cols > warp_size * shape::run) {
+      const column_carry<typename Job::value> of_columns = {
+          {nullptr, rows * tiles_in_row}, tiles_in_row, (cols - 1) / (warp_size * shape::run)};
+      bool has_scratch = has_option<workspace_size_option, Options...>;
+      const auto launch = [&](const Job& own, span<byte> scratch) {
+        has_scratch = true;
+        return detail::launch_columns(own, of_columns, scratch, on_stream);
+      };
+      const status launched = detail::with_starts_apart(job, of_columns.bytes(), launch, options...);
+      // The kernels for rows give the same bits with less scratch, and often with none.
+      if (has_scratch) return launched;
+    }
+  }
 
   if (cols <= shape::size) {
-    const int shift = detail::bit_length(larger<size_t>(cols, shape::piece) - 1);
-    const auto rows_in_tile = static_cast<size_t>(shape::size >> shift);
-    if (rows > most_tiles * rows_in_tile) return too_many_tiles();
     const auto launch = [&](byte* /*scratch*/) {
-      return detail::launch_own(scan_short_rows<Job>, static_cast<unsigned>(divide_up(rows, rows_in_tile)),
-                                shape::threads, Job::plan(), on_stream, job, shift);
+      if constexpr (takes_columns && !Job::has_lengths) {
+        if (in_columns) return detail::launch_short_scans<true>(job, shift, on_stream);
+      }
+      return detail::launch_short_scans<Job::has_lengths>(job, shift, on_stream);
     };
     return detail::with_scratch(0, launch, options...);
   }
 
-  if (cols > most_tiles / rows * shape::size) return too_many_tiles();
-  const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
   auto schedule = detail::option_or<scan_schedule_option>(scan_schedule{0, true}, options...);
-
-  bool clusters = schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster;
-  if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(scan_few_tiles<Job>, clusters));
-  // This kernel also keeps the tiles' totals in shared memory, for which the largest items leave no room.
-  if (clusters && Job::plan(tiles_in_row).bytes() > bytes_without_opting_in) {
-    size_t shared_bytes = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-    clusters = Job::plan(tiles_in_row).bytes() <= shared_bytes;
-  }
-  if (clusters) {
-    const auto launch = [&](byte* /*scratch*/) { return detail::launch_few_tiles(job, tiles_in_row, on_stream); };
-    return detail::with_scratch(0, launch, options...);
+  // Every block of a cluster must come to its barriers, which those past the end of a row would not.
+  if constexpr (!Job::has_lengths) {
+    bool clusters = schedule.may_cluster && tiles_in_row <= most_tiles_in_cluster;
+    if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(scan_few_tiles<Job>, clusters));
+    // This kernel also keeps the tiles' totals in shared memory, for which the largest items leave no room.
+    if (clusters && Job::plan(tiles_in_row).bytes() > bytes_without_opting_in) {
+      size_t shared_bytes = 0;
+      KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+      clusters = Job::plan(tiles_in_row).bytes() <= shared_bytes;
+    }
+    if (clusters) {
+      const auto launch = [&](byte* /*scratch*/) { return detail::launch_few_tiles(job, tiles_in_row, on_stream); };
+      return detail::with_scratch(0, launch, options...);
+    }
   }
 
   const size_t bytes = carry::bytes(rows * tiles_in_row);
   if (!has_option<scan_schedule_option, Options...> && bytes > most_bytes_to_memset) {
     KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, schedule.l2_bytes));
   }
-  const auto launch = [&](byte* scratch) {
-    return detail::launch_long_rows(job, tiles_in_row, schedule.l2_bytes, {scratch, bytes}, on_stream);
+  const auto launch = [&](const Job& own, span<byte> scratch) {
+    return detail::launch_long_rows(own, tiles_in_row, schedule.l2_bytes, scratch, on_stream);
   };
-  return detail::with_scratch(bytes, launch, options...);
+  return detail::with_starts_apart(job, bytes, launch, options...);
+}
+
+/// The same for a job of one row with segments.
+template <class Job, class Segments, class... Options>
+status launch_segments(const Job& job, Segments segments, const Options&... options) {
+  using shape = typename Job::shape;
+  using plan = segmented_plan<Job>;
+  using carry = look_back<typename plan::total>;
+  constexpr size_t most_preparing_blocks = 2048;
+  cudaStream_t on_stream = detail::stream_of(options...);
+  const size_t tiles = divide_up<size_t>(job.in.cols, shape::size);
+  if (tiles > carry::most_tiles) return detail::refuse_tiles(job);
+  const size_t cleared = carry::bytes(tiles);
+  const auto launch = [&](byte* scratch) {
+    size_t l2_bytes = 0;
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+    KERF_DETAIL_TRY(detail::reserve_own_shared(scan_segments<Job, Segments>, plan::layout()));
+    size_t tasks = tiles + 1;
+    if constexpr (Segments::numbered) {
+      segments.first_cuts = reinterpret_cast<size_t*>(scratch + cleared);
+      if (is_given<decltype(job.totals)>) tasks = larger(tasks, segments.count);
+    }
+    const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(tasks, shape::threads), most_preparing_blocks));
+    const span<uint4> words(reinterpret_cast<uint4*>(scratch), cleared / sizeof(uint4));
+    KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, blocks, shape::threads, kerf::layout(),
+                                       on_stream, job, segments, static_cast<unsigned>(tiles), words));
+    const auto lead = static_cast<unsigned>(l2_bytes / l2_bytes_per_lead_byte / (shape::size * shape::widest));
+    return detail::launch_own(scan_segments<Job, Segments>, static_cast<unsigned>(tiles), shape::threads,
+                              plan::layout(), on_stream, job, segments, carry{scratch, tiles}, lead);
+  };
+  return detail::with_scratch(cleared + (Segments::numbered ? (tiles + 1) * sizeof(size_t) : 0), launch, options...);
 }
 
 }  // namespace

@@ -43,8 +43,8 @@ __host__ __device__ auto scatter_layout(bool keyed, unsigned radix, unsigned pit
 
 /// The keys of a thread's samples. Loads of small samples stay in flight while `meanwhile` runs.
 template <int Count, class Pass, class Meanwhile>
-KERF_DETAIL_DEVICE items<unsigned, Count> load_keys(Pass& pass, span<const typename Pass::sample> in, lane_place place,
-                                                    int length, Meanwhile meanwhile) {
+KERF_DETAIL_DEVICE items<unsigned, Count> load_keys(Pass& pass, typename Pass::range in, lane_place place, int length,
+                                                    Meanwhile meanwhile) {
   items<unsigned, Count> keys;
   if constexpr (sizeof(typename Pass::sample) <= sizeof(unsigned)) {
     const auto samples = detail::read_striped<Count>(place, in.data(), length, unchanged{});
@@ -218,8 +218,7 @@ __global__ __launch_bounds__(count_threads) void pad_runs(const unsigned* keys, 
       out.set(out.within(to++), indices[i]);
       if (i + 1 == starts[key + 1]) end = smaller<size_t>(out.offsets[key + 1], out.capacity);
     }
-    out.padding.fill(detail::place_in_warp(this_block()), out.order, to,
-                     end > to ? static_cast<unsigned>(end - to) : 0);
+    out.fill(detail::place_in_warp(this_block()), to, end > to ? static_cast<unsigned>(end - to) : 0);
   }
 }
 

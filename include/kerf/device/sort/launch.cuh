@@ -11,7 +11,9 @@ template <class Sample, class Binner, class Runs, bool Padded>
 struct sort_job {
   static constexpr bool padded = Padded;
 
-  span<const Sample> samples;
+  using sample = Sample;
+
+  range_of<Sample> samples;
   Binner binner;
   unsigned bins;
   Runs out;
@@ -97,7 +99,7 @@ status launch_passes(const Job& job, const Pass& first, const sort_schedule& pla
   const size_t size = job.samples.size();
   Position* kept = &scratch.starts.back();
   const auto to_copy = [&](unsigned copy) {
-    return sorted_runs<Position, Position>{scratch.indices[copy], size, nullptr, {}};
+    return sorted_runs<Position*, Position>{scratch.indices[copy], size, nullptr, {}};
   };
   KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.starts.data(), 0xff, scratch.starts.size_bytes(), on_stream),
                             "clear the scratch"));
@@ -115,7 +117,7 @@ status launch_passes(const Job& job, const Pass& first, const sort_schedule& pla
       KERF_DETAIL_TRY(detail::launch_pass<keyed_scatter_items, true>(pass, to_copy(to), also, on_stream));
     } else if constexpr (!Job::padded) {
       also.keys = nullptr;
-      const sorted_runs<plain<decltype(*job.out.order)>, Position> out = {job.out.order, size, nullptr, {}};
+      const sorted_runs<decltype(job.out.order), Position> out = {job.out.order, size, nullptr, {}};
       KERF_DETAIL_TRY(detail::launch_pass<keyed_scatter_items, true>(pass, out, also, on_stream));
     }
   }
@@ -165,7 +167,7 @@ status launch_sort_with(const Job& job, const sort_schedule& plan, const Options
   const auto launch = [&](byte* start) {
     const auto scratch = divide(start);
     const unsigned radix = plan.radix(job.bins);
-    const sort_pass<plain<decltype(*job.samples.data())>, decltype(job.binner), Position> pass = {
+    const sort_pass<typename Job::sample, decltype(job.binner), Position> pass = {
         job.samples.data(), size, nullptr, nullptr, job.binner, job.bins, radix, 0, plan.passes > 1 ? radix - 1 : ~0U,
         scratch.tables};
     if (plan.passes > 1) return detail::launch_passes(job, pass, plan, scratch, on_stream);
@@ -198,7 +200,8 @@ status launch_sort(const Job& job, const Options&... options) {
   const sort_shape shape = {job.samples.size(), job.bins, job.out.capacity > ~0U};
   const sort_schedule plan =
       detail::option_or<sort_schedule_option>(schedule_sort(shape, multiprocessors, shared_bytes), options...);
-  if constexpr (sizeof(*job.out.order) == 8 && sizeof(*job.out.offsets) == 8) {
+  if constexpr ((is_sink<decltype(job.out.order)> || cuda::std::is_same_v<decltype(job.out.order), uint64*>) &&
+                sizeof(*job.out.offsets) == 8) {
     if (plan.wide) return detail::launch_sort_with<uint64>(job, plan, options...);
   }
   return detail::launch_sort_with<unsigned>(job, plan, options...);

@@ -32,10 +32,11 @@ struct count_tables {
 /// `radix`.
 template <class Sample, class Binner, class Position>
 struct sort_pass {
-  using sample = Sample;
+  using sample = item_of<Sample>;
+  using range = range_of<Sample>;
   using position = Position;
 
-  const Sample* samples;
+  pointer_to<Sample> samples;
   size_t most_samples;
   const Position* size_from;  // or null; earlier passes have dropped the samples in no bin
   const Position* indices;    // of the samples, or null if they have not been moved
@@ -46,7 +47,7 @@ struct sort_pass {
   unsigned mask;
   count_tables<Position> tables;
 
-  KERF_DETAIL_DEVICE unsigned key_of(const Sample& x) {
+  KERF_DETAIL_DEVICE unsigned key_of(const sample& x) {
     return detail::bin_or_none(detail::bin_index(binner(x)), bins);
   }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned digit_of_kept(unsigned key) const { return (key >> shift) & mask; }
@@ -55,7 +56,7 @@ struct sort_pass {
   }
 
   /// The samples from the start of a tile to the end of the input.
-  [[nodiscard]] KERF_DETAIL_DEVICE span<const Sample> from_tile(size_t tile) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE range from_tile(size_t tile) const {
     const size_t size = size_from == nullptr ? most_samples : smaller<size_t>(*size_from, most_samples);
     const size_t first = smaller(tile * tables.tile_size, size);
     return {samples + first, size - first};

@@ -38,7 +38,8 @@ struct top_k_job {
 
   [[nodiscard]] KERF_DETAIL_DEVICE score_row<Item, Transform> row(size_t y) const {
     const size_t size = lengths == nullptr ? scores.cols : detail::length_within(scores.cols, kerf::length(lengths[y]));
-    return {scores.data + (size == 0 ? 0 : y * scores.row_stride), size, scores.col_stride, transform, largest};
+    return {detail::as_pointer(scores.data) + (size == 0 ? 0 : y * scores.row_stride), size, scores.col_stride,
+            transform, largest};
   }
 
   /// The length of the parts of a row of `size`, but for the last ones. They keep the row's alignment.

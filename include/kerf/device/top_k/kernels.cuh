@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(max_block_size, 1)
     }
   }
   const auto select = [&](const auto& row) {
-    detail::prefetch_part(row, team, pacing.prefetch_bytes);
+    if constexpr (plain<decltype(row)>::in_memory) detail::prefetch_part(row, team, pacing.prefetch_bytes);
     stagger(row.size * sizeof(*row.data), pacing);
     const auto shared = kerf::array<unsigned>(cells).carve();
     assume(padding_to(shared.data(), vector_bytes) == 0);

@@ -62,8 +62,8 @@ template <class Job, class... Options>
 status launch_top_k(const Job& job, const Options&... options) {
   constexpr size_t most_blocks = 0x7fffffff;
   cudaStream_t on_stream = detail::stream_of(options...);
-  const top_k_shape shape = {job.scores.rows, larger<size_t>(job.scores.cols, 1), job.k(), sizeof(*job.scores.data),
-                             Job::most_score_bytes};
+  const top_k_shape shape = {job.scores.rows, larger<size_t>(job.scores.cols, 1), job.k(),
+                             sizeof(*detail::as_pointer(job.scores.data)), Job::most_score_bytes};
   if (shape.rows == 0 || shape.k == 0)
     return detail::with_scratch(0, [](byte* /*scratch*/) { return status{}; }, options...);
   const bool in_warps = fits_in_warp(shape.cols, shape.k);

@@ -65,20 +65,20 @@ __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
 }
 
 /// Shares a line's segments out evenly among tiles of at most `most_stretches`, and drops stretches that would idle.
-inline window_plan plan_evenly(size_t size, int radius, int stretch_size, int most_stretches) {
-  const window_plan widest(radius, stretch_size, most_stretches);
+inline window_plan plan_evenly(size_t size, window_reach reach, int stretch_size, int most_stretches) {
+  const window_plan widest(reach, stretch_size, most_stretches);
   const auto segment = static_cast<size_t>(widest.cuts.length);
   const size_t tiles = divide_up(size, static_cast<size_t>(widest.tile));
   const auto tile = static_cast<int>(divide_up(divide_up(size, segment), tiles) * segment);
-  return {radius, stretch_size, divide_up(tile, stretch_size * widest.rounds)};
+  return {reach, stretch_size, divide_up(tile, stretch_size * widest.rounds)};
 }
 
 template <int Lanes, class Recipe, class In, class Out>
-status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
                       cudaStream_t on_stream) {
   using tuning = window_tuning<Recipe, In, Lanes>;
   const window_plan plan =
-      plan_evenly(out.cols, useful_radius(radius, in.cols, recipe.border), Lanes * tuning::piece, tuning::warps);
+      plan_evenly(out.cols, useful_reach(reach, in.cols, recipe.border), Lanes * tuning::piece, tuning::warps);
   const size_t tiles = divide_up(out.cols, static_cast<size_t>(plan.tile));
   const size_t bundles = divide_up<size_t>(in.rows, tuning::lines);
   const size_t across = tuning::down_columns ? tiles : bundles;
@@ -93,21 +93,21 @@ status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Rec
 
 /// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
 template <class Recipe, class In, class Out>
-status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
                    cudaStream_t on_stream) {
   // Rows that would leave half a warp or more idle go four to a warp.
   constexpr size_t short_row = long_row_lanes / 2 * window_tuning<Recipe, In, long_row_lanes>::piece;
-  if (out.cols <= short_row && static_cast<size_t>(useful_radius(radius, in.cols, recipe.border)) <= short_row) {
-    return detail::launch_windows<short_row_lanes>(in, out, from, recipe, radius, on_stream);
+  if (out.cols <= short_row && useful_reach(reach, in.cols, recipe.border).furthest() <= short_row) {
+    return detail::launch_windows<short_row_lanes>(in, out, from, recipe, reach, on_stream);
   }
-  return detail::launch_windows<long_row_lanes>(in, out, from, recipe, radius, on_stream);
+  return detail::launch_windows<long_row_lanes>(in, out, from, recipe, reach, on_stream);
 }
 
 /// Reduces down the columns of an image that is not empty. `out` takes the windows from row `from` on.
 template <class Recipe, class In, class Out>
-status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, int radius,
+status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
                       cudaStream_t on_stream) {
-  return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), from, recipe, radius, on_stream);
+  return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), from, recipe, reach, on_stream);
 }
 
 }  // namespace

@@ -1,0 +1,111 @@
+// The scan that starts afresh in each segment. It is the scan of long rows, on totals that know whether a segment
+// starts among their items. So the work is shared out by items, whatever the segments' lengths.
+#pragma once
+
+#include <kerf/device/scan/kernels.cuh>
+#include <kerf/device/scan/segments.cuh>
+
+namespace kerf::detail {
+
+/// Some neighbouring items: their total from the last head on, or from the first item if none is a head.
+template <class T>
+struct since_head {
+  T total;
+  bool has_head;
+};
+
+template <class Op>
+struct within_segment {
+  Op& op;
+
+  template <class T>
+  KERF_DETAIL_DEVICE since_head<T> operator()(const since_head<T>& earlier, const since_head<T>& later) const {
+    return {detail::combine(maybe<T>{earlier.total, !later.has_head}, later.total, op),
+            earlier.has_head || later.has_head};
+  }
+};
+
+template <class Job>
+struct segmented_plan {
+  using total = since_head<typename Job::value>;
+  using storage = fixed_order_storage<total, Job::shape::threads>;
+
+  // With the bitmap, five tiles fit where six did.
+  static constexpr int resident_tiles = larger(Job::resident_tiles * 5 / 6, 1);
+
+  __host__ __device__ static constexpr auto layout() {
+    return kerf::layout(Job::staging(), kerf::object<storage>(),
+                        kerf::array<unsigned>(tile_heads::words_for(Job::shape::size)));
+  }
+};
+
+/// Tells a staged scan where its segments start, and takes their totals.
+template <class Job, class Segments>
+struct tile_segments {
+  using value = typename Job::value;
+  static constexpr bool exist = true;
+
+  Job& job;
+  const Segments& segments;
+  tile_heads heads;
+  unsigned tile;
+  maybe<value> start;
+  bool has_head = false;  // among the items that were walked
+  size_t hint = 0;
+
+  /// Takes the total through an item, which is its segment's if the next item is a head.
+  KERF_DETAIL_DEVICE void pass([[maybe_unused]] int item, [[maybe_unused]] const maybe<value>& carry,
+                               [[maybe_unused]] const maybe<value>& rest) {
+    if constexpr (Segments::numbered && is_given<decltype(job.totals)>) {
+      if (heads.bits<1>(item + 1) == 0) return;
+      job.set_total(segments.ending_at(heads.first + as_index(item), tile, hint), carry, rest);
+    }
+  }
+};
+
+namespace {
+
+template <class Job, class Segments>
+__global__ void __launch_bounds__(Job::shape::threads)
+    prepare_segments(Job job, Segments segments, unsigned tiles, span<uint4> scratch) {
+  detail::clear_by_grid(scratch);
+  segments.prepare(job, tiles);
+}
+
+/// A tile in each block. Each also fetches the tile that is `lead` ahead.
+template <class Job, class Segments>
+__global__ void __launch_bounds__(Job::shape::threads, segmented_plan<Job>::resident_tiles)
+    scan_segments(Job job, Segments segments, look_back<typename segmented_plan<Job>::total> carry, unsigned lead) {
+  using value = typename Job::value;
+  using plan = segmented_plan<Job>;
+  using total = typename plan::total;
+  assume_flat_block();
+  const auto shared = plan::layout().carve();
+  group_scanner<total, Job::shape::threads, whole_block, typename plan::storage> scanner(this_block(),
+                                                                                         cuda::std::get<1>(shared));
+  if constexpr (checks_enabled && Segments::numbered) segments.check();
+  job.cut_to_row(0);
+  segments.locate(job);
+  const unsigned tile = carry.take(scanner, ~0U);
+  const size_t first = size_t{tile} * Job::shape::size;
+  if (first >= job.in.cols) return;
+  const auto size = static_cast<int>(smaller<size_t>(job.in.cols - first, Job::shape::size));
+  tile_segments<Job, Segments> cuts = {job, segments, {cuda::std::get<2>(shared).data(), first}, tile, job.start(0)};
+  staged_scan<Job, part_of_row> staged(job, cuda::std::get<0>(shared).data(), scanner.rank(), {0, first, size}, [&] {
+    detail::prefetch_tile(job, tile + lead, ~0U);
+    segments.prefetch(job, size_t{tile} + lead);
+    segments.mark(job, tile, cuts.heads);
+  });
+  __syncthreads();  // a thread's heads were marked by others
+
+  within_segment<decltype(job.op)> op = {job.op};
+  const value own = staged.reduce_run(cuts).value;
+  const auto runs = scanner.scan_rows(total{own, cuts.has_head}, scanner.size(), divide_up(size, Job::shape::run), op);
+  const maybe<total> earlier = carry.exchange(scanner, detail::nothing<total>(), maybe<total>{runs.total, true}, op);
+  const bool continues = earlier.present && !(runs.before.present && runs.before.value.has_head);
+  staged.scan(staged.own_run(), {earlier.value.total, continues}, {runs.before.value.total, runs.before.present}, cuts);
+  staged.store();
+}
+
+}  // namespace
+}  // namespace kerf::detail
