@@ -3,10 +3,6 @@
 
 #include "device/scan_check.cuh"
 
-#ifdef KERF_EMULATOR
-#include <emulator/control.h>
-#endif
-
 namespace {
 
 using cuda::std::span;
