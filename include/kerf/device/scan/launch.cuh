@@ -87,9 +87,10 @@ status with_starts_apart(Job job, size_t bytes, Work work, const Options&... opt
 }
 
 /// Whether a scan of images has kernels for columns: its items, results and accumulator all have 4 bytes, or all 8.
-template <class Job, size_t Bytes = sizeof(typename Job::value)>
+template <class Job, class Value = typename Job::value, class In = typename Job::in_type,
+          class Out = typename Job::out_type>
 inline constexpr bool has_column_kernels =
-    (Bytes == 4 || Bytes == 8) && sizeof(typename Job::in_type) == Bytes && sizeof(typename Job::out_type) == Bytes;
+    (sizeof(Value) == 4 || sizeof(Value) == 8) && sizeof(In) == sizeof(Value) && sizeof(Out) == sizeof(Value);
 
 template <class Job>
 status launch_columns(const Job& job, column_carry<typename Job::value> carry, span<byte> scratch,
