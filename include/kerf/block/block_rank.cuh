@@ -99,13 +99,14 @@ class block_rank {
       KERF_DETAIL_UNROLL
       for (int i = 0; i < range_items; ++i) {
         if (ranked.place(i) >= ranked.kept) continue;
-        const unsigned to = next[as_index(ranked.bin(i))] + as_index(ranked.place(i) - start(ranked.bin(i)));
+        const unsigned to =
+            next[detail::as_index(ranked.bin(i))] + detail::as_index(ranked.place(i) - start(ranked.bin(i)));
         runs.set(runs.within(to), first + as_index(place.striped_index<range_items>(i)));
       }
       group_.sync();  // `next` has been read, and the order is written
       if (first + tile >= in.size()) return;
       for (unsigned bin = detail::as_index(group_.thread_rank()); bin < count; bin += memory_.threads) {
-        next[bin] += as_index(start(bin + 1) - start(bin));
+        next[bin] += detail::as_index(start(bin + 1) - start(bin));
       }
     }
     group_.sync();
@@ -158,21 +159,23 @@ class block_rank {
                                        cuda::std::span<Offset> offsets, detail::run_padding padding) const {
     using namespace detail;
     require(padding.valid(), "kerf: pad_to takes a multiple from 1 to 2147483647\n");
-    require(padding.fits<Index>(), "kerf: the order's type cannot hold the filler %lld\n", padding.filler);
+    detail::require(padding.fits<Index>(), "kerf: the order's type cannot hold the filler %lld\n", padding.filler);
     const size_t longest = padding.longest_order(in.size(), memory_.bins);
-    require(in.size() <= 1 || in.size() - 1 <= detail::largest_index<Index>(),
-            "kerf: the order's type is too narrow for %lld samples\n", in.size());
-    require(longest <= smaller<size_t>(detail::largest_index<Offset>(), ~0U),
-            "kerf: an order of %lld is too long for the offsets' type, or for a block_rank\n", longest);
-    require(order.size() >= longest, "kerf: the order may need %lld slots, and has %lld\n", longest, order.size());
-    require(offsets.size() > memory_.bins, "kerf: %lld bins need one more offset than that, and were given %lld\n",
-            memory_.bins, offsets.size());
+    detail::require(in.size() <= 1 || in.size() - 1 <= detail::largest_index<Index>(),
+                    "kerf: the order's type is too narrow for %lld samples\n", in.size());
+    detail::require(longest <= smaller<size_t>(detail::largest_index<Offset>(), ~0U),
+                    "kerf: an order of %lld is too long for the offsets' type, or for a block_rank\n", longest);
+    detail::require(order.size() >= longest, "kerf: the order may need %lld slots, and has %lld\n", longest,
+                    order.size());
+    detail::require(offsets.size() > memory_.bins,
+                    "kerf: %lld bins need one more offset than that, and were given %lld\n", memory_.bins,
+                    offsets.size());
     const auto slots = order.first(longest);
     const auto cuts = offsets.first(memory_.bins + 1);
     const span cells(memory_.cells, memory_.own_at());
-    require(!detail::overlap(in, slots) && !detail::overlap(in, cuts) && !detail::overlap(slots, cuts) &&
-                !detail::overlap(in, cells) && !detail::overlap(slots, cells) && !detail::overlap(cuts, cells),
-            "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
+    detail::require(!detail::overlap(in, slots) && !detail::overlap(in, cuts) && !detail::overlap(slots, cuts) &&
+                        !detail::overlap(in, cells) && !detail::overlap(slots, cells) && !detail::overlap(cuts, cells),
+                    "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
     return sorted_runs<Index*, Offset>{order.data(), longest, offsets.data(), padding};
   }
 

@@ -41,7 +41,7 @@ struct scan_job {
   /// The index in its row of an item of a tile.
   template <class Place>
   [[nodiscard]] KERF_DETAIL_DEVICE size_t index_of(const Place& place, int item) const {
-    const size_t step = place.first_col + as_index(place.col_of(item));
+    const size_t step = place.first_col + detail::as_index(place.col_of(item));
     return origin + (Reverse ? place.length(place.row_of(item), in.cols) - 1 - step : step);
   }
 

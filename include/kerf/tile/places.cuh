@@ -77,7 +77,7 @@ struct any_rows : padded_rows {
   [[nodiscard]] KERF_DETAIL_DEVICE int cols_in(int row) const {
     if constexpr (!cuda::std::is_pointer_v<Lengths>) return cols;
     const size_t own = length(row, most_);
-    return static_cast<int>(smaller<size_t>(own - smaller(own, first_col), as_index(cols)));
+    return static_cast<int>(smaller<size_t>(own - smaller(own, first_col), detail::as_index(cols)));
   }
 
  private:

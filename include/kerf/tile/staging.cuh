@@ -125,7 +125,7 @@ class staged_tile {
     // Rows of an even number of runs would share their banks, so a gap follows each.
     if constexpr (Place::moved_by_block) {
       if (1 << place_.shift > Shape::run)
-        return storage_ + offset_of(item) + (as_index(place_.row_of(item)) * Shape::word);
+        return storage_ + offset_of(item) + (detail::as_index(place_.row_of(item)) * Shape::word);
     }
     return storage_ + offset_of(item);
   }
@@ -214,7 +214,8 @@ class staged_tile {
   template <class T>
   KERF_DETAIL_DEVICE void move_by_block(const plane<T>& memory) const {
     const bool across = detail::is_column_major(memory);
-    const int bits = across ? bit_length(as_index(block_size() * Shape::run) - 1) - place_.shift : place_.shift;
+    const int bits =
+        across ? detail::bit_length(detail::as_index(block_size() * Shape::run) - 1) - place_.shift : place_.shift;
     T* corner = &memory(place_.first_row, 0);
     if (across && 1 << bits <= block_size()) {
       // A thread then stays in one row, and takes even steps in both memories, which needs a third of the instructions.

@@ -37,13 +37,14 @@ template <int Count, class Pointer, class Function>
 KERF_DETAIL_DEVICE auto read_striped(lane_place place, Pointer tile, int length, Function f) {
   items<plain<decltype(f(*tile))>, Count> values;
   if (place.lanes == warp_size && (place.warp + 1) * warp_size * Count <= length) {
-    const Pointer own = tile + as_index(place.striped_index<Count>(0));
+    const Pointer own = tile + detail::as_index(place.striped_index<Count>(0));
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) values[i] = f(own[as_index(i * warp_size)]);
     keep_memory_order();  // or the compiler joins the two branches' loads, and computes each address on its own
   } else {
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) values[i] = f(tile[as_index(smaller(place.striped_index<Count>(i), length - 1))]);
+    for (int i = 0; i < Count; ++i)
+      values[i] = f(tile[detail::as_index(smaller(place.striped_index<Count>(i), length - 1))]);
   }
   return values;
 }

@@ -63,7 +63,7 @@ KERF_DETAIL_DEVICE void count_in_warp(lane_place place, tile_count* row, unsigne
   KERF_DETAIL_UNROLL
   for (int i = 0; i < batch; ++i) {
     tile_count& counter = row[words[First + i]];
-    const unsigned before = counter + as_index(__popc(peers[i] & earlier_lanes));
+    const unsigned before = counter + detail::as_index(__popc(peers[i] & earlier_lanes));
     __syncwarp();  // all peers read the counter before the last one writes it
     if ((peers[i] & later_lanes) == 0) counter = static_cast<tile_count>(before + 1);
     __syncwarp();

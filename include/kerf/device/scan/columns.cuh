@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(most_column_threads, 2)
     scan_columns(Job job, column_carry<typename Job::value> carry, int shift, unsigned bundles) {
   using shape = typename Job::shape;
   assume_flat_block();
-  const auto shared = column_layout<Job>(blockDim.x).carve();
+  const auto shared = detail::column_layout<Job>(blockDim.x).carve();
   // As in `look_back::take`, a block waits only for those that started before it.
   unsigned& ticket = cuda::std::get<1>(shared);
   if (threadIdx.x == 0) ticket = atomicInc(reinterpret_cast<unsigned*>(carry.of_tiles.scratch), ~0U);

@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
   }();
   staged_scan<Job, place_type> tile(job, cuda::std::get<0>(shared).data(), scanner.rank(), place);
   const auto start_at = [&](int item) {
-    return job.start(first_row + as_index(smaller(place.row_of(item), place.rows - 1)));
+    return job.start(first_row + detail::as_index(smaller(place.row_of(item), place.rows - 1)));
   };
   // A row's total may overwrite its start, so all its threads read that first.
   auto start = start_at(tile.own_run());

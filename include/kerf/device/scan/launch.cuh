@@ -98,17 +98,17 @@ status launch_columns(const Job& job, column_carry<typename Job::value> carry, s
   using shape = typename Job::shape;
   size_t shared_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-  const bool is_wide =
-      job.in.rows > shape::threads / warp_size && 2 * column_layout<Job>(most_column_threads).bytes() <= shared_bytes;
+  const bool is_wide = job.in.rows > shape::threads / warp_size &&
+                       2 * detail::column_layout<Job>(most_column_threads).bytes() <= shared_bytes;
   const unsigned threads = is_wide ? most_column_threads : shape::threads;
-  const int row_bits = smaller(bit_length(job.in.rows - 1), bit_length((threads / warp_size) - 1));
-  const int shift = bit_length((threads * shape::run) - 1) - row_bits;
+  const int row_bits = smaller(detail::bit_length(job.in.rows - 1), bit_length((threads / warp_size) - 1));
+  const int shift = detail::bit_length((threads * shape::run) - 1) - row_bits;
   const size_t bundles = divide_up(job.in.rows, size_t{1} << row_bits);
   const size_t blocks = bundles * divide_up(job.in.cols, size_t{1} << shift);
   carry.of_tiles.scratch = scratch.data();
   KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch"));
-  return detail::launch_own(scan_columns<Job>, saturated_count(blocks), threads, column_layout<Job>(threads), on_stream,
-                            job, carry, shift, static_cast<unsigned>(bundles));
+  return detail::launch_own(scan_columns<Job>, saturated_count(blocks), threads, detail::column_layout<Job>(threads),
+                            on_stream, job, carry, shift, static_cast<unsigned>(bundles));
 }
 
 template <bool ByBlock, class Job>

@@ -14,7 +14,7 @@ struct keys_option;
 /// It is also a device function, since clang would not let a host function name a call of one.
 template <class Function, class Argument>
 __host__ __device__ auto result_of() {
-  static_assert(shows_result<Function>(),
+  static_assert(detail::shows_result<Function>(),
                 "kerf: with a sink, the items' type is the accumulator; give the __device__ lambda a trailing return "
                 "type, or the call kerf::accumulator");
   return type_tag<plain<decltype(cuda::std::declval<Function&>()(cuda::std::declval<const Argument&>()))>>{};

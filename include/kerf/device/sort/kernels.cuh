@@ -114,7 +114,7 @@ __global__ __launch_bounds__(most_scatter_threads,
   assume(block_size() % warp_size == 0);
   const auto in = pass.from_tile(blockIdx.x);
   if (in.empty()) return;
-  const auto carved = scatter_layout<position>(Keyed, pass.radix, pass.tables.pitch, blockDim.x, Count).carve();
+  const auto carved = detail::scatter_layout<position>(Keyed, pass.radix, pass.tables.pitch, blockDim.x, Count).carve();
   const block_scan scan(cuda::std::get<0>(carved), synced);
   unsigned* words = cuda::std::get<1>(carved).data();
   [[maybe_unused]] position* indices = cuda::std::get<2>(carved).data();
@@ -144,8 +144,8 @@ __global__ __launch_bounds__(most_scatter_threads,
   const auto ranked = ranker.rank(digits.at, striped);
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) {
-    words[ranked.place(i)] =
-        Keyed ? own_keys[as_index(i * warp_size)] : (ranked.words[i] << 16) + as_index(place.striped_index<Count>(i));
+    words[ranked.place(i)] = Keyed ? own_keys[as_index(i * warp_size)]
+                                   : (ranked.words[i] << 16) + detail::as_index(place.striped_index<Count>(i));
   }
 
   // Afterwards, others[digit] leads from a place in the tile to one in the output.
@@ -154,15 +154,15 @@ __global__ __launch_bounds__(most_scatter_threads,
       [&](unsigned digit) -> position {
         const position second = others[pass.tables.pitch + digit];
         if (pass.tables.source == count_source::stripes) return second;
-        return others[digit] + as_index(ranker.start(digit + 1) - ranker.start(digit)) + second;
+        return others[digit] + detail::as_index(ranker.start(digit + 1) - ranker.start(digit)) + second;
       },
-      [&](unsigned digit, position start) { others[digit] += start - as_index(ranker.start(digit)); });
+      [&](unsigned digit, position start) { others[digit] += start - detail::as_index(ranker.start(digit)); });
   if (Keyed && also.kept != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *also.kept = end;
   if constexpr (Keyed) {
     // The scan's barrier came after the last read of the waiting keys, so the indices may overwrite them.
     items<position, Count> moved;
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) moved[i] = first + as_index(place.striped_index<Count>(i));
+    for (int i = 0; i < Count; ++i) moved[i] = first + detail::as_index(place.striped_index<Count>(i));
     if (pass.indices != nullptr) moved = detail::read_striped<Count>(place, pass.indices + first, length, unchanged{});
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) indices[ranked.place(i)] = moved[i];

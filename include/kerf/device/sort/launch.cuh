@@ -74,8 +74,8 @@ status launch_pass(const Pass& pass, const Runs& out, key_outputs<typename Pass:
   }
   const unsigned threads = tables.tile_size / Count;
   return detail::launch_own(scatter_tiles<Count, Keyed, Pass, Runs>, tables.tiles, threads,
-                            scatter_layout<position>(Keyed, pass.radix, tables.pitch, threads, Count), on_stream, pass,
-                            out, also);
+                            detail::scatter_layout<position>(Keyed, pass.radix, tables.pitch, threads, Count),
+                            on_stream, pass, out, also);
 }
 
 struct earlier_place {
