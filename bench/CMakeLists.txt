@@ -13,5 +13,8 @@ foreach(source IN LISTS sources)
   list(APPEND runs COMMAND ${name}.bench --json "${PROJECT_BINARY_DIR}/${name}.json")
 endforeach()
 
+file(GLOB families CONFIGURE_DEPENDS survey/*.cu)
+target_sources(survey.bench PRIVATE ${families})
+
 # One target, so that the benchmarks run one after another, and only when all compiling is over.
 add_custom_target(run_bench ${runs} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" USES_TERMINAL VERBATIM)

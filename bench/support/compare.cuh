@@ -39,7 +39,7 @@ inline double copy_us(void* to, const void* from, size_t bytes) {
 }
 
 /// The ceiling of a pass that only reads. It takes blocks of 1024 threads.
-__global__ void read_only(const uint4* vectors, size_t count, unsigned* never) {
+static __global__ void read_only(const uint4* vectors, size_t count, unsigned* never) {
   unsigned bits = 0;
 #pragma unroll 4
   for (size_t i = (size_t{blockIdx.x} * 1024) + threadIdx.x; i < count; i += size_t{gridDim.x} * 1024) {
@@ -49,7 +49,7 @@ __global__ void read_only(const uint4* vectors, size_t count, unsigned* never) {
   if (bits == 0x5eed5eed) *never = bits;
 }
 
-inline double read_us(const void* from, size_t bytes) {
+static inline double read_us(const void* from, size_t bytes) {
   const buffer<unsigned> never(1);
   const auto blocks = static_cast<unsigned>(2 * device_attribute(cudaDevAttrMultiProcessorCount));
   return median_us(

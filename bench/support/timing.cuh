@@ -2,36 +2,42 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "device.cuh"
 
 namespace bench {
 
-/// The median time of `call` in microseconds, after two calls to warm up. The GPU is idle before each call, so the
-/// time includes what the call spends on the host before its last launch.
+/// The time of one `call` in microseconds. The GPU is idle before it, so the time includes what the call spends on the
+/// host before its last launch.
+template <class Call>
+double once_us(Call call) {
+  static const auto events = [] {
+    std::array<cudaEvent_t, 2> made{};
+    for (cudaEvent_t& event : made) check(cudaEventCreate(&event));
+    return made;
+  }();
+  check(cudaDeviceSynchronize());
+  check(cudaEventRecord(events[0]));
+  call();
+  check(cudaEventRecord(events[1]));
+  check(cudaEventSynchronize(events[1]));
+  check(cudaGetLastError());
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, events[0], events[1]));
+  return 1e3 * static_cast<double>(milliseconds);
+}
+
+/// The median of such times, after two calls to warm up.
 template <class Call>
 double median_us(Call call, int repeats = 15) {
-  cudaEvent_t start = nullptr;
-  cudaEvent_t stop = nullptr;
-  check(cudaEventCreate(&start));
-  check(cudaEventCreate(&stop));
   call();
   call();
-  check(cudaDeviceSynchronize());
-  std::vector<float> times(static_cast<size_t>(repeats));
-  for (float& milliseconds : times) {
-    check(cudaEventRecord(start));
-    call();
-    check(cudaEventRecord(stop));
-    check(cudaEventSynchronize(stop));
-    check(cudaEventElapsedTime(&milliseconds, start, stop));
-  }
-  check(cudaGetLastError());
-  check(cudaEventDestroy(start));
-  check(cudaEventDestroy(stop));
+  std::vector<double> times(static_cast<size_t>(repeats));
+  for (double& us : times) us = once_us<Call&>(call);
   std::sort(times.begin(), times.end());
-  return 1e3 * static_cast<double>(times[times.size() / 2]);
+  return times[times.size() / 2];
 }
 
 /// The time of `call(stream)` in microseconds, among many in one graph. For kernels that are shorter than a launch.
