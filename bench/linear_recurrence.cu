@@ -2,7 +2,6 @@
 #include <cub/block/block_scan.cuh>
 
 #include "support/report.cuh"
-#include "support/source.cuh"
 #include "support/timing.cuh"
 
 #define main run_example                     // NOLINT(readability-identifier-naming)
@@ -116,9 +115,5 @@ int main(int argc, char** argv) {
   measure(report, 4096, 4001, kerf::reverse);
   measure(report, 128, 100'003);
   measure(report, 128, 100'003, kerf::reverse);
-  const std::string here = "bench/linear_recurrence.cu";
-  report.add("lines of code", {{"kerf", bench::lines_of("examples/linear_recurrence.cu", {"recur"})},
-                               {"cub", bench::lines_of(here, {"running_prefix", "recur_with_cub"})},
-                               {"hand", bench::lines_of(here, {"shuffle_up", "recur_by_hand"})}});
   report.finish();
 }
