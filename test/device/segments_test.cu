@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "device/scan_check.cuh"
 
@@ -79,6 +80,23 @@ void check_keys(std::mt19937_64& engine, size_t size, Reverse... reverse) {
                            kerf::op(test::compose_strictly{}), reverse...));
   scan_serially<false, sizeof...(Reverse) != 0>(items, offsets, std::nullopt);
   CHECK(test::first_difference(out.to_host(), items) == "");
+}
+
+/// Counts each item's place in its run of equal keys, which are drawn from `choices`.
+template <class Item, class Key>
+void check_places_in_runs(std::mt19937_64& engine, const std::vector<Key>& choices) {
+  const size_t size = test::tile_of<Item> + test::uniform<size_t>(engine, 1, 5000);
+  std::vector<Key> keys(1);  // so that the others are misaligned
+  while (keys.size() <= size) {
+    const Key key = choices[test::uniform<size_t>(engine, 0, choices.size() - 1)];
+    keys.resize(keys.size() + test::uniform<size_t>(engine, 1, 40), key);
+  }
+  std::vector<Item> expected(size, 1);
+  test::device_vector<Item> ones(expected);
+  for (size_t i = 1; i < size; ++i) expected[i] = keys[i] == keys[i + 1] ? static_cast<Item>(expected[i - 1] + 1) : 1;
+  const test::device_vector<Key> on_device(keys);
+  test::run(inclusive_scan(ones, ones, kerf::segments_by(on_device.span().subspan(1, size))));
+  CHECK(test::first_difference(ones.to_host(), expected) == "");
 }
 
 struct own_index {
@@ -167,6 +185,13 @@ TEST_CASE("segments of equal keys equal a serial loop") {
 }
 
 #ifndef KERF_CHECKS
+TEST_CASE("keys are compared as values, whether they are as wide as the items or wider") {
+  auto engine = test::random_engine(7);
+  check_places_in_runs<int, float>(engine, {0.F, -0.F, NAN, 1.F});
+  check_places_in_runs<int, double>(engine, {0.0, -0.0, NAN, 1.0});
+  check_places_in_runs<unsigned char, char>(engine, {'a', 'b'});
+}
+
 TEST_CASE("offsets that decrease, are negative or run past the end touch nothing outside the ranges") {
   auto engine = test::random_engine(4);
   constexpr long long size = 20'000;

@@ -43,18 +43,44 @@ class alignas(16) mailbox {
   unsigned long long words_[count];
 };
 
-/// The most tiles whose totals are combined at once.
-inline constexpr unsigned look_back_reach = 256;
+/// The most tiles whose totals are combined at once. So many wide ones would be as much to read as the tile itself.
+template <class T>
+inline constexpr unsigned look_back_reach = sizeof(T) <= 2 * vector_bytes ? 256 : 128;
 
 /// The wait before a mailbox is read again: about one trip to L2. From 0 to 700 made little difference on an H100.
 inline constexpr unsigned nap_nanoseconds = 300;
+
+/// A value from a mailbox, if there is one. It is first read at once, so the reads of several overlap.
+template <class T>
+class awaited {
+ public:
+  KERF_DETAIL_DEVICE explicit awaited(const mailbox<T>* from)
+      : value_(detail::nothing<T>().value), from_(from), arrived_(from == nullptr || from->collect(value_)) {}
+
+  [[nodiscard]] KERF_DETAIL_DEVICE T get() {
+    while (!arrived_ && !from_->collect(value_)) __nanosleep(nap_nanoseconds);
+    return value_;
+  }
+
+ private:
+  T value_;
+  const mailbox<T>* from_;
+  bool arrived_;
+};
+
+struct no_shortcut {
+  template <class Carry>
+  KERF_DETAIL_DEVICE bool operator()(unsigned /*tile*/, Carry& /*carry*/) const {
+    return false;
+  }
+};
 
 /// The totals of `count` tiles combined, in an order that depends only on `count` and the group's size.
 /// `collect(i, value)` tries to read one, and says whether it has arrived. Collective.
 template <class Scanner, class Op, class Collect, class T = typename Scanner::value>
 KERF_DETAIL_DEVICE maybe<T> combine_totals(Scanner& scanner, unsigned count, Op& op, Collect collect) {
   // Each thread reads one total, or several neighbours in a small group.
-  const unsigned each = divide_up(unsigned{look_back_reach}, detail::as_index(scanner.size()));
+  const unsigned each = divide_up(unsigned{look_back_reach<T>}, detail::as_index(scanner.size()));
   const unsigned first = detail::as_index(scanner.rank()) * each;
   auto seen = detail::blank<T, 2>();
   while (first < count) {
@@ -67,17 +93,17 @@ KERF_DETAIL_DEVICE maybe<T> combine_totals(Scanner& scanner, unsigned count, Op&
     __nanosleep(nap_nanoseconds);
   }
   const auto readers = static_cast<int>(divide_up(count, each));
-  return {scanner.template scan_rows<look_back_reach>(seen[0], scanner.size(), readers, op).total, count > 0};
+  return {scanner.template scan_rows<look_back_reach<T>>(seen[0], scanner.size(), readers, op).total, count > 0};
 }
 
-/// A look-back over a fixed set of tiles. Every tile posts its total, and every 32nd also posts a checkpoint: all that
+/// A look-back over a fixed set of tiles. Every tile posts its total, and a few also post a checkpoint: all that
 /// precedes it in its row. A tile's carry is a checkpoint followed by the totals since. Which checkpoint depends on the
 /// tile's place alone, so no timing can change the order in which values are combined.
 template <class T>
 struct look_back {
   // A tile goes back seven or eight checkpoints, to one that has usually long been posted. Using the nearest was 4%
   // slower on an H100.
-  static constexpr unsigned reach = look_back_reach;
+  static constexpr unsigned reach = look_back_reach<T>;
   static constexpr unsigned spacing = reach / 8;
 
   // The counter has a cache line to itself, so that its atomics do not hold up the readers of a mailbox.
@@ -106,7 +132,7 @@ struct look_back {
     return reinterpret_cast<mailbox<T>*>(scratch + counter_bytes);
   }
 
-  /// Checkpoints are 32 tiles apart or more, also across rows, so no two have the same mailbox.
+  /// Checkpoints are `spacing` tiles apart or more, also across rows, so no two have the same mailbox.
   [[nodiscard]] KERF_DETAIL_DEVICE mailbox<T>& checkpoint(unsigned of_tile) const {
     return totals()[tiles + (of_tile / spacing)];
   }
@@ -134,16 +160,26 @@ struct look_back {
     return tile;
   }
 
-  /// Posts the `total` of the tile that was taken, and gives all that precedes it in its row. Collective.
-  template <class Scanner, class Value, class Op>
-  KERF_DETAIL_DEVICE maybe<T> exchange(Scanner& scanner, const maybe<Value>& start, const maybe<Value>& total, Op& op) {
+  /// Posts the `total` of the tile that was taken, and gives all that precedes it in its row. `shortcut(tile, carry)`
+  /// may find that sooner, and says whether it has. Collective.
+  template <class Scanner, class Value, class Op, class Shortcut = no_shortcut>
+  KERF_DETAIL_DEVICE maybe<T> exchange(Scanner& scanner, const maybe<Value>& start, const maybe<Value>& total, Op& op,
+                                       Shortcut shortcut = {}) {
     static_assert(cuda::std::is_same_v<T, Value>, "kerf: a grid_carry must have the type of its scan");
     require(tile != no_tile, "kerf: each scan with kerf::carry needs one take_tile before it\n");
     detail::require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
     const unsigned own = cuda::std::exchange(tile, unsigned{no_tile});
     const bool leads = scanner.rank() == 0;
     if (leads) totals()[own].post(total.value);
+    auto carry = detail::nothing<T>();
+    if (!shortcut(own, carry)) carry = before(scanner, own, start, op);
+    if (leads) post_checkpoint(own, in_row, carry.value);
+    return carry;
+  }
 
+  /// All that precedes the tile `own`, whose place is `in_row`. Collective.
+  template <class Scanner, class Op>
+  KERF_DETAIL_DEVICE maybe<T> before(Scanner& scanner, unsigned own, const maybe<T>& start, Op& op) const {
     const unsigned skipped = skipped_before(in_row);
     const unsigned first = own - in_row + skipped;
     byte* kept = scanner.spare();
@@ -156,10 +192,7 @@ struct look_back {
       return has_total && has_checkpoint;
     });
     // The checkpoint joins last, so that the totals are not each rounded at its magnitude.
-    const maybe<T> carry =
-        detail::combine(skipped > 0 ? maybe<T>{detail::load_words<T, 1>(kept)[0], true} : start, since, op);
-    if (leads) post_checkpoint(own, in_row, carry.value);
-    return carry;
+    return detail::combine(skipped > 0 ? maybe<T>{detail::load_words<T, 1>(kept)[0], true} : start, since, op);
   }
 };
 

@@ -17,6 +17,7 @@ template <scan_kind Kind, bool Reverse, class T, class In, class Out, class Op, 
 struct scan_job {
   static constexpr scan_kind kind = Kind;
   static constexpr bool reversed = Reverse;
+  static constexpr bool calls_once = Once;
   using value = T;
   using in_type = In;
   using staged_type = cuda::std::conditional_t<Once, T, In>;
@@ -80,7 +81,7 @@ struct scan_job {
   }
 };
 
-/// Stands for the segments of a scan that has none. device/scan/segmented.cuh has the others.
+/// Stands for the segments of a scan that has none. device/scan has the others.
 struct no_segments {
   static constexpr bool exist = false;
 };
@@ -147,8 +148,7 @@ class staged_scan {
     }
   }
 
- private:
-  /// Takes `before` from `first` to the end of its run or row.
+  /// Takes `before` from `first` to the end of its run or row, and leaves the results unless it only reduces.
   template <scan_kind Kind, class Segments>
   KERF_DETAIL_DEVICE maybe<value> walk(int first, maybe<value> carry, const maybe<value>& before, Segments& segments) {
     const Place& place = tile_.place();
@@ -166,6 +166,7 @@ class staged_scan {
     return running;
   }
 
+ private:
   /// Takes `running` through the first `present` items of the piece that starts with item `first`.
   template <scan_kind Kind, class Segments>
   KERF_DETAIL_DEVICE void advance(byte* at, [[maybe_unused]] int first, int present, maybe<value>& carry,
@@ -174,17 +175,12 @@ class staged_scan {
     const auto inputs = detail::load_words<typename Job::staged_type, piece>(at);
     [[maybe_unused]] auto results = detail::blank<out_type, piece>();
     [[maybe_unused]] unsigned heads = 0;
-    if constexpr (Segments::exist) heads = segments.heads.template bits<piece>(first);
+    if constexpr (Segments::exist) heads = segments.heads_from(first);
     KERF_DETAIL_UNROLL
     for (int step = 0; step < piece; ++step) {
       if (step >= present) break;
-      const int i = tile::in_piece(step);
-      if constexpr (Segments::exist) {
-        const bool is_head = (heads >> step & 1) != 0;
-        running = is_head ? segments.start : running;
-        carry.present = carry.present && !is_head;
-        segments.has_head = segments.has_head || is_head;
-      }
+      const int i = tile_offsets<shape, Job::reversed>::in_piece(step);
+      if constexpr (Segments::exist) segments.restart_if((heads >> step & 1) != 0, carry, running);
       const maybe<value> before = running;
       running = {detail::combine(before, job_->item_from(inputs[i]), job_->op), true};
       if constexpr (Kind != scan_kind::reduce) {

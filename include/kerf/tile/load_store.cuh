@@ -21,8 +21,13 @@ struct tile_place {
   [[nodiscard]] KERF_DETAIL_DEVICE int present() const { return length - (rank * Count); }
   [[nodiscard]] KERF_DETAIL_DEVICE int warp_start() const { return (rank & -warp_size) * Count; }
 
-  /// Whether the warp has 32 lanes, each with all its items.
-  [[nodiscard]] KERF_DETAIL_DEVICE bool warp_is_whole() const { return warp_start() + (warp_size * Count) <= length; }
+  /// Whether the warp has 32 lanes, each with all its items. Collective.
+  [[nodiscard]] KERF_DETAIL_DEVICE bool warp_is_whole() const {
+    if (length < warp_size * Count) return false;  // as in every group that is only part of a warp
+    // The lanes agree anyway. The vote shows that to the compiler, which would otherwise treat the caller's whole loop
+    // as divergent, and spill registers.
+    return __all_sync(all_lanes, static_cast<int>(warp_start() + (warp_size * Count) <= length)) != 0;
+  }
 };
 
 template <int Count, class Group, class... Options>
@@ -40,30 +45,32 @@ inline constexpr bool moves_by_warp = sizeof(T) * Count % 4 == 0 && sizeof(T) * 
 /// Whether such a share is worth the shuffles. In shared memory they only cure bank conflicts, which short ones lack.
 template <class T, int Count>
 KERF_DETAIL_DEVICE bool gains_from_warp(const T* address, tile_place<Count> place) {
-  return place.warp_is_whole() && (sizeof(T) * Count >= line_bytes || !detail::is_shared(address));
+  return (sizeof(T) * Count >= line_bytes || !detail::is_shared(address)) && place.warp_is_whole();
 }
 
 /// This thread's items of the tile at `start`. `absent(i)` stands in for one that is past the end. Collective.
 template <int Count, class T, bool ByWarp = moves_by_warp<T, Count>, class Absent = blank_item<T>>
 KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<Count> place, Absent absent = {}) {
   const T* own = start + (place.rank * Count);
-  const bool direct = place.present() >= Count && detail::aligned_for_words<T, Count>(own);
+  const bool aligned = detail::aligned_for_words<T, Count>(start);
+  const bool direct = place.present() >= Count && aligned;
   if constexpr (ByWarp) {
     using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
     if (transfer::transposes_loads && place.warp_is_whole())
       return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};
   }
-  // The usual case is predicated loads and one branch that is not taken, so a caller's inner loop stays in one piece.
+  // The usual case is predicated loads and one branch that no thread takes, so a caller's inner loop stays in one
+  // piece.
   auto values = detail::load_singly<Count>(own, 0, absent);
   if (direct) values = detail::load_packed<Count>(own);
-  if (seldom(!direct && place.present() > 0)) {
+  if (seldom(!aligned || as_index(place.length) % Count != 0)) {
     if constexpr (ByWarp) {
       using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
-      if (!transfer::transposes_loads && detail::gains_from_warp(start, place)) {
+      if (!transfer::transposes_loads && !aligned && detail::gains_from_warp(start, place)) {
         return {transfer::load(reinterpret_cast<const byte*>(own), place.rank)};
       }
     }
-    values = detail::load_singly<Count>(own, place.present(), absent);
+    if (!direct && place.present() > 0) values = detail::load_singly<Count>(own, place.present(), absent);
   }
   return values;
 }
@@ -85,12 +92,11 @@ KERF_DETAIL_DEVICE items<Out, Count> converted(const T* values, int present) {
 /// Converts this thread's items, and stores those that the tile at `start` has. Collective.
 template <class Out, int Count, class T>
 KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T* values) {
-  if (place.present() <= 0) return;
   Out* own = start + (place.rank * Count);
   const auto results = detail::converted<Out, Count>(values, place.present());
   if constexpr (moves_by_warp<Out, Count>) {
     using transfer = warp_transfer<sizeof(Out) * Count, alignof(Out)>;
-    if ((transfer::transposes_stores || seldom(transfer::misalignment(own) != 0)) &&
+    if ((transfer::transposes_stores || seldom(transfer::misalignment(start) != 0)) &&
         detail::gains_from_warp(start, place)) {
       typename transfer::blocked bits;
       detail::copy_bits(bits, results);
@@ -99,6 +105,22 @@ KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T*
     }
   }
   detail::store_items(own, results, place.present());
+}
+
+/// Unpacks items that are to become `To`. Pairs of bfloat16 become floats here, by one instruction each. CUDA's
+/// conversion takes two, and is assembly that the compiler cannot put off until the load has arrived.
+template <class To, class T, int Count>
+KERF_DETAIL_DEVICE auto unpacked_for(const packed_items<T, Count>& loaded) {
+  if constexpr (is_one_of<T, __nv_bfloat16> && is_one_of<To, float> && Count % 2 == 0) {
+    items<float, Count> values;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      values[i] = detail::bits_as<float>(i % 2 == 0 ? loaded.bits[i / 2] << 16 : loaded.bits[i / 2] & 0xffff0000U);
+    }
+    return values;
+  } else {
+    return loaded.unpacked();
+  }
 }
 
 template <class T>
@@ -137,7 +159,7 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
     KERF_DETAIL_UNROLL
     for (int i = 0; i < count; ++i) own.data[i] = values[i];
   } else {
-    const auto values = detail::load_tile<count, plain<In>>(in.data(), place).unpacked();
+    const auto values = detail::unpacked_for<T>(detail::load_tile<count, plain<In>>(in.data(), place));
     bool blank_is_fill = false;
     if constexpr (has_option<fill_option, Options...> && is_number<T> && is_number<plain<In>>) {
       blank_is_fill = detail::has_zero_bits(absent(0)) && !is_one_of<__nv_fp8_e8m0, T, plain<In>>;  // it has no zero

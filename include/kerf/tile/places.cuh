@@ -15,6 +15,7 @@ struct part_of_row {
   int cols;
 
   static constexpr int rows = 1;
+  static constexpr int shift = 0;
   KERF_DETAIL_DEVICE static int row_of(int /*item*/) { return 0; }
   KERF_DETAIL_DEVICE static int col_of(int item) { return item; }
 

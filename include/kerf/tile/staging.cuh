@@ -8,49 +8,19 @@
 #include <kerf/core/thread.cuh>
 #include <kerf/memory/regions.cuh>
 #include <kerf/tile/places.cuh>
+#include <kerf/tile/warp_mover.cuh>
 
 namespace kerf {
 namespace detail {
 
 struct staged_option;
 
-/// The largest power of two of things of `bytes` that fit in `room`, and at least one.
-__host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 << bit_length(room / bytes / 2); }
-
-/// A staged tile is a run for each thread, and a run is a few pieces, each of which is loaded or stored at once. All
-/// three have a power of two of items. They depend on the types alone, and fix the order in which floats are added.
-/// `Between` is the type in which transformed items wait, if they do.
-template <class In, class Out, class Between = In>
-struct tile_shape {
-  // On an H100, runs of twice the length were no faster.
-  static constexpr size_t wanted_run_bytes = 128;
-
-  static constexpr size_t widest = larger(larger(sizeof(In), sizeof(Out)), sizeof(Between));
-  static constexpr int piece = fitting(widest, vector_bytes);
-
-  // A piece has room for its input, and later for its output.
-  static constexpr size_t word =
-      larger(larger(sizeof(word_of<piece * sizeof(In)>), sizeof(word_of<piece * sizeof(Out)>)),
-             sizeof(word_of<piece * sizeof(Between)>));
-  static constexpr size_t piece_bytes = round_up(piece * widest, word);
-  static constexpr int run_pieces = fitting(piece_bytes, wanted_run_bytes);
-  static constexpr int run = run_pieces * piece;
-
-  // An odd number of words spreads the threads' runs over the banks.
-  static constexpr size_t run_bytes = ((run_pieces * piece_bytes / word) | 1) * word;
-
-  // The device-wide scan has tiles of 32 KiB. Items that are larger than a run get fewer threads.
-  static constexpr int most_threads = 256;
-  static constexpr int threads =
-      larger(fitting(larger(piece_bytes, wanted_run_bytes), most_threads* wanted_run_bytes), int{warp_size});
-  static constexpr int size = threads * run;
-};
-
 /// The tile at `Place` in global memory. Items are numbered in visiting order, so only loading and storing know of
 /// `Reverse`. A warp moves the runs of its own threads, and so never waits for another, unless the place is
 /// `moved_by_block`.
 template <class Shape, class Place, bool Reverse>
 class staged_tile {
+  using offsets = tile_offsets<Shape, Reverse>;
   static constexpr int piece = Shape::piece;
 
  public:
@@ -75,13 +45,13 @@ class staged_tile {
   /// Replaces each item, a `From`, with `f(it, item)`, a `To`. Neighbouring lanes take neighbouring items.
   template <class From, class To, class Function>
   KERF_DETAIL_DEVICE void replace(Function f) const {
-    constexpr int batch = smaller(Shape::run, 8);  // calls whose loads overlap; they cover whole pieces
+    constexpr int batch = smaller(Shape::run, larger(piece, 8));  // calls whose loads overlap; they cover whole pieces
     const auto replace_batch = [&](int first, bool whole) {
       items<To, batch> held;
       KERF_DETAIL_UNROLL
       for (int i = 0; i < batch; ++i) {
         const int item = first + (i * warp_size);
-        if (whole || holds(item)) held[i] = f(detail::load_words<From, 1>(slot<From>(item))[0], item);
+        if (whole || holds(item)) held[i] = f(at<From>(item), item);
       }
       __syncwarp();  // a result may be wider than its item, and cover another lane's
       KERF_DETAIL_UNROLL
@@ -111,7 +81,7 @@ class staged_tile {
     KERF_DETAIL_UNROLL_IF(Shape::run >= 4, 4)
     for (int done = 0; done < Shape::run; ++done) {
       const int item = first_of_warp() + (done * warp_size) + lane();
-      if (holds(item)) f(detail::load_words<T, 1>(slot<T>(item))[0], item);
+      if (holds(item)) f(at<T>(item), item);
     }
   }
 
@@ -119,6 +89,11 @@ class staged_tile {
 
   /// The first item of this thread's run.
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return rank_ * Shape::run; }
+
+  template <class T>
+  [[nodiscard]] KERF_DETAIL_DEVICE T at(int item) const {
+    return detail::load_words<T, 1>(slot<T>(item))[0];
+  }
 
   /// Where the piece that holds `item` is kept.
   [[nodiscard]] KERF_DETAIL_DEVICE byte* piece_at(int item) const {
@@ -130,15 +105,8 @@ class staged_tile {
     return storage_ + offset_of(item);
   }
 
-  /// A piece is kept in the order of memory.
-  KERF_DETAIL_DEVICE static constexpr int in_piece(int step) { return Reverse ? piece - 1 - step : step; }
-
  private:
-  KERF_DETAIL_DEVICE static constexpr unsigned offset_of(int item) {
-    const auto index = static_cast<unsigned>(item);
-    return (index / Shape::run * unsigned{Shape::run_bytes}) +
-           (index % Shape::run / piece * unsigned{Shape::piece_bytes});
-  }
+  KERF_DETAIL_DEVICE static constexpr unsigned offset_of(int item) { return offsets::of_piece(as_index(item)); }
 
   KERF_DETAIL_DEVICE static void sync() { Place::moved_by_block ? __syncthreads() : __syncwarp(); }
 
@@ -147,11 +115,6 @@ class staged_tile {
 
   [[nodiscard]] KERF_DETAIL_DEVICE bool holds(int item) const {
     return place_.row_of(item) < place_.rows && place_.col_of(item) < place_.cols_in(place_.row_of(item));
-  }
-
-  template <class T>
-  KERF_DETAIL_DEVICE static unsigned offset_in_piece(int item) {
-    return as_index(in_piece(static_cast<int>(as_index(item) % piece))) * unsigned{sizeof(T)};
   }
 
   /// nvcc 12.4 and 13.0 can compute this wrongly from the counter of an unrolled loop: with items of 3 bytes, the odd
@@ -163,51 +126,32 @@ class staged_tile {
       return as_index(item) * unsigned{sizeof(T)};
     } else {
       const auto hidden = static_cast<int>(kept_in_register(as_index(item)));
-      return offset_of(hidden) + offset_in_piece<T>(hidden);
+      return offset_of(hidden) + offsets::template within_piece<T>(as_index(hidden));
     }
   }
 
   template <class T>
   [[nodiscard]] KERF_DETAIL_DEVICE byte* slot(int item) const {
-    return piece_at(item) + offset_in_piece<T>(item);
+    return piece_at(item) + offsets::template within_piece<T>(as_index(item));
   }
 
-  /// Loads from `memory` if it is const, and otherwise stores to it: by pieces if they are aligned, else by items.
+  /// Loads from `memory` if it is const, and otherwise stores to it.
   template <class T>
   KERF_DETAIL_DEVICE void move(const plane<T>& memory) const {
-    if (place_.cols == 0) return;
     if constexpr (Place::moved_by_block) {
-      move_by_block(memory);
+      if (place_.cols > 0) move_by_block(memory);
     } else {
-      T* first = &detail::visited<Reverse>(memory, place_.first_row, place_.first_col);
-      if (memory.col_stride == 1 && place_.cols % piece == 0 && (place_.rows == 1 || memory.row_stride % piece == 0) &&
-          detail::aligned_for_words<T, piece>(first - in_piece(0))) {
-        move_by_warp<piece, word_of<piece * sizeof(T)>>(first - in_piece(0), memory.row_stride, 1);
-      } else {
-        move_by_warp<1, word_of<alignof(T)>>(first, memory.row_stride, memory.col_stride);
-      }
+      const int row = place_.row_of(first_of_warp());
+      const int col = place_.col_of(first_of_warp());
+      if (row >= place_.rows || col >= place_.cols) return;
+      const int rows =
+          smaller(place_.row_of(first_of_warp() + (warp_size * Shape::run) - 1) + 1, int{place_.rows}) - row;
+      const warp_mover<Shape, Reverse, cuda::std::is_same_v<Place, part_of_row>> mover = {
+          piece_at(first_of_warp()), as_index(lane()), as_index(rows),
+          as_index(smaller(place_.cols - col, warp_size * Shape::run)), place_.shift};
+      mover.move(&detail::visited<Reverse>(memory, place_.first_row + as_index(row), place_.first_col + as_index(col)),
+                 memory.row_stride, memory.col_stride);
     }
-  }
-
-  /// Neighbouring lanes move neighbouring units of `Count` items.
-  template <int Count, class Word, class T>
-  KERF_DETAIL_DEVICE void move_by_warp(T* first, size_t row_stride, size_t col_stride) const {
-    const auto col_step = Reverse ? -static_cast<ptrdiff_t>(col_stride) : static_cast<ptrdiff_t>(col_stride);
-    const int own_unit = own_run() - (lane() * Shape::run) + (lane() * Count);
-    byte* own_slot = piece_at(own_unit) + (Count == 1 ? static_cast<size_t>(in_piece(lane() % piece)) * sizeof(T) : 0);
-    // Past the end of a long row, a load through registers repeats the last item. With a predicate for each load, the
-    // compiler runs out of them, and waits for one load before it starts the next.
-    constexpr bool repeats = cuda::std::is_const_v<T> && !copies_in_background<Word> && Count == 1 &&
-                             cuda::std::is_same_v<Place, part_of_row>;
-    move_units<Count, Word, T>([&](int turn, T*& unit, byte*& kept) {
-      const int ahead = turn * warp_size * Count;
-      const int row = place_.row_of(own_unit + ahead);
-      const int col = repeats ? smaller(own_unit + ahead, place_.cols - 1) : place_.col_of(own_unit + ahead);
-      if (!repeats && (row >= place_.rows || col >= place_.cols)) return false;
-      unit = first + (static_cast<size_t>(row) * row_stride) + (col * col_step);
-      kept = own_slot + offset_of(ahead);
-      return true;
-    });
   }
 
   /// Neighbouring threads move items that are neighbours in memory: along the rows, or across them.
@@ -222,7 +166,7 @@ class staged_tile {
       const int ahead = block_size() >> bits;
       return ahead >= Shape::run ? move_in_row<true>(memory, bits, ahead) : move_in_row<false>(memory, bits, 1);
     }
-    move_units<1, word_of<alignof(T)>, T>([&](int turn, T*& unit, byte*& kept) {
+    move_items<T>([&](int turn, T*& unit, byte*& kept) {
       const int own = (turn * block_size()) + rank_;
       const int row = across ? own & ((1 << bits) - 1) : own >> bits;
       const int col = across ? own >> bits : own & ((1 << bits) - 1);
@@ -252,18 +196,18 @@ class staged_tile {
       kept = own + (WholeRuns ? as_index(turn) * offset_of(ahead) : offset_in_run<T>(turn));
       return true;
     };
-    if (turns >= Shape::run) return move_units<1, word_of<alignof(T)>, T>(locate);
-    move_units<1, word_of<alignof(T)>, T>(
-        [&](int turn, T*& unit, byte*& kept) { return turn < turns && locate(turn, unit, kept); });
+    if (turns >= Shape::run) return move_items<T>(locate);
+    move_items<T>([&](int turn, T*& unit, byte*& kept) { return turn < turns && locate(turn, unit, kept); });
   }
 
   /// Moves this thread's share. `locate(turn, unit, kept)` sets where a unit is in both memories, if there is one.
-  template <int Count, class Word, class T, class Locate>
-  KERF_DETAIL_DEVICE static void move_units(Locate locate) {
-    constexpr int words = Count * sizeof(T) / sizeof(Word);
-    constexpr int batch = smaller(Shape::run / Count, 8);  // units in flight at once: a whole run, if they are pieces
+  template <class T, class Locate>
+  KERF_DETAIL_DEVICE static void move_items(Locate locate) {
+    using Word = word_of<alignof(T)>;
+    constexpr int words = sizeof(T) / sizeof(Word);
+    constexpr int batch = smaller(Shape::run, 8);  // items in flight at once
     KERF_DETAIL_NO_UNROLL
-    for (int done = 0; done < Shape::run / Count; done += batch) {
+    for (int done = 0; done < Shape::run; done += batch) {
       [[maybe_unused]] Word held[batch * words] = {};
       const auto each_word = [&](bool from_held) {
         KERF_DETAIL_UNROLL

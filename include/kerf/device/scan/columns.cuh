@@ -5,8 +5,7 @@
 // just as that kernel's block would. The results have the same bits.
 #pragma once
 
-#include <kerf/device/scan/job.cuh>
-#include <kerf/scan/grid_carry.cuh>
+#include <kerf/device/scan/kernels.cuh>
 
 namespace kerf::detail {
 
@@ -14,18 +13,23 @@ namespace kerf::detail {
 /// three, which spill registers.
 inline constexpr int most_column_threads = 512;
 
-/// The carries of such a scan. Its scratch is that of the tiles' look-back, and then a mailbox for each stretch
-/// but the last of a row.
+/// The carries of such a scan. In `look_back::exchange`, each warp of a block combines a *span* of 32 tiles' totals.
+/// Here a warp does that for the last span only, and reads the totals of the earlier ones.
+///
+/// Its scratch is that of the tiles' look-back, a mailbox for each span, and one for each stretch but the last of a
+/// row.
 template <class T>
 struct column_carry {
-  static constexpr unsigned in_tile = look_back_reach / warp_size;  // stretches
+  static constexpr unsigned in_tile = look_back_reach<T> / warp_size;  // stretches, and also spans within reach
+  static_assert(look_back<T>::spacing == warp_size);
 
   look_back<T> of_tiles;
   unsigned tiles_in_row;
   size_t posted_in_row;  // stretches
 
   [[nodiscard]] size_t bytes() const {
-    return look_back<T>::bytes(of_tiles.tiles) + (of_tiles.tiles / tiles_in_row * posted_in_row * sizeof(mailbox<T>));
+    const size_t stretches = of_tiles.tiles / tiles_in_row * posted_in_row;
+    return look_back<T>::bytes(of_tiles.tiles) + ((spans() + stretches) * sizeof(mailbox<T>));
   }
 
   /// Posts the total of a stretch of a row. Gives the earlier stretches of its tile, and sets `carry`, which is the
@@ -36,52 +40,55 @@ struct column_carry {
     const auto in_row = static_cast<unsigned>(stretch / in_tile);
     const auto place = static_cast<unsigned>(stretch % in_tile);
     const auto tile = static_cast<unsigned>(row * tiles_in_row) + in_row;
-    auto* stretches = reinterpret_cast<mailbox<T>*>(of_tiles.scratch + look_back<T>::bytes(of_tiles.tiles));
-    stretches += (row * posted_in_row) + (stretch - place);
+    mailbox<T>* stretches = &span_before(0) + spans() + (row * posted_in_row) + (stretch - place);
     if (lane == 0 && stretch < posted_in_row) stretches[place].post(total);
-    T seen = total;
-    while (lane < place && !stretches[lane].collect(seen)) __nanosleep(nap_nanoseconds);
-    maybe<T> earlier = {total, false};
-    KERF_DETAIL_UNROLL
-    for (unsigned i = 0; i + 1 < in_tile; ++i) {
-      const T other =
-          detail::shuffle_words(seen, [&](unsigned word) { return __shfl_sync(all_lanes, word, static_cast<int>(i)); });
-      if (i < place) earlier = {detail::combine(earlier, other, op), true};
-    }
+
+    const unsigned skipped = look_back<T>::skipped_before(in_row);
+    const unsigned first = tile - in_row + skipped;
+    const unsigned whole_spans = (larger(tile - first, 1U) - 1) / warp_size;
+    const unsigned recent = first + (whole_spans * warp_size);
+    const mailbox<T>* checkpoint = skipped > 0 && lane == in_tile ? &of_tiles.checkpoint(first) : nullptr;
+    awaited<T> of_stretch(lane < place ? stretches + lane : nullptr);
+    awaited<T> of_tile(recent + lane < tile ? of_tiles.totals() + recent + lane : nullptr);
+    awaited<T> older(lane < whole_spans ? &span_before(first + ((lane + 1) * warp_size)) : checkpoint);
+
+    // Each total is posted before the next wait, so that the waits of different warps do not add up.
+    const maybe<T> earlier = of_first_lanes(of_stretch.get(), place, op);
     if (lane == 0 && place == in_tile - 1) of_tiles.totals()[tile].post(detail::combine(earlier, total, op));
-    if (in_row > 0) carry = before_tile(lane, tile, in_row, carry, op);
-    if (lane == 0 && place == 0) of_tiles.post_checkpoint(tile, in_row, carry.value);
+    if (in_row == 0) return earlier;
+    const lane_scan<warp_size, false> lanes(static_cast<int>(lane), static_cast<int>(tile - recent));
+    const T last_span = lanes.scan_with_total(of_tile.get(), op).total;
+    const bool posts = lane == 0 && place == 0;
+    if (posts && in_row % warp_size == 0) span_before(tile).post(last_span);
+    const T seen = older.get();
+    if (skipped > 0) carry = {of_lane(seen, in_tile), true};
+    carry = {detail::combine(carry, detail::combine(of_first_lanes(seen, whole_spans, op), last_span, op), op), true};
+    if (posts) of_tiles.post_checkpoint(tile, in_row, carry.value);
     return earlier;
   }
 
  private:
-  /// All that precedes a tile. In `look_back::exchange`, each warp of a block combines 32 totals. Here one warp does
-  /// all of that, in the same order.
+  [[nodiscard]] __host__ __device__ size_t spans() const { return divide_up<size_t>(of_tiles.tiles, warp_size); }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE mailbox<T>& span_before(unsigned tile) const {
+    return reinterpret_cast<mailbox<T>*>(of_tiles.scratch + look_back<T>::bytes(of_tiles.tiles))[tile / warp_size];
+  }
+
+  KERF_DETAIL_DEVICE static T of_lane(const T& x, unsigned lane) {
+    return detail::shuffle_words(x,
+                                 [&](unsigned word) { return __shfl_sync(all_lanes, word, static_cast<int>(lane)); });
+  }
+
+  /// The `x` of the first `count` lanes, fewer than `in_tile`, combined from left to right.
   template <class Op>
-  KERF_DETAIL_DEVICE maybe<T> before_tile(unsigned lane, unsigned tile, unsigned in_row, maybe<T> start, Op& op) const {
-    const unsigned skipped = look_back<T>::skipped_before(in_row);
-    const unsigned first = tile - in_row + skipped;
-    const unsigned count = tile - first;
-    auto seen = detail::blank<T, in_tile>();
-    while (true) {
-      bool arrived = skipped == 0 || of_tiles.checkpoint(first).collect(start.value);
-      KERF_DETAIL_UNROLL
-      for (unsigned i = 0; i < in_tile; ++i) {
-        const unsigned at = (i * warp_size) + lane;
-        if (at < count) arrived &= of_tiles.totals()[first + at].collect(seen.at[i]);
-      }
-      if (arrived) break;
-      __nanosleep(nap_nanoseconds);
-    }
-    maybe<T> since = {seen[0], false};
+  KERF_DETAIL_DEVICE static maybe<T> of_first_lanes(const T& x, unsigned count, Op& op) {
+    maybe<T> total = {of_lane(x, 0), count > 0};
     KERF_DETAIL_UNROLL
-    for (unsigned i = 0; i < in_tile; ++i) {
-      if (i * warp_size >= count) break;
-      const auto present = static_cast<int>(smaller<unsigned>(count - (i * warp_size), warp_size));
-      const lane_scan<warp_size, false> lanes(static_cast<int>(lane), present);
-      since = {detail::combine(since, lanes.scan_with_total(seen.at[i], op).total, op), true};
+    for (unsigned i = 1; i + 1 < in_tile; ++i) {
+      const T next = of_lane(x, i);
+      if (i < count) total.value = detail::apply(op, total.value, next);
     }
-    return detail::combine(maybe<T>{start.value, start.present || skipped > 0}, since, op);
+    return total;
   }
 };
 
@@ -94,10 +101,10 @@ __host__ __device__ constexpr auto column_layout(unsigned threads) {
 namespace {
 
 /// A block has `1 << shift` items of each row of its bundle. Blocks take the first items of all bundles before the
-/// next.
+/// next. Each also fetches the items of the block that is `lead` ahead.
 template <class Job>
 __global__ void __launch_bounds__(most_column_threads, 2)
-    scan_columns(Job job, column_carry<typename Job::value> carry, int shift, unsigned bundles) {
+    scan_long_columns(Job job, column_carry<typename Job::value> carry, int shift, unsigned bundles, unsigned lead) {
   using shape = typename Job::shape;
   assume_flat_block();
   const auto shared = detail::column_layout<Job>(blockDim.x).carve();
@@ -109,7 +116,12 @@ __global__ void __launch_bounds__(most_column_threads, 2)
   const size_t first_row = size_t{ticket % bundles} * most_rows;
   const any_rows<decltype(job.lengths)> place(job.in, job.lengths, first_row, most_rows,
                                               size_t{ticket / bundles} << shift, shift);
-  staged_scan<Job, plain<decltype(place)>> tile(job, cuda::std::get<0>(shared).data(), thread_rank(), place);
+  staged_scan<Job, plain<decltype(place)>> tile(job, cuda::std::get<0>(shared).data(), thread_rank(), place, [&] {
+    const unsigned later = ticket + lead;
+    if (lead > 0)
+      detail::prefetch_part(job, size_t{later % bundles} * most_rows, most_rows, size_t{later / bundles} << shift,
+                            size_t{1} << shift);
+  });
 
   const unsigned lane = threadIdx.x % warp_size;
   const int row = place.row_of(tile.own_run());

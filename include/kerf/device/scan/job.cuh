@@ -34,8 +34,9 @@ struct device_scan_job : Job {
   static constexpr bool reads_starts = is_in_memory<Init>;
 
   // The more tiles wait in shared memory, the busier global memory stays. Six fit in an H100's multiprocessor if their
-  // threads keep to few registers, which a wide accumulator cannot.
-  static constexpr int resident_tiles = sizeof(value) <= 8 ? resident_threads / shape::most_threads : 1;
+  // threads keep to few registers, which a wide accumulator cannot. The loads of a function were faster with five.
+  static constexpr int resident_tiles =
+      sizeof(value) <= 8 ? larger((resident_threads / shape::most_threads) - (Job::calls_once ? 1 : 0), 1) : 1;
 
   Init init;
   Lengths lengths;

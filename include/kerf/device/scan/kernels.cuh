@@ -34,6 +34,24 @@ KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned ti
   if (row < job.in.rows && step < job.in.cols) prefetch_line(&detail::visited<Job::reversed>(job.in, row, step));
 }
 
+/// The same for `height` rows and `width` steps of the input, as far as it has them. Collective.
+template <class Job>
+KERF_DETAIL_DEVICE void prefetch_part(const Job& job, size_t top, size_t height, size_t left, size_t width) {
+  if (is_counted<typename Job::in_type> || top >= job.in.rows || left >= job.in.cols) return;
+  height = smaller(height, job.in.rows - top);
+  width = smaller(width, job.in.cols - left);
+  auto part = job.in.from(top, Job::reversed ? job.in.cols - left - width : left).corner(height, width);
+  if (detail::is_column_major(job.in)) part = part.transposed();
+  if (part.contiguous()) part = part.as_one_row();
+  if (part.col_stride != 1) return;
+  constexpr unsigned in_line = larger<unsigned>(line_bytes / sizeof(typename Job::in_type), 1);
+  const int bits = detail::bit_length(static_cast<unsigned>(part.cols - 1) / in_line);
+  for (unsigned line = threadIdx.x; line >> bits < part.rows; line += blockDim.x) {
+    const unsigned col = (line & ((1U << bits) - 1)) * in_line;
+    if (col < part.cols) prefetch_line(&part(line >> bits, col));
+  }
+}
+
 KERF_DETAIL_DEVICE void clear_by_grid(span<uint4> scratch) {
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};

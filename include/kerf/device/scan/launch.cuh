@@ -5,6 +5,7 @@
 #include <kerf/device/common/scratch.cuh>
 #include <kerf/device/scan/columns.cuh>
 #include <kerf/device/scan/segmented.cuh>
+#include <kerf/device/scan/tiny_rows.cuh>
 
 namespace kerf::detail {
 
@@ -23,8 +24,14 @@ using forced_schedule = option<scan_schedule_option, scan_schedule>;
 inline constexpr size_t l2_bytes_per_lead_byte = 25;
 inline constexpr size_t l2_bytes_per_first_byte = 4;
 
+/// Blocks of columns take longer, and were fastest with a lead of 6 MiB.
+inline constexpr size_t l2_bytes_per_column_lead_byte = 8;
+
 /// On an H100, a memset of 2 KiB cost a fifth of a launch, and one of over 4 KiB a whole launch.
 inline constexpr size_t most_bytes_to_memset = 4096;
+
+/// Fewer rows take less time than the second launch, which is for those that fill no run.
+inline constexpr size_t least_tiny_rows = size_t{1} << 18;
 
 namespace {
 
@@ -86,11 +93,9 @@ status with_starts_apart(Job job, size_t bytes, Work work, const Options&... opt
   return detail::with_scratch(may_coincide ? copy_at + copied : bytes, with_copy, options...);
 }
 
-/// Whether a scan of images has kernels for columns: its items, results and accumulator all have 4 bytes, or all 8.
-template <class Job, class Value = typename Job::value, class In = typename Job::in_type,
-          class Out = typename Job::out_type>
-inline constexpr bool has_column_kernels =
-    (sizeof(Value) == 4 || sizeof(Value) == 8) && sizeof(In) == sizeof(Value) && sizeof(Out) == sizeof(Value);
+/// Whether a scan of images has kernels for columns. Wider items fill a sector nearly or wholly, even one at a time.
+template <class Job>
+inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(typename Job::value)) <= vector_bytes;
 
 template <class Job>
 status launch_columns(const Job& job, column_carry<typename Job::value> carry, span<byte> scratch,
@@ -105,10 +110,15 @@ status launch_columns(const Job& job, column_carry<typename Job::value> carry, s
   const int shift = detail::bit_length((threads * shape::run) - 1) - row_bits;
   const size_t bundles = divide_up(job.in.rows, size_t{1} << row_bits);
   const size_t blocks = bundles * divide_up(job.in.cols, size_t{1} << shift);
+  size_t l2_bytes = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+  const auto lead =
+      static_cast<unsigned>(l2_bytes / l2_bytes_per_column_lead_byte / (threads * shape::run * shape::widest));
   carry.of_tiles.scratch = scratch.data();
   KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch"));
-  return detail::launch_own(scan_columns<Job>, saturated_count(blocks), threads, detail::column_layout<Job>(threads),
-                            on_stream, job, carry, shift, static_cast<unsigned>(bundles));
+  return detail::launch_own(scan_long_columns<Job>, saturated_count(blocks), threads,
+                            detail::column_layout<Job>(threads), on_stream, job, carry, shift,
+                            static_cast<unsigned>(bundles), lead);
 }
 
 template <bool ByBlock, class Job>
@@ -116,6 +126,28 @@ status launch_short_scans(const Job& job, int shift, cudaStream_t on_stream) {
   const auto rows_in_tile = static_cast<size_t>(Job::shape::size >> shift);
   return detail::launch_own(scan_short_rows<Job, ByBlock>, static_cast<unsigned>(divide_up(job.in.rows, rows_in_tile)),
                             Job::shape::threads, Job::plan(0, short_row_gaps<Job, ByBlock>), on_stream, job, shift);
+}
+
+/// Whether a job can have a kernel for tiny rows: it has nothing of its own for each row.
+template <class Job>
+inline constexpr bool has_tiny_kernel =
+    Job::shape::run > 1 && !Job::has_lengths && !Job::reads_starts && !is_given<decltype(Job::totals)>;
+
+/// Scans the packed rows that fill whole runs, if that is worth a launch, and leaves the others in `job`.
+template <class Job>
+status launch_tiny_rows(Job& job, size_t least_rows, cudaStream_t on_stream) {
+  using shape = typename Job::shape;
+  const size_t width = job.in.cols;
+  if (job.in.rows < least_rows || width > shape::run / 2 || !job.in.contiguous() || !job.out.contiguous()) return {};
+  const size_t in_run = shape::run / width;
+  const size_t runs = job.in.rows / in_run;
+  Job joined = job;
+  joined.in = {job.in.data, runs, in_run * width, in_run * width, 1};
+  joined.out = {job.out.data, runs, in_run * width, in_run * width, 1};
+  job.in = job.in.from(runs * in_run, 0);
+  job.out = job.out.from(runs * in_run, 0);
+  return detail::launch_own(scan_tiny_rows<Job>, static_cast<unsigned>(divide_up<size_t>(runs, shape::threads)),
+                            shape::threads, Job::staging(), on_stream, joined, rows_in_run<shape::run>(width));
 }
 
 template <class Job>
@@ -161,7 +193,12 @@ status launch_scan(const Job& job, const Options&... options) {
       if constexpr (takes_columns && !Job::has_lengths) {
         if (in_columns) return detail::launch_short_scans<true>(job, shift, on_stream);
       }
-      return detail::launch_short_scans<Job::has_lengths>(job, shift, on_stream);
+      Job rest = job;
+      if constexpr (OfImages && has_tiny_kernel<Job>) {
+        const size_t least_rows = has_option<scan_schedule_option, Options...> ? 1 : least_tiny_rows;
+        KERF_DETAIL_TRY(detail::launch_tiny_rows(rest, least_rows, on_stream));
+      }
+      return detail::launch_short_scans<Job::has_lengths>(rest, shift, on_stream);
     };
     return detail::with_scratch(0, launch, options...);
   }
@@ -217,7 +254,8 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
     const span<uint4> words(reinterpret_cast<uint4*>(scratch), cleared / sizeof(uint4));
     KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, blocks, shape::threads, kerf::layout(),
                                        on_stream, job, segments, static_cast<unsigned>(tiles), words));
-    const auto lead = static_cast<unsigned>(l2_bytes / l2_bytes_per_lead_byte / (shape::size * shape::widest));
+    const auto lead = static_cast<unsigned>(l2_bytes / l2_bytes_per_lead_byte /
+                                            (shape::size * (shape::widest + Segments::bytes_each)));
     return detail::launch_own(scan_segments<Job, Segments>, static_cast<unsigned>(tiles), shape::threads,
                               plan::layout(), on_stream, job, segments, carry{scratch, tiles}, lead);
   };

@@ -31,7 +31,7 @@ struct segmented_plan {
   using storage = fixed_order_storage<total, Job::shape::threads>;
 
   // With the bitmap, five tiles fit where six did.
-  static constexpr int resident_tiles = larger(Job::resident_tiles * 5 / 6, 1);
+  static constexpr int resident_tiles = smaller(Job::resident_tiles, 5);
 
   __host__ __device__ static constexpr auto layout() {
     return kerf::layout(Job::staging(), kerf::object<storage>(),
@@ -51,14 +51,30 @@ struct tile_segments {
   unsigned tile;
   maybe<value> start;
   bool has_head = false;  // among the items that were walked
-  size_t hint = 0;
+  size_t next_cut = 0;    // the one that ends the current segment
+
+  static constexpr bool has_totals = Segments::numbered && is_given<decltype(job.totals)>;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned heads_from(int item) const { return heads.from(item); }
+
+  KERF_DETAIL_DEVICE void restart_if(bool is_head, maybe<value>& carry, maybe<value>& running) {
+    running = is_head ? start : running;
+    carry.present = carry.present && !is_head;
+    has_head = has_head || is_head;
+  }
+
+  /// Comes before the walk from `item` that leaves the results.
+  KERF_DETAIL_DEVICE void begin_at([[maybe_unused]] int item) {
+    if constexpr (has_totals) next_cut = segments.cut_past(heads.first + as_index(item), tile);
+  }
 
   /// Takes the total through an item, which is its segment's if the next item is a head.
   KERF_DETAIL_DEVICE void pass([[maybe_unused]] int item, [[maybe_unused]] const maybe<value>& carry,
                                [[maybe_unused]] const maybe<value>& rest) {
-    if constexpr (Segments::numbered && is_given<decltype(job.totals)>) {
-      if (heads.bits<1>(item + 1) == 0) return;
-      job.set_total(segments.ending_at(heads.first + as_index(item), tile, hint), carry, rest);
+    if constexpr (has_totals) {
+      if ((heads.from(item + 1) & 1) == 0) return;
+      job.set_total(segments.number(next_cut - 1), carry, rest);
+      next_cut = segments.next_cut_past(heads.first + as_index(item) + 1, next_cut + 1);
     }
   }
 };
@@ -86,22 +102,30 @@ __global__ void __launch_bounds__(Job::shape::threads, segmented_plan<Job>::resi
   if constexpr (checks_enabled && Segments::numbered) segments.check();
   job.cut_to_row(0);
   segments.locate(job);
+  // Blocks usually start in order, so the index serves for a hint.
+  detail::prefetch_tile(job, blockIdx.x + lead, ~0U);
+  segments.prefetch(job, size_t{blockIdx.x} + lead);
   const unsigned tile = carry.take(scanner, ~0U);
   const size_t first = size_t{tile} * Job::shape::size;
   if (first >= job.in.cols) return;
   const auto size = static_cast<int>(smaller<size_t>(job.in.cols - first, Job::shape::size));
   tile_segments<Job, Segments> cuts = {job, segments, {cuda::std::get<2>(shared).data(), first}, tile, job.start(0)};
-  staged_scan<Job, part_of_row> staged(job, cuda::std::get<0>(shared).data(), scanner.rank(), {0, first, size}, [&] {
-    detail::prefetch_tile(job, tile + lead, ~0U);
-    segments.prefetch(job, size_t{tile} + lead);
-    segments.mark(job, tile, cuts.heads);
-  });
+  staged_scan<Job, part_of_row> staged(job, cuda::std::get<0>(shared).data(), scanner.rank(), {0, first, size},
+                                       [&] { segments.mark(job, tile, cuts.heads); });
   __syncthreads();  // a thread's heads were marked by others
 
   within_segment<decltype(job.op)> op = {job.op};
   const value own = staged.reduce_run(cuts).value;
   const auto runs = scanner.scan_rows(total{own, cuts.has_head}, scanner.size(), divide_up(size, Job::shape::run), op);
-  const maybe<total> earlier = carry.exchange(scanner, detail::nothing<total>(), maybe<total>{runs.total, true}, op);
+  cuts.begin_at(staged.own_run());
+  // If the last tile has a head, nothing before it matters. That is likely if this one has.
+  const auto from_last_tile = [&](unsigned /*tile*/, maybe<total>& found) {
+    if (tile == 0 || !runs.total.has_head) return false;
+    found = {awaited<total>(carry.totals() + tile - 1).get(), true};
+    return found.value.has_head;
+  };
+  const maybe<total> earlier =
+      carry.exchange(scanner, detail::nothing<total>(), maybe<total>{runs.total, true}, op, from_last_tile);
   const bool continues = earlier.present && !(runs.before.present && runs.before.value.has_head);
   staged.scan(staged.own_run(), {earlier.value.total, continues}, {runs.before.value.total, runs.before.present}, cuts);
   staged.store();

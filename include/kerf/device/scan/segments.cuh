@@ -14,10 +14,9 @@ struct tile_heads {
 
   __host__ __device__ static constexpr unsigned words_for(int items) { return (as_index(items) / warp_size) + 1; }
 
-  /// The bits of `Count` items from `item` on, which do not straddle words.
-  template <int Count>
-  [[nodiscard]] KERF_DETAIL_DEVICE unsigned bits(int item) const {
-    return (words[as_index(item) / warp_size] >> (as_index(item) % warp_size)) & (all_lanes >> (warp_size - Count));
+  /// Its lowest bit is that of `item`, and so on to the end of that item's word.
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned from(int item) const {
+    return words[as_index(item) / warp_size] >> (as_index(item) % warp_size);
   }
 
   /// Sets every bit to `is_head(place)`, with neighbouring lanes on neighbouring places and `Batch` calls at once. It
@@ -57,6 +56,7 @@ inline constexpr bool
 template <class Keys>
 struct segments_of_keys {
   static constexpr bool numbered = false;
+  static constexpr size_t bytes_each = cuda::std::is_pointer_v<Keys> ? sizeof(cuda::std::remove_pointer_t<Keys>) : 0;
 
   Keys keys;
   size_t count;
@@ -102,6 +102,7 @@ struct segments_of_keys {
 template <class Offset, bool Reverse>
 struct segments_of_offsets {
   static constexpr bool numbered = true;
+  static constexpr size_t bytes_each = 0;  // that are prefetched with an item
 
   const Offset* offsets;
   size_t count;                  // of segments
@@ -172,8 +173,9 @@ struct segments_of_offsets {
 
   template <class Job>
   KERF_DETAIL_DEVICE void prefetch(const Job& job, size_t tile) const {
-    if (tile * Job::shape::size >= job.in.cols) return;
-    const size_t k = first_cuts[tile] + (threadIdx.x * (line_bytes / sizeof(Offset)));
+    // The first warp draws the block's tile, and must not wait for these loads first.
+    if (threadIdx.x < warp_size || tile * Job::shape::size >= job.in.cols) return;
+    const size_t k = first_cuts[tile] + ((threadIdx.x - warp_size) * (line_bytes / sizeof(Offset)));
     if (k < first_cuts[tile + 1]) prefetch_line(offsets + (Reverse ? count - k : k));
   }
 
@@ -205,12 +207,20 @@ struct segments_of_offsets {
   /// The segment that is visited `k`th.
   [[nodiscard]] KERF_DETAIL_DEVICE size_t number(size_t k) const { return Reverse ? count - 1 - k : k; }
 
-  /// The segment that ends with the item at `place` of a tile. `hint` is 0, or what the last call left in it.
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t ending_at(size_t place, unsigned tile, size_t& hint) const {
-    const size_t end = smaller(first_cuts[tile + 1], count);
-    hint = smaller(larger(hint + 1, first_cuts[tile]), count);
-    if (cut(hint) <= place) hint = first_cut(place + 1, hint, end);
-    return number(hint - 1);
+  /// The first cut of a tile that is past `place`, but not the cut before the first segment.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t cut_past(size_t place, unsigned tile) const {
+    return first_cut(place + 1, smaller(larger<size_t>(first_cuts[tile], 1), count),
+                     smaller(first_cuts[tile + 1], count));
+  }
+
+  /// The same from cut `k` on, which is usually the one.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t next_cut_past(size_t place, size_t k) const {
+    size_t end = k;
+    for (size_t step = 1; end < count && cut(end) <= place; step *= 2) {
+      k = end + 1;
+      end += step;
+    }
+    return first_cut(place + 1, smaller(k, count), smaller(end, count));
   }
 };
 

@@ -1,0 +1,196 @@
+// How a warp moves its runs of a staged tile between global and shared memory. Whatever the address, the width and the
+// size of an item, neighbouring lanes move neighbouring words, and nothing outside the rows is touched.
+#pragma once
+
+#include <kerf/arch/global_memory.cuh>
+#include <kerf/tile/shape.cuh>
+
+namespace kerf::detail {
+
+/// The warp's part is `rows` rows of `cols` items, which are `1 << shift` items apart in the tile at `storage`.
+template <class Shape, bool Reverse, bool OneRow>
+struct warp_mover {
+  byte* storage;
+  unsigned lane;
+  unsigned rows;
+  unsigned cols;
+  int shift;
+
+  /// Loads the items if they are const, and otherwise stores them. `first` is the one that is visited first.
+  template <class T>
+  KERF_DETAIL_DEVICE void move(T* first, size_t row_stride, size_t col_stride) const {
+    using word = word_of<alignof(T)>;
+    using piece_word = word_of<piece * sizeof(T)>;
+    if constexpr (sizeof(piece_word) > sizeof(word)) {
+      T* lowest = first - offsets::in_piece(0);
+      if (col_stride == 1 && cols % piece == 0 && (OneRow || rows == 1 || row_stride % piece == 0) &&
+          detail::aligned_for_words<T, piece>(lowest)) {
+        return move_units<piece, piece_word>(lowest, row_stride, 1, cols / piece, 0);
+      }
+    }
+    if constexpr (!OneRow) {
+      // Addresses within one row take a third of the instructions. But narrow items wait for each row's loads.
+      if (1 << shift >= (sizeof(word) >= 4 ? 4 : warp_size) * Shape::run) {
+        KERF_DETAIL_NO_UNROLL
+        for (unsigned row = 0; row < rows; ++row) {
+          const warp_mover<Shape, Reverse, true> of_row = {storage + offsets::of_piece(row << shift), lane, 1, cols, 0};
+          of_row.move_unaligned(first + (row * row_stride), 0, col_stride);
+        }
+        return;
+      }
+    }
+    move_unaligned(first, row_stride, col_stride);
+  }
+
+  /// The same without whole pieces.
+  template <class T>
+  KERF_DETAIL_DEVICE void move_unaligned(T* first, size_t row_stride, size_t col_stride) const {
+    using word = word_of<alignof(T)>;
+    unsigned skipped = 0;
+    if constexpr (sizeof(word) < 4 && sizeof(word_of<piece * sizeof(T)>) >= 4) {
+      if (col_stride == 1 && cols * sizeof(T) >= least_shifted_bytes) {
+        const unsigned words = (cols * unsigned{sizeof(T)} - 3) / 4;
+        move_shifted(first, row_stride, words);
+        skipped = larger<unsigned>(4 * words / sizeof(T), edge_items<T>) - edge_items<T>;
+        __syncwarp();  // a word and an item at the edge may share bytes
+      }
+    }
+    move_units<1, word>(first, row_stride, col_stride, cols - skipped, skipped);
+  }
+
+ private:
+  using offsets = tile_offsets<Shape, Reverse>;
+  static constexpr unsigned piece = Shape::piece;
+
+  /// Up to ten bytes of a row are moved singly anyway, so a shorter one gains nothing from shifted words.
+  static constexpr unsigned least_shifted_bytes = 24;
+
+  /// The items that cover a row's first four bytes.
+  template <class T>
+  static constexpr unsigned edge_items = divide_up<unsigned>(4, sizeof(T));
+
+  /// Splits a number into a row and a place in it, for rows of `width`. Their product is under 2^31.
+  struct row_splitter {
+    unsigned width;
+    unsigned reciprocal = OneRow ? 0 : divide_up(1U << 31, width);
+
+    [[nodiscard]] KERF_DETAIL_DEVICE unsigned row(unsigned i) const { return OneRow ? 0 : __umulhi(2 * i, reciprocal); }
+    [[nodiscard]] KERF_DETAIL_DEVICE unsigned col(unsigned i) const { return i - (row(i) * width); }
+  };
+
+  KERF_DETAIL_DEVICE static ptrdiff_t onward(size_t distance) {
+    return Reverse ? -static_cast<ptrdiff_t>(distance) : static_cast<ptrdiff_t>(distance);
+  }
+
+  /// Calls `f(own, ahead)` for each `own + ahead` below `count`, which is at most `Turns` for each lane. `ahead` is a
+  /// multiple of 32, so that addresses which follow from it alone cost no instruction.
+  template <unsigned Turns, class Function>
+  KERF_DETAIL_DEVICE void for_each(unsigned count, Function f) const {
+    constexpr unsigned batch = smaller(Turns, 8U);
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned done = 0; done < Turns && done * warp_size < count; done += batch) {
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < batch; ++i) {
+        if (lane + ((done + i) * warp_size) < count) f(lane + (done * warp_size), i * warp_size);
+      }
+    }
+  }
+
+  /// The same for words that pass through registers: a batch of `fetch(i)` is started before the first is waited for.
+  template <unsigned Turns, class Word, class Fetch, class Locate>
+  KERF_DETAIL_DEVICE void load_each(unsigned count, Fetch fetch, Locate locate) const {
+    constexpr unsigned batch = smaller(Turns, 8U);
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned done = 0; done < Turns && done * warp_size < count; done += batch) {
+      // Past the end, the last word is loaded again. With a predicate for each load, the compiler runs out of them,
+      // and waits for one load before it starts the next.
+      Word held[batch];
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < batch; ++i) held[i] = fetch(smaller(lane + ((done + i) * warp_size), count - 1));
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < batch; ++i) {
+        if (lane + ((done + i) * warp_size) < count) *locate(lane + (done * warp_size), i * warp_size) = held[i];
+      }
+    }
+  }
+
+  /// Moves `units` units of `Count` items in each row. After the edge of a row, `skipped` items are left out.
+  template <unsigned Count, class Word, class T>
+  KERF_DETAIL_DEVICE void move_units(T* first, size_t row_stride, size_t col_stride, unsigned units,
+                                     unsigned skipped) const {
+    using global_word = cuda::std::conditional_t<cuda::std::is_const_v<T>, const Word, Word>;
+    constexpr unsigned words = Count * sizeof(T) / sizeof(Word);  // of a unit
+    constexpr unsigned turns = Shape::run / Count * words;
+    constexpr bool is_linear = OneRow && words == 1 && (Count > 1 || sizeof(Word) >= 4);
+    const row_splitter split = {units};
+    const auto col_of = [&](unsigned i) {
+      const unsigned col = split.col(i / words) * Count;
+      return col >= edge_items<T> ? col + skipped : col;
+    };
+    const auto global = [&](unsigned own, unsigned ahead) {
+      const unsigned i = own + ahead;
+      const size_t col = is_linear ? size_t{own * Count} + (ahead * Count) : col_of(i);
+      return reinterpret_cast<global_word*>(first + (split.row(i / words) * row_stride) + onward(col * col_stride)) +
+             (i % words);
+    };
+    const auto kept = [&](unsigned own, unsigned ahead) {
+      const unsigned i = own + ahead;
+      const unsigned item = is_linear ? own * Count : (split.row(i / words) << shift) + col_of(i);
+      byte* unit = storage + offsets::of_piece(item) + (Count == 1 ? offsets::template within_piece<T>(item) : 0);
+      return reinterpret_cast<Word*>(unit + (is_linear ? offsets::of_piece(ahead * Count) : 0)) + (i % words);
+    };
+    const unsigned count = rows * units * words;
+    if constexpr (!cuda::std::is_const_v<T>) {
+      // Results are marked to leave L2 first, so that they do not push out prefetched input.
+      for_each<turns>(
+          count, [&](unsigned own, unsigned ahead) { detail::store_streaming(global(own, ahead), *kept(own, ahead)); });
+    } else if constexpr (copies_in_background<Word>) {
+      for_each<turns>(count,
+                      [&](unsigned own, unsigned ahead) { detail::start_copy(kept(own, ahead), global(own, ahead)); });
+    } else {
+      load_each<turns, Word>(count, [&](unsigned i) { return *global(i, 0); }, kept);
+    }
+  }
+
+  /// Moves narrow items four bytes at a time. Each aligned word is cut from two aligned words of the other memory.
+  /// That covers at least the bytes of a row from 4 up to `4 * words`.
+  template <class T>
+  KERF_DETAIL_DEVICE void move_shifted(T* first, size_t row_stride, unsigned words) const {
+    using global_byte = cuda::std::conditional_t<cuda::std::is_const_v<T>, const byte, byte>;
+    constexpr unsigned turns = Shape::run * sizeof(T) / 4;
+    constexpr bool is_linear = OneRow && warp_size % turns == 0;
+    const row_splitter split = {cuda::std::is_const_v<T> ? words - 1 : words};
+    const auto start_of_row = [&](unsigned i) {
+      return reinterpret_cast<global_byte*>(first + (split.row(i) * row_stride)) + (Reverse ? int{sizeof(T)} - 4 : 0);
+    };
+    const auto kept = [&](unsigned own, unsigned ahead, unsigned further) {
+      const unsigned i = is_linear ? own : own + ahead;
+      const unsigned at = ((split.row(i) << shift) * unsigned{sizeof(T)}) + (4 * (split.col(i) + further));
+      return reinterpret_cast<unsigned*>(storage + offsets::template of_bytes<T>(at) +
+                                         (is_linear ? offsets::of_piece(4 * ahead / sizeof(T)) : 0));
+    };
+    if constexpr (cuda::std::is_const_v<T>) {
+      const auto fetch = [&](unsigned i) {
+        const byte* start = start_of_row(i);
+        const auto offset = static_cast<unsigned>(address_of(start) % 4);
+        const auto* lower = reinterpret_cast<const unsigned*>(start - offset) + onward(split.col(i) + 1);
+        return __funnelshift_r(lower[0], lower[offset != 0 ? 1 : 0], 8 * offset);
+      };
+      load_each<turns, unsigned>(rows * split.width, fetch,
+                                 [&](unsigned own, unsigned ahead) { return kept(own, ahead, 1); });
+    } else {
+      for_each<turns>(rows * words, [&](unsigned own, unsigned ahead) {
+        byte* start = start_of_row(own + ahead);
+        const unsigned offset = Reverse ? static_cast<unsigned>(address_of(start) % 4) : padding_to(start, 4);
+        const unsigned earlier = *kept(own, ahead, 0);
+        const unsigned later = *kept(own, ahead, 1);
+        detail::store_streaming(
+            reinterpret_cast<unsigned*>(start + onward(offset)) +
+                onward(OneRow ? size_t{own} + ahead : split.col(own + ahead)),
+            Reverse ? __funnelshift_l(later, earlier, 8 * offset) : __funnelshift_r(earlier, later, 8 * offset));
+      });
+    }
+  }
+};
+
+}  // namespace kerf::detail
