@@ -99,6 +99,34 @@ void check_places_in_runs(std::mt19937_64& engine, const std::vector<Key>& choic
   CHECK(test::first_difference(ones.to_host(), expected) == "");
 }
 
+/// Without `init` there is no start to combine with, and yet a segment's first result is zero.
+template <class Item>
+void check_exclusive_sums(std::mt19937_64& engine) {
+  const size_t size = test::tile_of<Item> + test::uniform<size_t>(engine, 1, 5000);
+  std::vector<int> offsets = {0};
+  std::vector<size_t> keys;
+  std::vector<Item> expected;
+  std::vector<Item> lengths;
+  while (keys.size() < size) {
+    const auto length = test::uniform<size_t>(engine, 0, 70);
+    for (size_t i = 0; i < length; ++i) expected.push_back(static_cast<Item>(i));
+    keys.resize(expected.size(), offsets.size());
+    offsets.push_back(static_cast<int>(expected.size()));
+    lengths.push_back(static_cast<Item>(length));
+  }
+  const test::device_vector<Item> ones{std::vector<Item>(keys.size(), 1)};
+  test::device_vector<Item> by_offsets(keys.size());
+  test::device_vector<Item> by_keys(keys.size());
+  test::device_vector<Item> totals(lengths.size());
+  const test::device_vector<int> cuts(offsets);
+  const test::device_vector<size_t> on_device(keys);
+  test::run(exclusive_scan(ones, by_offsets, kerf::segments(cuts), kerf::total_to(totals.data())));
+  test::run(exclusive_scan(ones, by_keys, kerf::segments_by(on_device)));
+  CHECK(test::first_difference(by_offsets.to_host(), expected) == "");
+  CHECK(test::first_difference(by_keys.to_host(), expected) == "");
+  CHECK(test::first_difference(totals.to_host(), lengths) == "");
+}
+
 struct own_index {
   __host__ __device__ int operator()(size_t i) const { return static_cast<int>(i); }
 };
@@ -164,6 +192,12 @@ TEST_CASE("segments at offsets equal a serial loop") {
     check_offsets(engine, size, random_offsets(engine, size));
     check_offsets(engine, size, random_offsets(engine, size), kerf::reverse);
   }
+}
+
+TEST_CASE("an exclusive sum without init starts each segment at zero") {
+  auto engine = test::random_engine(9);
+  check_exclusive_sums<int>(engine);
+  check_exclusive_sums<float>(engine);
 }
 
 TEST_CASE("a tile with very many empty segments is searched instead") {

@@ -60,6 +60,8 @@ struct tile_segments {
   KERF_DETAIL_DEVICE void restart_if(bool is_head, maybe<value>& carry, maybe<value>& running) {
     running = is_head ? start : running;
     carry.present = carry.present && !is_head;
+    // A sum without `init` has no start to combine with. Its first result is then the absent carry's value.
+    if constexpr (Job::kind == scan_kind::exclusive) carry.value = is_head ? start.value : carry.value;
     has_head = has_head || is_head;
   }
 
