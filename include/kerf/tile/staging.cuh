@@ -205,7 +205,8 @@ class staged_tile {
   KERF_DETAIL_DEVICE static void move_items(Locate locate) {
     using Word = word_of<alignof(T)>;
     constexpr int words = sizeof(T) / sizeof(Word);
-    constexpr int batch = smaller(Shape::run, 8);  // items in flight at once
+    // The items in flight at once. Narrow ones cannot be loaded in the background, so each batch is waited for.
+    constexpr int batch = smaller(Shape::run, sizeof(T) < 4 && cuda::std::is_const_v<T> ? 32 : 8);
     KERF_DETAIL_NO_UNROLL
     for (int done = 0; done < Shape::run; done += batch) {
       [[maybe_unused]] Word held[batch * words] = {};

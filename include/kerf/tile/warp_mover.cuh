@@ -49,7 +49,7 @@ struct warp_mover {
     unsigned skipped = 0;
     if constexpr (sizeof(word) < 4 && sizeof(word_of<piece * sizeof(T)>) >= 4) {
       if (col_stride == 1 && cols * sizeof(T) >= least_shifted_bytes) {
-        const unsigned words = (cols * unsigned{sizeof(T)} - 3) / 4;
+        const unsigned words = (cols * unsigned{sizeof(T)} / 4) - 1;
         move_shifted(first, row_stride, words);
         skipped = larger<unsigned>(4 * words / sizeof(T), edge_items<T>) - edge_items<T>;
         __syncwarp();  // a word and an item at the edge may share bytes
@@ -62,7 +62,7 @@ struct warp_mover {
   using offsets = tile_offsets<Shape, Reverse>;
   static constexpr unsigned piece = Shape::piece;
 
-  /// Up to ten bytes of a row are moved singly anyway, so a shorter one gains nothing from shifted words.
+  /// Up to eleven bytes of a row are moved singly anyway, so a shorter one gains nothing from shifted words.
   static constexpr unsigned least_shifted_bytes = 24;
 
   /// The items that cover a row's first four bytes.
@@ -96,20 +96,36 @@ struct warp_mover {
     }
   }
 
-  /// The same for words that pass through registers: a batch of `fetch(i)` is started before the first is waited for.
-  template <unsigned Turns, class Word, class Fetch, class Locate>
-  KERF_DETAIL_DEVICE void load_each(unsigned count, Fetch fetch, Locate locate) const {
+  /// Loads the word at `global(own, ahead)` to `kept(own, ahead)`, for the same turns. It is there after
+  /// `await_copies`.
+  template <unsigned Turns, class Word, class Global, class Kept>
+  KERF_DETAIL_DEVICE void load_each(unsigned count, Global global, Kept kept) const {
+    if constexpr (copies_in_background<Word>) {
+      for_each<Turns>(count,
+                      [&](unsigned own, unsigned ahead) { detail::start_copy(kept(own, ahead), global(own, ahead)); });
+    } else {
+      // Past the end, the last word is loaded again. With a predicate for each load, the compiler runs out of them,
+      // and waits for one load before it starts the next.
+      const auto fetch = [&](unsigned own, unsigned ahead) { return *global(smaller(own + ahead, count - 1), 0); };
+      keep_each<Turns, Word>(count, fetch, kept);
+    }
+  }
+
+  /// Sets each `*kept(own, ahead)` to `fetch(own, ahead)`, which is also called past `count`. The warp fetches a whole
+  /// batch before it keeps any.
+  template <unsigned Turns, class Word, class Fetch, class Kept>
+  KERF_DETAIL_DEVICE void keep_each(unsigned count, Fetch fetch, Kept kept) const {
     constexpr unsigned batch = smaller(Turns, 8U);
     KERF_DETAIL_NO_UNROLL
     for (unsigned done = 0; done < Turns && done * warp_size < count; done += batch) {
-      // Past the end, the last word is loaded again. With a predicate for each load, the compiler runs out of them,
-      // and waits for one load before it starts the next.
+      const unsigned own = lane + (done * warp_size);
       Word held[batch];
       KERF_DETAIL_UNROLL
-      for (unsigned i = 0; i < batch; ++i) held[i] = fetch(smaller(lane + ((done + i) * warp_size), count - 1));
+      for (unsigned i = 0; i < batch; ++i) held[i] = fetch(own, i * warp_size);
+      __syncwarp();
       KERF_DETAIL_UNROLL
       for (unsigned i = 0; i < batch; ++i) {
-        if (lane + ((done + i) * warp_size) < count) *locate(lane + (done * warp_size), i * warp_size) = held[i];
+        if (own + (i * warp_size) < count) *kept(own, i * warp_size) = held[i];
       }
     }
   }
@@ -144,24 +160,32 @@ struct warp_mover {
       // Results are marked to leave L2 first, so that they do not push out prefetched input.
       for_each<turns>(
           count, [&](unsigned own, unsigned ahead) { detail::store_streaming(global(own, ahead), *kept(own, ahead)); });
-    } else if constexpr (copies_in_background<Word>) {
-      for_each<turns>(count,
-                      [&](unsigned own, unsigned ahead) { detail::start_copy(kept(own, ahead), global(own, ahead)); });
     } else {
-      load_each<turns, Word>(count, [&](unsigned i) { return *global(i, 0); }, kept);
+      load_each<turns, Word>(count, global, kept);
     }
   }
 
-  /// Moves narrow items four bytes at a time. Each aligned word is cut from two aligned words of the other memory.
-  /// That covers at least the bytes of a row from 4 up to `4 * words`.
+  /// Moves narrow items four bytes at a time. Each aligned word is cut from two aligned words of the other memory;
+  /// after a load, that is done in place. It covers at least the bytes of a row from 4 up to `4 * words`.
   template <class T>
   KERF_DETAIL_DEVICE void move_shifted(T* first, size_t row_stride, unsigned words) const {
-    using global_byte = cuda::std::conditional_t<cuda::std::is_const_v<T>, const byte, byte>;
+    constexpr bool loads = cuda::std::is_const_v<T>;
+    using global_byte = cuda::std::conditional_t<loads, const byte, byte>;
+    using global_word = cuda::std::conditional_t<loads, const unsigned, unsigned>;
     constexpr unsigned turns = Shape::run * sizeof(T) / 4;
     constexpr bool is_linear = OneRow && warp_size % turns == 0;
-    const row_splitter split = {cuda::std::is_const_v<T> ? words - 1 : words};
+    const row_splitter split = {words};
     const auto start_of_row = [&](unsigned i) {
       return reinterpret_cast<global_byte*>(first + (split.row(i) * row_stride)) + (Reverse ? int{sizeof(T)} - 4 : 0);
+    };
+    // The bytes between a row's start and an aligned word: the one before it for a load, and otherwise the next.
+    const auto offset = [&](unsigned i) -> unsigned {
+      return loads == Reverse ? padding_to(start_of_row(i), 4) : static_cast<unsigned>(address_of(start_of_row(i)) % 4);
+    };
+    const auto global = [&](unsigned own, unsigned ahead) {
+      const unsigned i = own + ahead;
+      return reinterpret_cast<global_word*>(start_of_row(i) + onward(loads ? 4 - offset(i) : offset(i))) +
+             onward(OneRow ? size_t{own} + ahead : split.col(i));
     };
     const auto kept = [&](unsigned own, unsigned ahead, unsigned further) {
       const unsigned i = is_linear ? own : own + ahead;
@@ -169,25 +193,25 @@ struct warp_mover {
       return reinterpret_cast<unsigned*>(storage + offsets::template of_bytes<T>(at) +
                                          (is_linear ? offsets::of_piece(4 * ahead / sizeof(T)) : 0));
     };
-    if constexpr (cuda::std::is_const_v<T>) {
-      const auto fetch = [&](unsigned i) {
-        const byte* start = start_of_row(i);
-        const auto offset = static_cast<unsigned>(address_of(start) % 4);
-        const auto* lower = reinterpret_cast<const unsigned*>(start - offset) + onward(split.col(i) + 1);
-        return __funnelshift_r(lower[0], lower[offset != 0 ? 1 : 0], 8 * offset);
+    const auto cut = [&](unsigned own, unsigned ahead, unsigned further) {
+      const unsigned earlier = *kept(own, ahead, further);
+      const unsigned later = *kept(own, ahead, further + 1);
+      const unsigned bits = 8 * offset(own + ahead);
+      return Reverse ? __funnelshift_l(later, earlier, bits) : __funnelshift_r(earlier, later, bits);
+    };
+    const unsigned count = rows * words;
+    if constexpr (loads) {
+      const auto second_on = [&](unsigned own, unsigned ahead) { return kept(own, ahead, 1); };
+      load_each<turns, unsigned>(count, global, second_on);
+      await_copies();
+      __syncwarp();
+      const auto shifted = [&](unsigned own, unsigned ahead) {
+        return own + ahead < count && split.col(own + ahead) + 1 < words ? cut(own, ahead, 1) : 0;
       };
-      load_each<turns, unsigned>(rows * split.width, fetch,
-                                 [&](unsigned own, unsigned ahead) { return kept(own, ahead, 1); });
+      keep_each<turns, unsigned>(count, shifted, second_on);
     } else {
-      for_each<turns>(rows * words, [&](unsigned own, unsigned ahead) {
-        byte* start = start_of_row(own + ahead);
-        const unsigned offset = Reverse ? static_cast<unsigned>(address_of(start) % 4) : padding_to(start, 4);
-        const unsigned earlier = *kept(own, ahead, 0);
-        const unsigned later = *kept(own, ahead, 1);
-        detail::store_streaming(
-            reinterpret_cast<unsigned*>(start + onward(offset)) +
-                onward(OneRow ? size_t{own} + ahead : split.col(own + ahead)),
-            Reverse ? __funnelshift_l(later, earlier, 8 * offset) : __funnelshift_r(earlier, later, 8 * offset));
+      for_each<turns>(count, [&](unsigned own, unsigned ahead) {
+        detail::store_streaming(global(own, ahead), cut(own, ahead, 0));
       });
     }
   }
