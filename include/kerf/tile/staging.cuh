@@ -203,13 +203,13 @@ class staged_tile {
   /// Moves this thread's share. `locate(turn, unit, kept)` sets where a unit is in both memories, if there is one.
   template <class T, class Locate>
   KERF_DETAIL_DEVICE static void move_items(Locate locate) {
-    using Word = word_of<alignof(T)>;
-    constexpr int words = sizeof(T) / sizeof(Word);
+    using unit_word = word_of<alignof(T)>;
+    constexpr int words = sizeof(T) / sizeof(unit_word);
     // The items in flight at once. Narrow ones cannot be loaded in the background, so each batch is waited for.
     constexpr int batch = smaller(Shape::run, sizeof(T) < 4 && cuda::std::is_const_v<T> ? 32 : 8);
     KERF_DETAIL_NO_UNROLL
     for (int done = 0; done < Shape::run; done += batch) {
-      [[maybe_unused]] Word held[batch * words] = {};
+      [[maybe_unused]] unit_word held[batch * words] = {};
       const auto each_word = [&](bool from_held) {
         KERF_DETAIL_UNROLL
         for (int i = 0; i < batch; ++i) {
@@ -218,13 +218,13 @@ class staged_tile {
           if (!locate(done + i, unit, kept)) continue;
           KERF_DETAIL_UNROLL_WORDS(words)
           for (int word = 0; word < words; ++word) {
-            move_word(from_held, unit, reinterpret_cast<Word*>(kept), word, held[(i * words) + word]);
+            move_word(from_held, unit, reinterpret_cast<unit_word*>(kept), word, held[(i * words) + word]);
           }
         }
       };
       each_word(false);
       // Without copies in the background, all of a batch is loaded into registers before any is waited for.
-      if constexpr (cuda::std::is_const_v<T> && !copies_in_background<Word>) each_word(true);
+      if constexpr (cuda::std::is_const_v<T> && !copies_in_background<unit_word>) each_word(true);
     }
   }
 

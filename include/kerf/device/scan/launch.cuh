@@ -97,9 +97,8 @@ status with_starts_apart(Job job, size_t bytes, Work work, const Options&... opt
 template <class Job>
 inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(typename Job::value)) <= vector_bytes;
 
-template <class Job>
-status launch_columns(const Job& job, column_carry<typename Job::value> carry, span<byte> scratch,
-                      cudaStream_t on_stream) {
+template <class Job, class T>
+status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch, cudaStream_t on_stream) {
   using shape = typename Job::shape;
   size_t shared_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
