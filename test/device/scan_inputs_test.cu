@@ -291,6 +291,14 @@ TEST_CASE("an input with a step may repeat or overlap its rows") {
   test::check_refused(inclusive_scan_rows(rows, kerf::image(out.data(), 2, 3, 0, 1)), "overlap at a pitch of 0");
 }
 
+TEST_CASE("the refusal of a transposed image names the pitch that is too small") {
+  const test::device_vector<int> in(12);
+  test::device_vector<int> out(12);
+  test::check_refused(
+      inclusive_scan_rows(kerf::transposed(kerf::image(in.data(), 3, 4, 2)), kerf::image(out.data(), 4, 3)),
+      "columns of 4 elements overlap at a column stride of 2");
+}
+
 TEST_SUITE("races") {
   TEST_CASE("starts, lengths and columns have no races") {
     auto engine = test::random_engine(5);

@@ -17,6 +17,10 @@ struct ignore {
   __device__ void operator()(size_t /*i*/, int /*result*/) const {}
 };
 
+struct no_return {
+  __device__ void operator()(size_t /*i*/) const {}
+};
+
 __host__ __device__ int named(size_t /*i*/) { return 1; }
 
 void on_host(span<int> x, span<const int> cuts, span<float> reals, kerf::image_view<int> rows, int* p, span<bool> flags,
@@ -34,6 +38,7 @@ void on_host(span<int> x, span<const int> cuts, span<float> reals, kerf::image_v
   (void)inclusive_scan(flags, kerf::sink(ignore{}));                 // error: give it kerf::accumulator<int>
   (void)inclusive_scan(x, kerf::sink(one{}));                        // error: a sink calls g(i, result)
   (void)inclusive_scan(kerf::generate(4, product{}), x);             // error: generate calls f(i)
+  (void)inclusive_scan(kerf::generate(4, no_return{}), x);           // error: must return the item
   (void)inclusive_scan(x, kerf::generate(4, one{}));                 // error: generate makes an input
   (void)inclusive_scan(x, x, kerf::segments_by(points));             // error: need an operator==
   (void)kerf::segments(reals);                                       // error: must be integers

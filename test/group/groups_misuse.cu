@@ -35,20 +35,22 @@ __global__ void misuse_tiles(span<int> values, span<const int> fixed, span<float
   int items[2] = {};
   const int constants[2] = {};
   counted_copies own_objects[2] = {};
-  kerf::load(items, values);                                   // error: load takes a range, and then
-  kerf::store(values, items);                                  // error: store takes a thread's own
-  kerf::load(values, constants);                               // error: so they cannot be const
-  kerf::store(items, fixed);                                   // error: writes to a range that is const
-  kerf::load(pointer, items);                                  // error: expected a range
-  kerf::load(reals, items);                                    // error: would truncate these floats
-  kerf::load(values, items, kerf::fill(0.5));                  // error: would truncate these floats
-  kerf::load(values, items, kerf::reverse);                    // error: an option that it does not take
-  kerf::store(items, values, kerf::fill(0));                   // error: an option that it does not take
-  kerf::load(values, items, kerf::this_warp());                // error: a group goes first
-  kerf::block_histogram histogram(values, kerf::this_warp());  // error: group goes first
-  kerf::for_each(values, [](int) {});                          // error: for_each calls f(item, index)
-  kerf::for_each(values, [](int&, size_t) {});                 // error: f cannot change the item
-  kerf::load(objects, own_objects);                            // error: load takes a range of a trivially copyable type
+  kerf::load(items, values);                                       // error: load takes a range, and then
+  kerf::store(values, items);                                      // error: store takes a thread's own
+  kerf::load(values, constants);                                   // error: so they cannot be const
+  kerf::store(items, fixed);                                       // error: writes to a range that is const
+  kerf::load(pointer, items);                                      // error: expected a range
+  kerf::load(reals, items);                                        // error: would truncate these floats
+  kerf::load(values, items, kerf::fill(0.5));                      // error: would truncate these floats
+  kerf::load(values, items, kerf::reverse);                        // error: an option that it does not take
+  kerf::store(items, values, kerf::fill(0));                       // error: an option that it does not take
+  kerf::load(values, items, kerf::this_warp());                    // error: a group goes first
+  kerf::block_histogram histogram(values, kerf::this_warp());      // error: group goes first
+  kerf::for_each(values, [](int) {});                              // error: for_each calls f(item, index)
+  kerf::for_each(values, [](int&, size_t) {});                     // error: f cannot change the item
+  kerf::for_each(pointer, [](int, size_t) {});                     // error: for_each takes a range
+  kerf::for_each(kerf::image(pointer, 2, 2), [](int, size_t) {});  // error: for_each takes a range
+  kerf::load(objects, own_objects);   // error: load takes a range of a trivially copyable type
   kerf::store(own_objects, objects);  // error: store takes a range of a trivially copyable type
 }
 

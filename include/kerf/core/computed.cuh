@@ -90,6 +90,7 @@ struct of_generated {
   template <class Index>
   KERF_DETAIL_DEVICE auto operator()(Index index) {
     static_assert(is_callable<First, Index>, "kerf: generate calls f(i), with a size_t");
+    static_assert(!cuda::std::is_void_v<decltype(first(index))>, "kerf: the function of generate must return the item");
     return second(first(index));
   }
 };

@@ -52,11 +52,15 @@ namespace without_adl {
 /// 16 bytes at a time, from any address. Collective, and no barrier; `f` must make no collective call.
 template <class Group, class In, class Function, detail::if_group<Group> = 0>
 KERF_DETAIL_DEVICE void for_each(const Group& group, In&& in, Function&& f) {
-  static_assert(detail::takes_item_and_index<Function, detail::plain<detail::element_of<In>>>,
-                "kerf: for_each calls f(item, index), and f cannot change the item");
-  const auto threads = detail::as_group(group);
-  detail::read_unordered<detail::size_t>(threads, detail::as_plane(detail::common_span(threads, in)),
-                                         detail::positions{}, detail::item_visitor<Function>{f});
+  static_assert(detail::is_range<In>,
+                "kerf: for_each takes a range, such as cuda::std::span(pointer, count) or kerf::row(image, y)");
+  if constexpr (detail::is_range<In>) {
+    static_assert(detail::takes_item_and_index<Function, detail::plain<detail::element_of<In>>>,
+                  "kerf: for_each calls f(item, index), and f cannot change the item");
+    const auto threads = detail::as_group(group);
+    detail::read_unordered<detail::size_t>(threads, detail::as_plane(detail::common_span(threads, in)),
+                                           detail::positions{}, detail::item_visitor<Function>{f});
+  }
 }
 
 template <class In, class Function, detail::unless_group<In> = 0>

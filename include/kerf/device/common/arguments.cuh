@@ -97,12 +97,15 @@ inline status check_shape(const operand& memory) {
   }
   const bool rows_apart = memory.rows == 1 || (memory.cols - 1) * memory.col_stride < memory.row_stride;
   const bool cols_apart = memory.cols == 1 || (memory.rows - 1) * memory.row_stride < memory.col_stride;
-  if ((memory.rows > 1 && memory.row_stride == 0) || (!rows_apart && !cols_apart)) {
-    return refuse(cudaErrorInvalidValue, "kerf: %s: rows of %zu elements overlap at a pitch of %zu%s", memory.name,
-                  memory.cols, memory.row_stride,
-                  memory.written ? "" : "; if that is meant, give kerf::image a step too");
+  if ((memory.rows == 1 || memory.row_stride > 0) && (rows_apart || cols_apart)) return {};
+  const char* remedy = memory.written ? "" : "; if that is meant, give kerf::image a step too";
+  // A transposed view has the pitch of its image as its column stride, and that is the number to correct.
+  if (memory.row_stride == 1 && memory.col_stride > 1) {
+    return refuse(cudaErrorInvalidValue, "kerf: %s: columns of %zu elements overlap at a column stride of %zu%s",
+                  memory.name, memory.rows, memory.col_stride, remedy);
   }
-  return {};
+  return refuse(cudaErrorInvalidValue, "kerf: %s: rows of %zu elements overlap at a pitch of %zu%s", memory.name,
+                memory.cols, memory.row_stride, remedy);
 }
 
 /// Refuses no address, or a bad one.
