@@ -63,7 +63,7 @@ KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<C
   // piece.
   auto values = detail::load_singly<Count>(own, 0, absent);
   if (direct) values = detail::load_packed<Count>(own);
-  if (seldom(!aligned || as_index(place.length) % Count != 0)) {
+  if (seldom(!aligned || detail::as_index(place.length) % Count != 0)) {
     if constexpr (ByWarp) {
       using transfer = warp_transfer<sizeof(T) * Count, alignof(T)>;
       if (!transfer::transposes_loads && !aligned && detail::gains_from_warp(start, place)) {

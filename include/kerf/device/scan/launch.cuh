@@ -94,8 +94,8 @@ status with_starts_apart(Job job, size_t bytes, Work work, const Options&... opt
 }
 
 /// Whether a scan of images has kernels for columns. Wider items fill a sector nearly or wholly, even one at a time.
-template <class Job>
-inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(typename Job::value)) <= vector_bytes;
+template <class Job, class Value = typename Job::value>
+inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(Value)) <= vector_bytes;
 
 template <class Job, class T>
 status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch, cudaStream_t on_stream) {

@@ -44,7 +44,7 @@ template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads, Job::resident_tiles)
     scan_tiny_rows(Job job, rows_in_run<Job::shape::run> rows) {
   using shape = typename Job::shape;
-  constexpr int shift = detail::bit_length(as_index(shape::run) - 1);
+  constexpr int shift = detail::bit_length(detail::as_index(shape::run) - 1);
   assume_flat_block();
   const size_t first_row = size_t{blockIdx.x} * shape::threads;
   const auto runs = static_cast<int>(smaller<size_t>(job.in.rows - first_row, shape::threads));
