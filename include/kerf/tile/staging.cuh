@@ -147,8 +147,8 @@ class staged_tile {
       const int rows =
           smaller(place_.row_of(first_of_warp() + (warp_size * Shape::run) - 1) + 1, int{place_.rows}) - row;
       const warp_mover<Shape, Reverse, cuda::std::is_same_v<Place, part_of_row>> mover = {
-          piece_at(first_of_warp()), as_index(lane()), as_index(rows),
-          as_index(smaller(place_.cols - col, warp_size * Shape::run)), place_.shift};
+          piece_at(first_of_warp()), detail::as_index(lane()), as_index(rows),
+          detail::as_index(smaller(place_.cols - col, warp_size * Shape::run)), place_.shift};
       mover.move(&detail::visited<Reverse>(memory, place_.first_row + as_index(row), place_.first_col + as_index(col)),
                  memory.row_stride, memory.col_stride);
     }
