@@ -5,6 +5,11 @@
 #include <kerf/core/views.cuh>
 
 namespace kerf {
+namespace detail {
+
+struct edge_bins_together;
+
+}  // namespace detail
 
 /// Maps x to the i with edges[i] <= x < edges[i + 1], and any other x to -1. The edges must not decrease. They are not
 /// copied, so they must be in memory that the caller of `operator()` can read. No comparison rounds either side.
@@ -34,23 +39,42 @@ class edge_bins {
 
   template <class Sample>
   [[nodiscard]] __host__ __device__ int operator()(Sample x) const {
-    static_assert(detail::is_binnable<Sample>, "kerf: edge_bins takes integers and floats of up to 64 bits");
-    using detail::at_most;
-    if (!valid()) return -1;
-    const Edge* edges = edges_.data();
-    const auto bins = static_cast<unsigned>(size());
-    // The steps depend only on the number of bins, so the lanes of a warp stay together.
-    unsigned bin = 0;
-    for (unsigned candidates = bins; candidates > 1; candidates -= candidates / 2) {
-      const unsigned middle = bin + (candidates / 2);
-      if (at_most(edges[middle], x)) bin = middle;
-    }
-    const bool inside = at_most(edges[0], x) && (closed_ ? at_most(x, edges[bins]) : !at_most(edges[bins], x));
-    return inside ? static_cast<int>(bin) : -1;
+    int bin = 0;
+    find<1>(&x, &bin);
+    return bin;
   }
 
  private:
   friend detail::bins_access;
+  friend detail::edge_bins_together;
+
+  /// Bisects for several samples at once, so that their loads overlap. The steps depend only on the number of bins, so
+  /// the lanes of a warp stay together.
+  template <int Width, class Sample>
+  __host__ __device__ void find(const Sample* samples, int* found) const {
+    static_assert(detail::is_binnable<Sample>, "kerf: edge_bins takes integers and floats of up to 64 bits");
+    using detail::at_most;
+    const Edge* edges = edges_.data();
+    const auto bins = static_cast<int>(valid() ? size() : 0);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) found[i] = bins == 0 ? -1 : 0;
+    if (bins == 0) return;
+    KERF_DETAIL_NO_UNROLL
+    for (int candidates = bins; candidates > 1; candidates -= candidates / 2) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Width; ++i) {
+        const int middle = found[i] + (candidates / 2);
+        if (at_most(edges[middle], samples[i])) found[i] = middle;
+      }
+    }
+    const Edge first = edges[0];
+    const Edge last = edges[bins];
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) {
+      const Sample x = samples[i];
+      if (!at_most(first, x) || (closed_ ? !at_most(x, last) : at_most(last, x))) found[i] = -1;
+    }
+  }
 
   detail::span<const Edge> edges_;
   bool closed_ = false;

@@ -1,6 +1,7 @@
 // Bins of equal width, exact for every type of sample.
 #pragma once
 
+#include <kerf/bins/even_estimates.cuh>
 #include <kerf/bins/even_search.cuh>
 
 namespace kerf {
@@ -32,14 +33,16 @@ class even_bins {
     bins_ = size_;
     const even_interval interval = {detail::to_double(lo), detail::to_double(hi), bins_,
                                     smaller(lower.lowest_bit(), upper.lowest_bit()),
-                                    larger(lower.exponent, upper.exponent) + 64};
-    in_float_ = edge_estimate<float>(interval);
-    in_double_ = edge_estimate<double>(interval);
+                                    larger(lower.exponent, upper.exponent) + 64, !lower.fits_in_double() || !upper.fits_in_double()};
+    in_double_ = double_estimate(interval);
+    in_float_ = float_estimate(interval, in_double_);
     if constexpr (bounds_are_integers) {
       const uint64 width = static_cast<uint64>(+hi) - static_cast<uint64>(+lo);
       // A width of 2^64 or more, from a negative bound to an unsigned one, wraps.
-      wide_ = width > bin_multiplier::widest || interval.hi - interval.lo > 0x1p63;
+      const bool huge = interval.hi - interval.lo > 0x1p63;
+      wide_ = width > bin_multiplier::widest || huge;
       if (!wide_) multiplier_ = bin_multiplier(bins_, width);
+      if (wide_ && !huge) divider_ = wide_divider(bins_, width);
     }
   }
 
@@ -61,12 +64,14 @@ class even_bins {
     static_assert(is_binnable<Sample>, "kerf: even_bins takes integers and floats of up to 64 bits");
     if constexpr (multiplies<Sample>) {
       if (narrow()) return by_multiplier(x);
+      if (divider_.usable()) return by_divider(x);
     }
     if constexpr (floats_keep_order) {
       if constexpr (fits_in<Sample, float>) {
         const auto estimate = in_float_(detail::to_real<float>(x));
-        if (estimate.sure && estimate.bin < bins_) return static_cast<int>(estimate.bin);
-        if (estimate.edge > bins_) return -1;
+        if (estimate.sure && in_float_.usable() && estimate.bin != bins_) {
+          return estimate.bin < bins_ ? static_cast<int>(estimate.bin) : -1;
+        }
       }
       return from_double_estimate(x);
     } else {
@@ -109,9 +114,17 @@ class even_bins {
   }
 
   template <class Sample>
+  [[nodiscard]] __host__ __device__ int by_divider(Sample x) const {
+    using detail::at_most;
+    using detail::uint64;
+    if (!at_most(lo_, x) || at_most(hi_, x)) return at_most(hi_, x) && at_most(x, hi_) ? upper_edge_bin_ : -1;
+    return divider_(static_cast<uint64>(+x) - static_cast<uint64>(+lo_), bins_);
+  }
+
+  template <class Sample>
   [[nodiscard]] __host__ __device__ int from_double_estimate(Sample x) const {
     const double value = detail::to_double(x);
-    const auto estimate = in_double_(value);
+    const auto estimate = in_double_(x);
     if (estimate.sure && estimate.bin < bins_) return static_cast<int>(estimate.bin);
     if (estimate.edge > bins_ || !valid()) return -1;
     if (estimate.sure) return value == detail::to_double(hi_) ? upper_edge_bin_ : -1;
@@ -134,8 +147,9 @@ class even_bins {
   int upper_edge_bin_ = -1;
   bool wide_ = false;  // too wide for the multiplier
   detail::bin_multiplier multiplier_;
-  detail::edge_estimate<float> in_float_;
-  detail::edge_estimate<double> in_double_;
+  detail::wide_divider divider_;
+  detail::float_estimate in_float_;
+  detail::double_estimate in_double_;
 };
 
 }  // namespace kerf

@@ -1,4 +1,4 @@
-// The ways in which even_bins finds a bin: by an integer multiplier, by a floating-point estimate, or by exact search.
+// The ways in which even_bins finds a bin in integers: by a multiplication, or by exact search.
 #pragma once
 
 #include <kerf/bins/exact.cuh>
@@ -41,91 +41,24 @@ class bin_multiplier {
   uint64 fraction_ = 0;
 };
 
-/// What the estimates need to know about an interval.
-struct even_interval {
-  double lo;
-  double hi;
-  unsigned bins;
-  int lowest_bit;  // both bounds are multiples of 2^lowest_bit,
-  int top_bit;     // and smaller in magnitude than 2^top_bit
-};
-
-/// Finds the edge nearest to a sample in `Real` arithmetic, and the side of it on which the sample lies.
-template <class Real>
-class edge_estimate {
-  using limits = cuda::std::numeric_limits<Real>;
-  using bits = bits_of<Real>;
-
+/// The same for a width up to 2^63. A product in doubles gives the bin or the one before, and the remainder says which.
+class wide_divider {
  public:
-  struct result {
-    bits edge;  // more than the number of bins for a sample well outside
-    bits bin;   // `edge`, or one less
-    bool sure;  // of which
-  };
+  wide_divider() = default;
+  __host__ __device__ wide_divider(unsigned bins, uint64 width)
+      : width_(width), scale_(bins / static_cast<double>(width) * (1 - 0x1p-40)) {}
 
-  /// An estimate that is sure of no finite sample.
-  edge_estimate() = default;
+  [[nodiscard]] __host__ __device__ bool usable() const { return width_ != 0; }
 
-  __host__ __device__ explicit edge_estimate(const even_interval& interval) {
-    constexpr auto epsilon = static_cast<double>(limits::epsilon());
-    constexpr auto tiny = static_cast<double>((limits::min)());
-    constexpr auto huge = static_cast<double>((limits::max)());
-    const double reach = larger(fabs(interval.lo), fabs(interval.hi));
-    const double half_width = (interval.hi / 2) - (interval.lo / 2);  // the whole may overflow
-    if (half_width <= 0 || reach > huge) return;
-    const double scale = interval.bins / 2.0 / half_width;
-    // The position must be off by less than half a bin. 2^-46 covers the doubles here, of which `scale` may be
-    // subnormal.
-    if (scale > huge || (sizeof(Real) == 4 && scale < tiny) || reach * scale * ((8 * epsilon) + 0x1p-46) >= 1) return;
-    scale_ = static_cast<Real>(scale);
-    offset_ = static_cast<Real>(-interval.lo * scale);
-
-    // x - edge k has the sign of x * bins - k * width - lo * bins. A power of two keeps those terms from overflow.
-    const int top_bit = interval.top_bit + bit_length(interval.bins);
-    const int shift = smaller(0, limits::max_exponent - 3 - top_bit);
-    const double unit = power_of_two(shift);
-    const double width = (interval.hi * unit) - (interval.lo * unit);
-    const double start = interval.lo * (interval.bins * unit);
-    per_sample_ = static_cast<Real>(interval.bins * unit);
-    per_edge_ = static_cast<Real>(-width);
-    constant_ = start == 0 ? Real{0} : static_cast<Real>(-start);  // +0, so that a sample of -0 is not below 0
-
-    // A 64-bit integer, as a bound or as a sample near the interval, may have been rounded to a double.
-    const bool rounded = reach >= 0x1p51;
-    if (!rounded && top_bit - interval.lowest_bit < limits::digits && interval.lowest_bit >= limits::min_exponent) {
-      doubt_ = -1;  // k * width + lo * bins is exact for every k, and the one rounding after it keeps the sign
-      return;
-    }
-    doubt_per_edge_ = static_cast<Real>(1.5 * epsilon * width);
-    doubt_ = static_cast<Real>((1.5 * epsilon * fabs(start)) + (4 * tiny * (interval.bins + 1.0)) +
-                               (rounded ? reach * 0x1p-50 * (interval.bins * unit) : 0));
-  }
-
-  /// Whether the edge that it gives is always one of the two around the sample.
-  [[nodiscard]] __host__ __device__ bool usable() const { return scale_ != 0; }
-
-  __host__ __device__ result operator()(Real x) const {
-    // Adding this rounds to an integer, and leaves that in the low bits.
-    constexpr Real rounder = Real{3} * static_cast<Real>(uint64{1} << (limits::digits - 2));
-    const Real shifted = fused(x, scale_, offset_) + rounder;
-    const Real edge = shifted - rounder;
-    const Real side = fused(x, per_sample_, fused(edge, per_edge_, constant_));
-    const bits index = detail::bits_as<bits>(shifted) - detail::bits_as<bits>(rounder);
-    const Real doubt = fused(edge, doubt_per_edge_, doubt_);
-    // A double NaN has an index past any bin, so it needs no second look. That of a float may be among 2^31 bins.
-    const bool sure = sizeof(Real) == 8 ? !(fabs(side) <= doubt) : fabs(side) > doubt;
-    // The sign is read as a bit, because a comparison under --use_fast_math takes a subnormal as zero.
-    return {index, index - (detail::bits_as<bits>(side) >> ((8 * sizeof(Real)) - 1)), sure};
+  __host__ __device__ int operator()(uint64 offset, unsigned bins) const {
+    const auto bin = static_cast<unsigned>(static_cast<double>(offset) * scale_);
+    // Both products may wrap, but their difference is under two widths.
+    return static_cast<int>(bin + ((offset * bins) - (width_ * bin) >= width_ ? 1 : 0));
   }
 
  private:
-  Real scale_ = 0;
-  Real offset_ = 0;
-  Real per_sample_ = 0;
-  Real per_edge_ = 0;
-  Real constant_ = 0;
-  Real doubt_per_edge_ = 0;  // with doubt_, a bound on the error of `side`
-  Real doubt_ = 1;
+  uint64 width_ = 0;
+  double scale_ = 0;  // too low by more than all rounding errors, and by less than a bin in 2^31
 };
 
 /// The bin of `sample`, by bisection in exact arithmetic. It is known to lie from `first` to `last`, where -1 stands

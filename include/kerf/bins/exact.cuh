@@ -58,6 +58,10 @@ struct exact_number {
   [[nodiscard]] __host__ __device__ int lowest_bit() const {
     return mantissa == 0 ? -exponent_of_zero : exponent + cuda::std::countr_zero(mantissa);
   }
+
+  [[nodiscard]] __host__ __device__ bool fits_in_double() const {
+    return mantissa << cuda::std::numeric_limits<double>::digits == 0;
+  }
 };
 
 template <class T>

@@ -15,6 +15,30 @@ __host__ __device__ constexpr int copy_shift(unsigned cells, unsigned bins) {
   return shift <= 0 ? 0 : smaller(shift - ((cells >> shift) < bins ? 1 : 0), bit_length(warp_size - 1U));
 }
 
+/// Checks the arguments of `add_range`, and gives its samples as the reader takes them. The weights are changed to match.
+template <class Group, class Samples, class Weighting>
+KERF_DETAIL_DEVICE auto samples_to_read(const Group& group, Samples& samples, Weighting& given) {
+  if constexpr (cuda::std::is_same_v<plain<Samples>, index_range>) {
+    return samples;  // the device layer's generated samples, of which the binner gets the indices
+  } else {
+    detail::check_device_range(samples);
+    auto all = detail::as_plane(samples);
+    detail::check_common(group, all.data, all.size());
+    if constexpr (Weighting::weighted) {
+      const auto& values = given.weights.values;
+      detail::check_common(group, values.data, values.size());
+      detail::require(values.rows == all.rows && values.cols == all.cols,
+                      "kerf: %lld samples were given %lld weights; the two must have one shape\n", all.size(),
+                      values.size());
+      if constexpr (cuda::std::is_same_v<decltype(given.encode), fixed_point_encoder>) {
+        detail::require(given.encode.valid(), "kerf: the bound of fixed_point is negative, NaN or infinite\n");
+      }
+    }
+    detail::straighten(all, given.weights);
+    return all;
+  }
+}
+
 }  // namespace detail
 
 /// How many cells are worth giving to a histogram of `bins` bins: copies of them, as far as 32 KB go.
@@ -105,47 +129,21 @@ class block_histogram {
     using namespace detail;
     takes<weights_option, synced_option>::check(options...);
     static_assert(!is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
-    detail::check_device_range(samples);
-    auto all = detail::as_plane(samples);
-    detail::check_common(group_, all.data, all.size());
     auto given = detail::weighting_of<Count>(options...);
-    if constexpr (decltype(given)::weighted) {
-      auto& values = given.weights.values;
-      detail::check_common(group_, values.data, values.size());
-      detail::require(values.rows == all.rows && values.cols == all.cols,
-                      "kerf: %lld samples were given %lld weights; the two must have one shape\n", all.size(),
-                      values.size());
-      if constexpr (cuda::std::is_same_v<decltype(given.encode), fixed_point_encoder>) {
-        detail::require(given.encode.valid(), "kerf: the bound of fixed_point is negative, NaN or infinite\n");
-      }
-      if (all.contiguous() && values.contiguous()) {
-        all = all.as_one_row();
-        values = values.as_one_row();
-      }
-    } else if (all.contiguous()) {
-      all = all.as_one_row();
-    }
+    const auto all = detail::samples_to_read(group_, samples, given);
     detail::enter(group_, options...);
     if constexpr (cuda::std::is_same_v<Binner, unchanged> && !decltype(given)::weighted &&
-                  cuda::std::is_same_v<plain<decltype(*all.data)>, unsigned char>) {
+                  cuda::std::is_same_v<plain<decltype(detail::first_sample(all))>, unsigned char>) {
       // With 256 bins or more every byte is in range, so the bounds test is skipped. It would limit the speed here.
       if (bins_ > 0xff) {
         read(all, byte_value{}, given, [&](unsigned bin, Count weight) { add_held(bin, weight); });
         return;
       }
     }
-    using index = decltype(detail::bin_index(binner(*all.data)));  // NVRTC takes no generic lambda
+    using index = decltype(detail::bin_index(binner(detail::first_sample(all))));  // NVRTC takes no generic lambda
     read(all, binner, given, [&](index bin, Count weight) {
       if (detail::is_bin(binner, bin)) add(bin, weight);
     });
-  }
-
-  /// The same for the device layer's generated samples, of which the binner gets the indices.
-  template <class Binner, class... Options>
-  KERF_DETAIL_DEVICE void add_range(detail::index_range indices, Binner binner, Options... options) const {
-    detail::enter(group_, options...);
-    using index = decltype(detail::bin_index(binner(detail::size_t{})));
-    read(indices, binner, detail::weighting_of<Count>(), [&](index bin, Count weight) { add(bin, weight); });
   }
 
   /// `add_range` where each sample is its bin.
@@ -214,7 +212,9 @@ class block_histogram {
 
   template <class Samples, class Binner, class Weighting, class Add>
   KERF_DETAIL_DEVICE void read(Samples samples, Binner binner, const Weighting& given, Add add_one) const {
-    detail::for_each_bin<detail::size_t, Count>(group_, samples, binner, given.weights, given.encode, add_one);
+    constexpr bool crowds = Weighting::weighted || !cuda::std::is_integral_v<Count>;
+    const bool lanes_share_cells = 1 << shift_ < detail::warp_size;
+    detail::for_each_bin<detail::size_t, Count, crowds>(group_, samples, binner, given, lanes_share_cells, add_one);
     group_.sync();
   }
 

@@ -1,6 +1,7 @@
 // Histograms of ranges and images in device memory, with any number of bins.
 #pragma once
 
+#include <kerf/device/histogram/in_batches.cuh>
 #include <kerf/device/histogram/in_global.cuh>
 #include <kerf/device/histogram/in_shared.cuh>
 #include <kerf/device/histogram/partitioned.cuh>
@@ -14,22 +15,6 @@ struct keep_counts_option;
 
 namespace {
 
-/// Where the order of the samples does not matter, views them in the way that is quickest to read.
-template <class Job>
-void straighten(Job& job) {
-  const auto change_both = [&](auto change) {
-    job.samples = change(job.samples);
-    if constexpr (Job::weighted) job.weights.values = change(job.weights.values);
-  };
-  if (job.samples.rows > 1 &&
-      (job.samples.cols == 1 || job.samples.col_stride == 0 || detail::is_column_major(job.samples))) {
-    change_both([](auto all) { return all.transposed(); });
-  }
-  bool contiguous = job.samples.contiguous();
-  if constexpr (Job::weighted) contiguous = contiguous && job.weights.values.contiguous();
-  if (contiguous) change_both([](auto all) { return all.as_one_row(); });
-}
-
 template <bool ByRows, class Job, class... Options>
 status run_histogram(Job job, const Options&... options) {
   const histogram_queue queue = {detail::stream_of(options...), has_option<keep_counts_option, Options...>};
@@ -37,7 +22,7 @@ status run_histogram(Job job, const Options&... options) {
     return detail::with_scratch(0, [&](byte*) { return work(); }, options...);
   };
   if (job.samples.size() == 0) return without_scratch([&] { return queue.clear(job.counts); });
-  if constexpr (!ByRows) detail::straighten(job);
+  if constexpr (!ByRows) detail::straighten(job.samples, job.weights);
 
   const auto overrides = detail::option_or<overrides_option>(histogram_overrides{}, options...);
   device_limits device{};
@@ -54,7 +39,15 @@ status run_histogram(Job job, const Options&... options) {
                                  job.block_bins(),
                                  sizeof(typename Job::cell),
                                  ByRows,
-                                 Job::weighted};
+                                 Job::weighted,
+                                 Job::floating_cells};
+  if constexpr (ByRows && !are_generated<decltype(job.weights)>) {
+    histogram_shape binned = shape;
+    binned.bins = job.counts.cols;  // a batch bins each sample, bytes too
+    if (suits_batches(binned, detail::is_column_major(job.samples), device, overrides.strategy)) {
+      return without_scratch([&] { return detail::run_in_batches(job, binned, device, queue); });
+    }
+  }
   if constexpr (!Job::counts_bytes) {
     const histogram_strategy strategy = choose_strategy(shape, device, overrides.strategy);
     if (strategy == histogram_strategy::global) {

@@ -14,6 +14,11 @@ struct row_readers {
   unsigned size;
 };
 
+template <class Group>
+KERF_DETAIL_DEVICE row_readers readers_of(const Group& group) {
+  return {detail::as_index(group.thread_rank()), detail::as_index(group.num_threads())};
+}
+
 // A *companion* gives a second value with each sample. It has `companion(y, x)`; `loaded_bytes` for each value;
 // `ahead`, the vectors of samples that leave it enough registers; and `vectors<Width>(y, first)`, which gives a
 // function from a column to `Width` values, for a thread whose first column is `first`.
@@ -40,6 +45,7 @@ struct ones {
 template <class Sample, class Second, int Width>
 struct loaded_vector {
   static constexpr int width = Width;
+  static constexpr bool in_vector = Width > 1;
   using word = cuda::std::conditional_t<Width == 1, Sample, word_of<sizeof(Sample) * Width>>;
 
   items<word, 1> packed;
@@ -60,7 +66,7 @@ KERF_DETAIL_DEVICE loaded_vector<T, Second, 1> load_single(const T& sample, Seco
   return single;
 }
 
-/// Calls `visit(load(i))` for each i below `count`, with up to `Ahead` loads in flight.
+/// Calls `visit(load(i))` for each i below `count`, with up to `Ahead` loads in flight. A thread loads in order.
 template <int Ahead, class Index, class Load, class Visit>
 KERF_DETAIL_DEVICE void read_ahead(row_readers readers, Index count, Load load, Visit& visit) {
   KERF_DETAIL_NO_UNROLL
@@ -120,12 +126,109 @@ KERF_DETAIL_DEVICE void read_row(row_readers readers, T* row, Index size, size_t
   }
 }
 
-/// The same for a row whose samples must be loaded one by one.
+/// `Width` samples or indices at even steps, in place of a `loaded_vector`.
+template <class Sample, class Second, int Width>
+struct loaded_singles {
+  static constexpr int width = Width;
+  static constexpr bool in_vector = false;
+
+  items<Sample, Width> values;
+  items<Second, Width> companions;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE items<Sample, Width> samples() const { return values; }
+};
+
+/// One thread's way through a plane that is taken as one long row, in steps of `width` elements for each reader.
+template <class Index, class T>
+class flat_walk {
+ public:
+  KERF_DETAIL_DEVICE flat_walk(row_readers readers, plane<T> all, unsigned width)
+      : cols_(static_cast<Index>(all.cols)), wraps_(all.rows > 1) {
+    const auto across = static_cast<unsigned>(larger<size_t>(smaller<size_t>(all.cols / width, 2 * max_block_size), 1));
+    y = wraps_ ? readers.rank / across : 0;
+    x = (readers.rank - (y * across)) * width;
+    down_ = wraps_ ? readers.size / across : 0;
+    right_ = (readers.size - (down_ * across)) * width;
+    at = all.data + (y * all.row_stride) + (x * all.col_stride);
+    const size_t step = (down_ * all.row_stride) + (right_ * all.col_stride);
+    step_ = static_cast<cuda::std::ptrdiff_t>(step);
+    wrapping_step_ = static_cast<cuda::std::ptrdiff_t>(step + all.row_stride - (all.cols * all.col_stride));
+  }
+
+  KERF_DETAIL_DEVICE void advance() {
+    x += right_;
+    const bool wrap = wraps_ && x >= cols_;
+    x -= wrap ? cols_ : 0;
+    y += down_ + (wrap ? 1 : 0);
+    at += wrap ? wrapping_step_ : step_;
+  }
+
+  Index y;
+  Index x;
+  T* at;
+
+ private:
+  Index cols_;
+  bool wraps_;
+  unsigned down_;
+  unsigned right_;
+  cuda::std::ptrdiff_t step_;
+  cuda::std::ptrdiff_t wrapping_step_;
+};
+
+/// Visits each sample of a plane with any strides, and loads them one by one. No thread idles at the end of a row.
 template <class Index, class T, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, size_t y, const Companion& companion,
-                                    Visit& visit) {
-  const auto load = [&](size_t x) { return detail::load_single(samples(y, x), companion(y, x)); };
-  detail::read_ahead<Companion::ahead>(readers, static_cast<Index>(samples.cols), load, visit);
+KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, const Companion& companion, Visit& visit) {
+  flat_walk<Index, T> walk(readers, samples, 1);
+  auto left = static_cast<Index>(samples.size());
+  if constexpr (sizeof(T) <= 8) {
+    // Narrow loads keep the memory busy only if there are more of them.
+    constexpr int width = Companion::ahead * (sizeof(T) <= 2 ? 4 : 2);
+    KERF_DETAIL_NO_UNROLL
+    for (; left >= width * readers.size; left -= width * readers.size) {
+      loaded_singles<plain<T>, companion_value<Companion>, width> loaded;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < width; ++i) {
+        loaded.values[i] = *walk.at;
+        loaded.companions[i] = companion(walk.y, walk.x);
+        walk.advance();
+      }
+      visit(loaded);
+    }
+  }
+  const auto load = [&](Index /*i*/) {
+    const auto single = detail::load_single(*walk.at, companion(walk.y, walk.x));
+    walk.advance();
+    return single;
+  };
+  detail::read_ahead<Companion::ahead>(readers, left, load, visit);
+}
+
+/// Whether each row is made of whole, aligned vectors of `Width` samples.
+template <int Width, class T>
+KERF_DETAIL_DEVICE bool is_all_vectors(plane<T> samples) {
+  return samples.col_stride == 1 && (samples.cols | samples.row_stride) % Width == 0 &&
+         padding_to(samples.data, Width * sizeof(T)) == 0;
+}
+
+/// Visits each sample of many short rows, in vectors if there are no samples beside those.
+template <class Index, class T, class Companion, class Visit>
+KERF_DETAIL_DEVICE void read_short_rows(row_readers readers, plane<T> samples, const Companion& companion, Visit visit) {
+  if constexpr (constexpr int width = vector_width<T, Companion>; width > 1) {
+    if (detail::is_all_vectors<width>(samples)) {
+      using vector = loaded_vector<plain<T>, companion_value<Companion>, width>;
+      flat_walk<Index, T> walk(readers, samples, width);
+      const auto load = [&](Index /*i*/) {
+        const vector loaded = {detail::load_words<typename vector::word, 1>(walk.at),
+                               companion.template vectors<width>(walk.y, walk.x)(walk.x)};
+        walk.advance();
+        return loaded;
+      };
+      detail::read_ahead<Companion::ahead>(readers, static_cast<Index>(samples.size() / width), load, visit);
+      return;
+    }
+  }
+  detail::read_singly<Index>(readers, samples, companion, visit);
 }
 
 /// Splits the group into sets of readers that suit rows of about `loads` loads, and calls `read(readers, y)` for each
@@ -157,13 +260,17 @@ KERF_DETAIL_DEVICE void share_rows(const Group& group, Index rows, size_t loads,
 }
 
 /// Passes each sample once to `visit`, which takes a `loaded_vector` of any width, in some thread of the
-/// group. Collective, with no barrier. `Index` holds the rows and the columns, with some thousands to spare.
+/// group. Collective, with no barrier. `Index` holds the number of samples, with some thousands to spare.
 template <class Index, class Group, class T, class Companion, class Visit>
 KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, const Companion& companion, Visit visit) {
-  if constexpr (vector_width<T, Companion> != 0) {
+  if constexpr (constexpr int width = vector_width<T, Companion>; width != 0) {
+    // Starting and ending a row takes as long as loading about this many samples one by one.
+    constexpr size_t least_cols = 128;
+    const bool pays = samples.rows <= 1 || samples.cols >= least_cols ||
+                      (samples.cols >= least_cols / 4 && detail::is_all_vectors<width>(samples));
     // A struct that is aligned to less than its size may never meet a vector's boundary.
-    if (samples.col_stride == 1 && (alignof(T) == sizeof(T) || padding_to(samples.data, sizeof(T)) == 0)) {
-      detail::share_rows(group, static_cast<Index>(samples.rows), samples.cols / vector_width<T, Companion>,
+    if (pays && samples.col_stride == 1 && (alignof(T) == sizeof(T) || padding_to(samples.data, sizeof(T)) == 0)) {
+      detail::share_rows(group, static_cast<Index>(samples.rows), samples.cols / width,
                          [&](row_readers readers, size_t y) {
                            detail::read_row(readers, samples.data + (y * samples.row_stride),
                                             static_cast<Index>(samples.cols), y, companion, visit);
@@ -171,21 +278,8 @@ KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, con
       return;
     }
   }
-  detail::share_rows(group, static_cast<Index>(samples.rows), samples.cols, [&](row_readers readers, size_t y) {
-    detail::read_singly<Index>(readers, samples, y, companion, visit);
-  });
+  detail::read_singly<Index>(detail::readers_of(group), samples, companion, visit);
 }
-
-/// `Width` indices at even steps, in place of a `loaded_vector`.
-template <class Second, int Width>
-struct loaded_indices {
-  static constexpr int width = Width;
-
-  items<size_t, Width> indices;
-  items<Second, Width> companions;
-
-  [[nodiscard]] KERF_DETAIL_DEVICE items<size_t, Width> samples() const { return indices; }
-};
 
 /// Visits the indices from `done` on, `Width` at a time in each thread, as long as all threads have so many.
 template <int Width, class Companion, class Visit>
@@ -194,11 +288,11 @@ KERF_DETAIL_DEVICE size_t read_indices(row_readers readers, index_range all, siz
   const size_t needed = Width == 1 ? readers.rank + 1 : Width * readers.size;
   KERF_DETAIL_NO_UNROLL
   for (; done + needed <= all.size(); done += Width * readers.size) {
-    loaded_indices<companion_value<Companion>, Width> loaded;
+    loaded_singles<size_t, companion_value<Companion>, Width> loaded;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Width; ++i) {
       const size_t x = done + readers.rank + (as_index(i) * readers.size);
-      loaded.indices[i] = all.data()[x];
+      loaded.values[i] = all.data()[x];
       loaded.companions[i] = companion(0, x);
     }
     visit(loaded);
@@ -210,7 +304,7 @@ KERF_DETAIL_DEVICE size_t read_indices(row_readers readers, index_range all, siz
 /// so it gets twice as many as vectors would need to keep the memory busy.
 template <class Index, class Group, class Companion, class Visit>
 KERF_DETAIL_DEVICE void read_unordered(const Group& group, index_range all, const Companion& companion, Visit visit) {
-  const row_readers readers = {detail::as_index(group.thread_rank()), detail::as_index(group.num_threads())};
+  const row_readers readers = detail::readers_of(group);
   const size_t done = detail::read_indices<2 * loads_in_flight>(readers, all, 0, companion, visit);
   detail::read_indices<1>(readers, all, done, companion, visit);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/arch/registers.cuh>
+#include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
 #include <kerf/tile/reader.cuh>
 
@@ -30,13 +31,18 @@ __host__ __device__ constexpr auto bin_index(Bin bin) {
   }
 }
 
-/// The bins of several samples, as `bin_index` gives them.
 template <class Binner, class Sample, int Width>
-KERF_DETAIL_DEVICE auto bin_items(Binner& binner, const items<Sample, Width>& samples) {
+KERF_DETAIL_DEVICE auto bin_each(Binner& binner, const items<Sample, Width>& samples) {
   items<decltype(detail::bin_index(binner(samples[0]))), Width> bins;
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Width; ++i) bins[i] = detail::bin_index(binner(samples[i]));
   return bins;
+}
+
+/// The bins of several samples, as `bin_index` gives them. kerf's binners have overloads that are faster.
+template <class Binner, class Sample, int Width>
+KERF_DETAIL_DEVICE auto bin_items(Binner& binner, const items<Sample, Width>& samples) {
+  return detail::bin_each(binner, samples);
 }
 
 /// The binner that takes a byte of any type as unsigned.
@@ -51,16 +57,37 @@ struct byte_value {
 
 /// even_bins tries each estimate on all the samples before it branches, which halves the instructions.
 struct even_bins_together {
-  template <class Real, class Sample, int Width>
-  KERF_DETAIL_DEVICE static bool settle(const edge_estimate<Real>& estimate, unsigned size,
-                                        const items<Sample, Width>& samples, items<unsigned, Width>& bins) {
+  /// Whether the estimates are sure of all the bins.
+  template <class Lo, class Hi, class Sample, int Width>
+  KERF_DETAIL_DEVICE static bool settle(const even_bins<Lo, Hi>& binner, const items<Sample, Width>& samples,
+                                        items<unsigned, Width>& bins) {
     bool settled = true;
+    if constexpr (fits_in<Sample, float>) {
+      if (binner.in_float_.usable()) {
+        found_bin<unsigned> found[Width];
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < Width; ++i) {
+          found[i] = binner.in_float_(detail::to_real<float>(samples[i]));
+          bins[i] = found[i].bin;
+          settled = settled & found[i].sure;
+        }
+        if (!seldom(!settled)) return true;
+        settled = true;
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < Width; ++i) {
+          if (found[i].sure) continue;
+          const auto again = binner.in_double_.beside(detail::to_real<float>(samples[i]), found[i].edge);
+          bins[i] = again.bin;
+          settled = settled & again.sure;
+        }
+        return settled;
+      }
+    }
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Width; ++i) {
-      const auto found = estimate(detail::to_real<Real>(samples[i]));
-      bins[i] = static_cast<unsigned>(smaller<bits_of<Real>>(found.bin, ~0U));
-      // Just past the last bin lies the upper edge, which may belong to it.
-      settled = settled & found.sure & (bins[i] != size);
+      const auto found = binner.in_double_(samples[i]);
+      bins[i] = static_cast<unsigned>(smaller<uint64>(found.bin, ~0U));
+      settled = settled & found.sure;
     }
     return settled;
   }
@@ -82,11 +109,20 @@ struct even_bins_together {
         for (int i = 0; i < Width; ++i) bins[i] = static_cast<unsigned>(binner.by_multiplier(samples[i]));
         return bins;
       }
+      if (binner.divider_.usable()) {
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < Width; ++i) bins[i] = static_cast<unsigned>(binner.by_divider(samples[i]));
+        return bins;
+      }
     }
-    if constexpr (floats_keep_order && fits_in<Sample, float>) {
-      if (settle(binner.in_float_, binner.bins_, samples, bins)) return bins;
+    if (floats_keep_order && settle(binner, samples, bins)) {
+      if (binner.upper_edge_bin_ < 0) return bins;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Width; ++i) {
+        if (seldom(bins[i] == binner.bins_) && detail::to_double(samples[i]) == detail::to_double(binner.hi_)) --bins[i];
+      }
+      return bins;
     }
-    if (floats_keep_order && settle(binner.in_double_, binner.bins_, samples, bins)) return bins;
     // The items rotate, so that this rare loop needs one copy of the binner and no index.
     KERF_DETAIL_NO_UNROLL
     for (int turn = 0; turn < Width; ++turn) {
@@ -106,6 +142,45 @@ struct even_bins_together {
 template <class Lo, class Hi, class Sample, int Width, cuda::std::enable_if_t<(Width > 1), int> = 0>
 KERF_DETAIL_DEVICE auto bin_items(even_bins<Lo, Hi>& binner, const items<Sample, Width>& samples) {
   return even_bins_together::bin(binner, samples);
+}
+
+struct edge_bins_together {
+  template <class Edge, class Sample, int Width>
+  KERF_DETAIL_DEVICE static auto bin(const edge_bins<Edge>& binner, const items<Sample, Width>& samples) {
+    items<int, Width> found;
+    binner.template find<Width>(samples.at, found.at);
+    items<unsigned, Width> bins;
+    detail::copy_bits(bins, found);
+    return bins;
+  }
+};
+
+template <class Edge, class Sample, int Width>
+KERF_DETAIL_DEVICE auto bin_items(edge_bins<Edge>& binner, const items<Sample, Width>& samples) {
+  return edge_bins_together::bin(binner, samples);
+}
+
+/// A binner of kerf's own with `bin_together(samples)`, which bins several samples faster than one by one.
+template <class Binner>
+struct binning_together : Binner {};
+
+template <class Binner, class Sample, int Width>
+KERF_DETAIL_DEVICE auto bin_items(binning_together<Binner>& binner, const items<Sample, Width>& samples) {
+  return binner.bin_together(samples);
+}
+
+/// Generated samples are made first, so that their binner too gets them together.
+template <class Function, class Binner, int Width>
+KERF_DETAIL_DEVICE auto bin_items(of_generated<Function, Binner>& binner, const items<size_t, Width>& indices) {
+  using sample = plain<decltype(binner.first(size_t{}))>;
+  if constexpr (is_binnable<sample>) {
+    items<sample, Width> samples;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) samples[i] = binner.first(size_t{indices[i]});
+    return detail::bin_items(binner.second, samples);
+  } else {
+    return detail::bin_each(binner, indices);
+  }
 }
 
 /// Whether an index from `bin_items` is a bin, as far as the binner is concerned.
@@ -128,7 +203,7 @@ struct binning_visitor {
   template <class Loaded>
   KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
     constexpr int width = Loaded::width;
-    if constexpr (cuda::std::is_same_v<Binner, byte_value> && width == vector_bytes) {
+    if constexpr (cuda::std::is_same_v<Binner, byte_value> && Loaded::in_vector && width == vector_bytes) {
       const uint4 packed = loaded.packed[0];
       const unsigned words[] = {packed.x, packed.y, packed.z, packed.w};
       KERF_DETAIL_UNROLL

@@ -3,6 +3,7 @@
 
 #include <kerf/bins/fixed_point.cuh>
 #include <kerf/block/histogram/binning.cuh>
+#include <kerf/block/histogram/crowds.cuh>
 #include <kerf/core/options.cuh>
 
 namespace kerf {
@@ -131,49 +132,59 @@ KERF_DETAIL_DEVICE T& first_sample(plane<T> samples) {
 }
 KERF_DETAIL_DEVICE size_t first_sample(index_range samples) { return *samples.data(); }
 
-/// Floating atomics in shared memory are compare-and-swap loops, which take a turn for each thread that wants the cell.
-/// So a thread sums one frequent bin in a register, and gives it up for another after some misses in a row.
-template <class Index, class Cell>
-struct frequent_bin {
-  static constexpr int misses_allowed = 8;  // keeps a bin with a third of the samples nine tenths of the time
+/// A visitor for the reader that passes bins and encoded weights to a `crowd_adder`.
+template <class Cell, class Binner, class Encode, class Adder>
+struct weighing_visitor {
+  Binner& binner;
+  const Encode& encode;
+  Adder& adder;
 
-  Index bin = ~Index{0};
-  Cell total = 0;
-  int patience = 0;
-
-  template <class Add>
-  KERF_DETAIL_DEVICE void take(Index other, Cell weight, Add& add) {
-    const bool hit = other == bin;
-    const bool replace = !hit && patience <= 0;
-    const Index passed = hit ? ~Index{0} : replace ? bin : other;
-    const Cell passed_weight = replace ? total : weight;
-    total = hit ? total + weight : replace ? weight : total;
-    bin = replace ? other : bin;
-    patience = hit ? misses_allowed : patience - 1;
-    add(passed, passed_weight);
+  template <class Loaded>
+  KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
+    items<Cell, Loaded::width> weights;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Loaded::width; ++i) weights[i] = static_cast<Cell>(encode(loaded.companions[i]));
+    adder.template take<Loaded::in_vector>(detail::bin_items(binner, loaded.samples()), weights);
   }
 };
 
 /// Calls `add(bin, weight)` for the samples, in some thread of the group. `bin` is as `bin_items` gives it, and `Index`
-/// as `read_unordered` takes it. Collective, with no barrier.
-template <class Index, class Cell, class Group, class Samples, class Binner, class Weights, class Encode, class Add>
-KERF_DETAIL_DEVICE void for_each_bin(const Group& group, Samples samples, Binner binner, const Weights& weights,
-                                     const Encode& encode, Add add) {
+/// as `read_unordered` takes it. With `Crowds`, they pass through a `crowd_adder`, which gets `combine`. Collective,
+/// with no barrier.
+template <class Index, class Cell, bool Crowds, class Group, class Samples, class Binner, class Weighting, class Add>
+KERF_DETAIL_DEVICE void for_each_bin(const Group& group, Samples samples, Binner binner, const Weighting& given,
+                                     [[maybe_unused]] bool combine, Add add) {
   using bin_type = decltype(detail::bin_index(binner(detail::first_sample(samples))));
-  if constexpr (are_generated<Weights>) detail::check_weights_fit<Cell, Weights, Encode>();
-  using weight = companion_value<Weights>;
-  constexpr bool holds_one = Weights::loaded_bytes != 0 && !cuda::std::is_integral_v<Cell>;
-  [[maybe_unused]] frequent_bin<bin_type, Cell> held;
-  const auto take = [&held, &add, &encode](bin_type bin, weight given) {
-    static_cast<void>(held);
-    if constexpr (holds_one) {
-      held.take(bin, static_cast<Cell>(encode(given)), add);
-    } else {
-      add(bin, static_cast<Cell>(encode(given)));
-    }
-  };
-  detail::read_unordered<Index>(group, samples, weights, detail::binning(binner, take));
-  if constexpr (holds_one) add(held.bin, held.total);
+  using encoder = decltype(given.encode);
+  if constexpr (are_generated<decltype(given.weights)>) {
+    detail::check_weights_fit<Cell, decltype(given.weights), encoder>();
+  }
+  if constexpr (Crowds) {
+    crowd_adder<bin_type, Cell, Add> adder(add, combine);
+    detail::read_unordered<Index>(group, samples, given.weights,
+                                  weighing_visitor<Cell, Binner, encoder, decltype(adder)>{binner, given.encode, adder});
+    adder.finish();
+  } else {
+    static_assert(!Weighting::weighted);
+    const auto add_one = [&add](bin_type bin, unsigned /*one*/) { add(bin, Cell{1}); };
+    detail::read_unordered<Index>(group, samples, given.weights, detail::binning(binner, add_one));
+  }
+}
+
+/// Where the order of the samples does not matter, views them and their weights in the way that is quickest to read.
+template <class T, class Weights>
+__host__ __device__ void straighten(plane<T>& samples, [[maybe_unused]] Weights& weights) {
+  constexpr bool weighted = Weights::loaded_bytes != 0;
+  if (samples.rows > 1 && (samples.cols == 1 || samples.col_stride == 0 || detail::is_column_major(samples))) {
+    samples = samples.transposed();
+    if constexpr (weighted) weights.values = weights.values.transposed();
+  }
+  if (!samples.contiguous()) return;
+  if constexpr (weighted) {
+    if (!weights.values.contiguous()) return;
+    weights.values = weights.values.as_one_row();
+  }
+  samples = samples.as_one_row();
 }
 
 }  // namespace detail

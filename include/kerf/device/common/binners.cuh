@@ -38,6 +38,15 @@ struct bins_access {
     return {};
   }
 
+  template <class Edge>
+  KERF_DETAIL_DEVICE static span<const Edge> edges(const edge_bins<Edge>& binner) {
+    return binner.edges_;
+  }
+  template <class Edge>
+  KERF_DETAIL_DEVICE static bool is_closed(const edge_bins<Edge>& binner) {
+    return binner.closed_;
+  }
+
   /// The memory that a binner reads, as far as kerf knows.
   template <class Edge>
   static plane<const Edge> memory(const edge_bins<Edge>& binner) {

@@ -21,8 +21,7 @@ struct bin_cache {
     return kerf::layout(kerf::array<Cell>(slots), kerf::array<unsigned>(slots));
   }
 
-  /// Multiplying by the golden ratio spreads bins that lie at even steps.
-  KERF_DETAIL_DEVICE static unsigned slot_of(unsigned bin) { return (bin * 0x9e3779b9U) >> (32 - slot_bits); }
+  KERF_DETAIL_DEVICE static unsigned slot_of(unsigned bin) { return (bin * golden_step) >> (32 - slot_bits); }
 };
 
 namespace {
@@ -34,7 +33,8 @@ __global__ __launch_bounds__(bin_cache::threads) void count_in_global(Job job, t
   const auto owners = cuda::std::get<1>(carved);
   for (unsigned slot = threadIdx.x; slot < bin_cache::slots; slot += blockDim.x) owners[slot] = bin_cache::vacant;
   block_histogram cached(cuda::std::get<0>(carved), synced);  // its barrier covers the owners too
-  job.read(part, [&](auto index, auto weight) {
+  // A run of one bin may begin when the cache is full, so runs are summed over a warp first.
+  job.template read<true>(part, job.block_binner(job.binner), true, [&](auto index, auto weight) {
     if (index >= job.block_bins()) return;
     const auto bin = static_cast<unsigned>(index);
     const unsigned slot = bin_cache::slot_of(bin);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
+#include <kerf/device/histogram/edge_guide.cuh>
 #include <kerf/device/histogram/job.cuh>
 #include <kerf/device/histogram/queue.cuh>
 
@@ -19,12 +20,28 @@ KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
   prefetch_vectors(reinterpret_cast<const byte*>(samples.data) + head, (end - head) / vector_bytes * vector_bytes);
 }
 
+/// Bytes are counted as they are, so their binner needs no guide.
+template <class Job>
+__host__ __device__ decltype(auto) binner_to_guide(const Job& job) {
+  if constexpr (Job::counts_bytes) {
+    return byte_value{};
+  } else {
+    return (job.binner);
+  }
+}
+
+template <class Job>
+__host__ __device__ auto shared_layout(const Job& job, const shared_plan& plan, guide_plan guide) {
+  return kerf::layout(kerf::array<typename Job::cell>(plan.cells), hot_bins::layout(Job::floating_cells ? plan.hot_step : 0),
+                      detail::guide_layout(detail::binner_to_guide(job), guide));
+}
+
 namespace {
 
 /// Each block counts one slice of the bins over one region. Blocks that share a region are neighbours, so they run
 /// together, and all but the first find it in the L2 cache.
 template <class Job>
-__global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan) {
+__global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan, guide_plan guide) {
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
   const region part = Job::region_of(plan.regions, blockIdx.x / slices);
@@ -34,18 +51,32 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
   // Bytes come too fast to leave time for bin_places, and their copies make it needless.
   const auto place_of = [&](unsigned bin) { return Job::counts_bytes ? bin : bin_places{bins}(bin); };
-  block_histogram histogram(kerf::array<typename Job::cell>(plan.cells).carve(),
-                            Job::counts_bytes ? Job::byte_values : bin_places{bins}.size(), synced);
-  job.read(part, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
-    if constexpr (Job::counts_bytes) {
-      detail::add_within(histogram, bin, 1U);
-    } else if constexpr (!Job::weighted) {
-      detail::count_at(histogram, {bins}, bin - first);
-    } else if (bin - first < bins) {
-      detail::add_within(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
-    }
-  });
-  __syncthreads();
+  const auto carved = detail::shared_layout(job, plan, guide).carve();
+  auto bin_of = job.block_binner(detail::guided(detail::binner_to_guide(job), cuda::std::get<2>(carved)));
+  const unsigned places = Job::counts_bytes ? Job::byte_values : bin_places{bins}.size();
+  const unsigned hot_step = Job::floating_cells ? plan.hot_step : 0;
+  block_histogram histogram(cuda::std::get<0>(carved), places + (hot_bins::most * hot_step), synced);
+  if constexpr (Job::floating_cells) {
+    const hot_bins hot(cuda::std::get<1>(carved), bins, places, hot_step,
+                       [&] { return detail::bin_index(bin_of(job.pick(part))) - first; });
+    job.template read<true>(part, bin_of, plan.lanes_share_cells, [&](auto bin, typename Job::cell weight) {
+      const auto own = static_cast<unsigned>(bin - first);
+      if (bin - first < bins) detail::add_within(histogram, hot.place_of(own, place_of(own)), weight);
+    });
+    __syncthreads();
+    hot.fold(histogram, place_of);
+  } else {
+    job.template read<Job::weighted>(part, bin_of, plan.lanes_share_cells, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
+      if constexpr (Job::counts_bytes) {
+        detail::add_within(histogram, bin, 1U);
+      } else if constexpr (!Job::weighted) {
+        detail::count_at(histogram, {bins}, bin - first);
+      } else if (bin - first < bins) {
+        detail::add_within(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
+      }
+    });
+    __syncthreads();
+  }
   for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
     job.flush(part.y, first + bin, histogram.total(place_of(bin)));
   }
@@ -53,8 +84,10 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
 
 template <class Job>
 status run_in_shared(const Job& job, const shared_plan& plan, histogram_queue queue) {
+  const size_t samples = plan.regions.rows * smaller(plan.regions.cols, job.samples.cols);
+  const guide_plan guide = detail::plan_guide(detail::binner_to_guide(job), plan.spare_bytes, samples);
   return queue.run(count_in_shared<Job>, plan.regions.count * plan.slices, plan.threads,
-                   kerf::array<typename Job::cell>(plan.cells), job, plan);
+                   detail::shared_layout(job, plan, guide), job, plan, guide);
 }
 
 /// The reader's companion that gives each element of interleaved pixels the first bin of its channel. The block's size
@@ -94,7 +127,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
   const plane<const typename Job::sample> elements = {job.samples.data + part.x, 1, part.cols, part.cols, 1};
   const unsigned spare = plan.slice_bins;  // for samples in no bin, and for what lies between channels, such as alpha
   block_histogram histogram(kerf::array<unsigned>(plan.cells).carve(), spare + 1, synced);
-  auto bin_of = job.block_binner();
+  auto bin_of = job.block_binner(job.binner);
   const auto add = [&](auto bin, unsigned start) {
     const bool binned = Job::counts_bytes || bin < bins;
     detail::add_within(histogram, binned ? smaller(start + static_cast<unsigned>(bin), spare) : spare, 1U);

@@ -1,6 +1,7 @@
 // What the histogram kernels have in common: their arguments, and the reading of a region.
 #pragma once
 
+#include <kerf/block/rank/cells.cuh>
 #include <kerf/device/histogram/plan.cuh>
 #include <kerf/memory/layout.cuh>
 
@@ -17,7 +18,7 @@ KERF_DETAIL_DEVICE void add_within(block_histogram<Cell>& histogram, unsigned bi
 /// Counts `bin` in a histogram that `places` describes.
 template <class Index>
 KERF_DETAIL_DEVICE void count_at(block_histogram<unsigned>& histogram, bin_places places, Index bin) {
-  detail::add_within(histogram, places(static_cast<unsigned>(smaller<Index>(bin, places.bins))), 1U);
+  detail::add_within(histogram, places(detail::bin_or_none(bin, places.bins)), 1U);
 }
 
 /// `OneRange` says that the samples are one row of neighbours, which spares the kernels much code and many registers.
@@ -26,6 +27,7 @@ struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
   /// Bytes are counted as they are, and binned once for each value. That makes any binner free.
   static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_counted<Sample>;
+  static constexpr bool floating_cells = weighted && !cuda::std::is_integral_v<Count>;
   static constexpr unsigned byte_values = 256;
 
   using sample = Sample;
@@ -43,12 +45,13 @@ struct histogram_job {
     return counts_bytes ? byte_values : static_cast<unsigned>(counts.cols);
   }
 
-  /// The function from a sample to those.
-  KERF_DETAIL_DEVICE auto block_binner() const {
+  /// The function from a sample to those. `given` is the job's binner, or stands for it.
+  template <class Given>
+  KERF_DETAIL_DEVICE auto block_binner([[maybe_unused]] const Given& given) const {
     if constexpr (counts_bytes) {
       return byte_value{};
     } else {
-      return detail::after_generator(generator, binner);
+      return detail::after_generator(generator, given);
     }
   }
 
@@ -79,26 +82,38 @@ struct histogram_job {
   }
 
   /// Calls `add(bin, weight)` for the samples of a region, in some thread of the block. `bin` is unsigned, and past the
-  /// block's bins for a sample in none.
-  template <class Add>
-  KERF_DETAIL_DEVICE void read(region part, Add add) const {
-    const auto read_from = [&](auto own) {
-      if constexpr (weighted) {
-        detail::for_each_bin<unsigned, cell>(this_block(), own, block_binner(), crop_weights(part), encode, add);
-      } else {
-        detail::for_each_bin<unsigned, cell>(this_block(), own, block_binner(), weights, encode, add);
-      }
-    };
+  /// block's bins for a sample in none. `Crowds` and `combine` are as for `for_each_bin`.
+  template <bool Crowds, class BlockBinner, class Add>
+  KERF_DETAIL_DEVICE void read(region part, const BlockBinner& bin_of, bool combine, Add add) const {
+    const weighting<Weights, Encode, OneRange> given = {crop_weights(part), encode};
     if constexpr (is_counted<Sample>) {
-      read_from(index_range{{part.x}, part.cols});
+      detail::for_each_bin<unsigned, cell, Crowds>(this_block(), index_range{{part.x}, part.cols}, bin_of, given, combine, add);
     } else {
-      read_from(crop(samples, part));
+      detail::for_each_bin<unsigned, cell, Crowds>(this_block(), crop(samples, part), bin_of, given, combine, add);
     }
   }
 
- private:
+  /// The same for unweighted samples, one call for each.
+  template <class Add>
+  KERF_DETAIL_DEVICE void read(region part, Add add) const {
+    read<false>(part, block_binner(binner), false, add);
+  }
+
+  /// One sample for each thread, from all over a region.
+  [[nodiscard]] KERF_DETAIL_DEVICE item_of<Sample> pick(region part) const {
+    const unsigned turn = threadIdx.x * golden_step;
+    const size_t x = part.x + __umulhi(turn, part.cols);
+    if constexpr (is_counted<Sample>) {
+      return x;
+    } else {
+      return samples(part.y + __umulhi(turn * golden_step, part.rows), x);
+    }
+  }
+
   [[nodiscard]] KERF_DETAIL_DEVICE Weights crop_weights(region part) const {
-    if constexpr (are_generated<Weights>) {
+    if constexpr (!weighted) {
+      return weights;
+    } else if constexpr (are_generated<Weights>) {
       return {weights.values, weights.function, part.x};
     } else {
       return {crop(weights.values, part)};

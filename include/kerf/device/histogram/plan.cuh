@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/device/histogram/hot_bins.cuh>
 #include <kerf/device/histogram/tiling.cuh>
 #include <kerf/scan/storage.cuh>
 
@@ -12,6 +13,7 @@ enum class histogram_strategy : unsigned char {
   shared,       // a block counts in shared memory; where the bins do not fit, several blocks keep a slice each
   partitioned,  // the samples are sorted by their bins' high bits, and each bucket is then counted in shared memory
   global,       // atomics in global memory, behind a cache of frequent bins
+  batched,      // a block counts several short rows, or neighbouring columns, at once
 };
 
 /// What tests may force. A strategy that cannot do the job is not taken.
@@ -57,11 +59,23 @@ struct shared_plan {
   unsigned slice_bins;
   unsigned cells;
   unsigned threads;
+  unsigned hot_step;     // as hot_bins takes it
+  unsigned spare_bytes;  // of shared memory that a block can have besides
+  bool lanes_share_cells;
 };
 
+/// The shared memory that each of `resident` blocks on a multiprocessor can have. Each one reserves a little more.
+inline size_t share_of(const device_limits& device, size_t resident) {
+  constexpr size_t reserved = 1 << 10;
+  return (device.shared_bytes - smaller(device.shared_bytes, (resident - 1) * reserved)) / resident;
+}
+
+/// What copies of the bins may take. The rest is left to the L1 cache, which holds the loads in flight.
+inline constexpr size_t most_copy_bytes = 136 << 10;
+
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
+  constexpr size_t least_probed = 16 << 10;        // samples in a region that is searched for hot bins
   constexpr size_t least_region_bytes = 16 << 10;  // one vector for each of 1024 threads
-  constexpr size_t most_copy_bytes = 136 << 10;    // the rest is left to the L1 cache, which holds the loads in flight
   constexpr size_t blocks_at_once = 4;             // on a multiprocessor, so that one reads while another flushes
   constexpr size_t waves = 4;                      // with this many, a partly filled last one costs little
   constexpr size_t few_histograms = 8;             // multiprocessors for each: then a single wave divides well
@@ -84,11 +98,19 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const bool wants_copies = shape.weighted || shape.sample_bytes < 4;
   const size_t copy_bytes =
       wants_copies ? smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, region_bytes) : 0;
-  const size_t cells = places << copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(places));
+  const int shift = copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(places));
+  const bool lanes_share_cells = 1 << shift < warp_size;
+  const size_t hot_cells = hot_bins::most * warp_size;
+  const size_t hot_bytes = (hot_cells * shape.cell_bytes) + hot_bins::layout(1).bytes() + vector_bytes;
+  const size_t room = share_of(device, resident) - smaller(share_of(device, resident), slice_bytes << shift);
+  const bool probes = shape.floating_cells && lanes_share_cells && hot_bytes <= room &&
+                      region_bytes >= least_probed * shape.sample_bytes;
+  const size_t cells = (places << shift) + (probes ? hot_cells : 0);
   const size_t busy_threads = divide_up(larger(region_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
   return {regions, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
-          static_cast<unsigned>(threads / warp_size * warp_size)};
+          static_cast<unsigned>(threads / warp_size * warp_size), probes ? unsigned{warp_size} >> shift : 0,
+          static_cast<unsigned>(room - (probes ? hot_bytes : 0)), lanes_share_cells};
 }
 
 struct partition_plan {
@@ -126,6 +148,7 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
   constexpr size_t slices_before_global = 16;
   constexpr size_t least_partitioned = 1 << 21;  // samples
 
+  if (forced == histogram_strategy::batched) forced = histogram_strategy::automatic;
   const size_t slices = slices_of(shape, device);
   if (slices == 1 && forced == histogram_strategy::automatic) return histogram_strategy::shared;
   const bool can_partition =

@@ -49,12 +49,12 @@ struct histogram_queue {
   }
 
   /// All the steps of a strategy that has one kernel.
-  template <class Kernel, class Layout, class Job, class Plan>
+  template <class Kernel, class Layout, class Job, class... Plans>
   status run(Kernel* kernel, size_t blocks, unsigned threads, const Layout& layout, const Job& job,
-             const Plan& plan) const {
+             const Plans&... plans) const {
     KERF_DETAIL_TRY(prepare(kernel, blocks, layout));
     KERF_DETAIL_TRY(clear(job.counts));
-    return start(kernel, blocks, threads, layout.bytes(), job, plan);
+    return start(kernel, blocks, threads, layout.bytes(), job, plans...);
   }
 };
 

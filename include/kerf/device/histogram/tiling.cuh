@@ -5,6 +5,9 @@
 
 namespace kerf::detail {
 
+/// 2^32 over the golden ratio. Its multiples spread numbers that lie at even steps over all 32 bits.
+inline constexpr unsigned golden_step = 0x9e3779b9U;
+
 /// A histogram call without its types.
 struct histogram_shape {
   size_t rows;
@@ -14,6 +17,7 @@ struct histogram_shape {
   size_t cell_bytes;
   bool by_rows;  // whether each row has a histogram of its own
   bool weighted;
+  bool floating_cells = false;
 
   [[nodiscard]] size_t samples_each() const { return by_rows ? cols : rows * cols; }
 };

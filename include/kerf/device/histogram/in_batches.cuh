@@ -1,0 +1,131 @@
+// The histograms of many short rows, or of columns. A block counts a batch of neighbouring ones at once, so that it reads
+// and writes whole cache lines.
+#pragma once
+
+#include <kerf/device/histogram/batch_plan.cuh>
+#include <kerf/device/histogram/edge_guide.cuh>
+#include <kerf/device/histogram/job.cuh>
+#include <kerf/device/histogram/queue.cuh>
+
+namespace kerf::detail {
+
+/// The reader's companion that gives each sample its weight, and the first bin of its histogram.
+template <class Weights>
+struct batch_starts {
+  static constexpr size_t loaded_bytes = Weights::loaded_bytes;
+  static constexpr int ahead = Weights::ahead;
+
+  struct value {
+    companion_value<Weights> weight;
+    unsigned start;
+  };
+
+  Weights weights;
+  unsigned per_y;
+  unsigned per_x;
+
+  KERF_DETAIL_DEVICE value operator()(size_t y, size_t x) const { return {weights(y, x), start_of(y, x)}; }
+
+  template <int Width>
+  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+    return [this, y, own = weights.template vectors<Width>(y, first)](size_t x) {
+      const auto loaded = own(x);
+      items<value, Width> values;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Width; ++i) values[i] = {loaded[i], start_of(y, x + as_index(i))};
+      return values;
+    };
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned start_of(size_t y, size_t x) const {
+    return (static_cast<unsigned>(y) * per_y) + (static_cast<unsigned>(x) * per_x);
+  }
+};
+
+/// Writes or adds a batch's totals to its counts, in the order in which those lie in memory.
+template <class Cell, class Count>
+KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, plane<Count> counts) {
+  const bool turned = detail::is_column_major(counts);
+  if (turned) counts = counts.transposed();
+  const unsigned per_y = turned ? 1 : plan.pitch;
+  const unsigned per_x = turned ? plan.pitch : 1;
+  flat_walk<unsigned, Count> walk(detail::readers_of(this_block()), counts, 1);
+  const auto size = static_cast<unsigned>(counts.size());
+  KERF_DETAIL_UNROLL_IF(true, 4)
+  for (unsigned i = threadIdx.x; i < size; i += blockDim.x) {
+    const Cell total = totals[(walk.y * per_y) + (walk.x * per_x)];
+    if (plan.stores) {
+      *walk.at = static_cast<Count>(total);
+    } else if (total != 0) {
+      detail::atomic_add(walk.at, static_cast<Count>(total));
+    }
+    walk.advance();
+  }
+}
+
+template <class Job>
+__host__ __device__ auto batch_layout(const Job& job, const batch_plan& plan, guide_plan guide) {
+  return kerf::layout(kerf::array<typename Job::cell>(plan.cells), detail::guide_layout(job.binner, guide));
+}
+
+namespace {
+
+template <class Job>
+__global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, guide_plan guide) {
+  using cell = typename Job::cell;
+  assume_flat_block();
+  const auto carved = detail::batch_layout(job, plan, guide).carve();
+  auto bin_of = detail::guided(job.binner, cuda::std::get<1>(carved));
+  block_histogram histogram(cuda::std::get<0>(carved), plan.places, synced);
+  const auto bins = static_cast<unsigned>(job.counts.cols);
+  const auto add = [&](unsigned place, cell weight) {
+    if constexpr (Job::weighted) {
+      histogram.add(place, weight);
+    } else {
+      detail::add_within(histogram, place, weight);
+    }
+  };
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned index = blockIdx.x; index < plan.regions.count; index += gridDim.x) {
+    if (index != blockIdx.x) histogram.clear();
+    const region part = plan.regions[index];
+    crowd_adder<unsigned, cell, decltype(add)> adder(add, Job::weighted && plan.lanes_share_cells);
+    const batch_starts<decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
+                                                        plan.by_columns ? plan.pitch : 0};
+    detail::read_short_rows<unsigned>(
+        detail::readers_of(this_block()), Job::crop(job.samples, part), starts, [&](const auto& loaded) {
+          using loaded_type = plain<decltype(loaded)>;
+          const auto found = detail::bin_items(bin_of, loaded.samples());
+          items<unsigned, loaded_type::width> places;
+          items<cell, loaded_type::width> weights;
+          KERF_DETAIL_UNROLL
+          for (int i = 0; i < loaded_type::width; ++i) {
+            const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
+            places[i] = dropped ? ~0U : loaded.companions[i].start + detail::bin_or_none(found[i], bins);
+            weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
+          }
+          adder.template take<loaded_type::in_vector>(places, weights);
+        });
+    adder.finish();
+    const auto own = job.counts.from(plan.by_columns ? part.x : part.y, 0);
+    detail::flush_batch(histogram.counts(), plan, own.corner(plan.by_columns ? part.cols : part.rows, bins));
+  }
+}
+
+template <class Job>
+status run_in_batches(Job job, const histogram_shape& shape, const device_limits& device, histogram_queue queue) {
+  const bool by_columns = detail::is_column_major(job.samples);
+  const size_t width = as_index(larger(vector_width<typename Job::sample, decltype(job.weights)>, 1));
+  batch_plan plan = plan_batches(shape, by_columns, width, device);
+  if (by_columns) {
+    job.samples = job.samples.transposed();
+    if constexpr (Job::weighted) job.weights.values = job.weights.values.transposed();
+  }
+  plan.stores = plan.stores && !queue.keep_counts;
+  queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
+  const guide_plan guide = detail::plan_guide(job.binner, plan.spare_bytes, job.samples.size() / plan.blocks);
+  return queue.run(count_batches<Job>, plan.blocks, plan.threads, detail::batch_layout(job, plan, guide), job, plan, guide);
+}
+
+}  // namespace
+}  // namespace kerf::detail
