@@ -8,6 +8,7 @@
 
 #include <cub/device/device_histogram.cuh>
 
+#include "histogram/hard_rows.cuh"
 #include "histogram/measure.cuh"
 
 namespace {
@@ -19,15 +20,9 @@ using byte = unsigned char;
 using cub_histogram = cub::DeviceHistogram;
 using cuda::std::span;
 using kerf::detail::histogram_strategy;
+using trials::itself;
 
 constexpr size_t gibibyte = size_t{1} << 30;
-
-struct itself {
-  template <class T>
-  __device__ T operator()(T x) const {
-    return x;
-  }
-};
 
 /// Where in its interval each sample lies, from 0 to 1.
 struct distribution {
@@ -234,6 +229,8 @@ class benchmark {
         1);
   }
 
+  void hard_rows() { trials::hard_rows(table_).run(); }
+
   void finish() const { table_.finish(); }
 
  private:
@@ -326,5 +323,6 @@ int main(int argc, char** argv) {
   }
   run.integers<unsigned>("u32, 2^26 bins", words, 1 << 26);
   run.integers<unsigned>("u32, 2^22 bins", words, 1 << 22);
+  run.hard_rows();
   run.finish();
 }

@@ -21,15 +21,6 @@ struct row {
   }
 };
 
-/// The time to move as many bytes: by a read if few of them are written, and otherwise by a copy.
-double limit_us(const survey::result& measured, survey::arena& memory) {
-  const size_t bytes = measured.bytes_read + measured.bytes_written;
-  memory.release_all();
-  const auto moved = memory.take<char>(bytes + 256);
-  if (measured.bytes_written < measured.bytes_read / 16) return bench::read_us(moved.data(), bytes);
-  return bench::copy_us(moved.data() + ((bytes + 511) / 512 * 256), moved.data(), bytes / 2);
-}
-
 template <class Score>
 void print_worst(const char* title, std::vector<row> rows, Score score) {
   std::sort(rows.begin(), rows.end(), [&](const row& a, const row& b) { return score(a) < score(b); });
@@ -85,7 +76,7 @@ int main(int argc, char** argv) {
       memory.release_all();
       survey::result measured = family->run(draws, memory);
       measured.name = std::string(family->name) + ' ' + std::to_string(number) + ": " + measured.name;
-      rows.push_back({measured, limit_us(measured, memory)});
+      rows.push_back({measured, survey::limit_us(measured, memory)});
       report.add(measured.name, {{"kerf_us", measured.kerf_us},
                                  {"limit_us", rows.back().limit_us},
                                  {"cub_us", measured.cub_us},

@@ -82,6 +82,15 @@ struct result {
   bool memory_bound = false;
 };
 
+/// The time to move as many bytes: by a read if few of them are written, and otherwise by a copy.
+inline double limit_us(const result& measured, arena& memory) {
+  const size_t bytes = measured.bytes_read + measured.bytes_written;
+  memory.release_all();
+  const auto moved = memory.take<char>(bytes + 256);
+  if (measured.bytes_written < measured.bytes_read / 16) return bench::read_us(moved.data(), bytes);
+  return bench::copy_us(moved.data() + ((bytes + 511) / 512 * 256), moved.data(), bytes / 2);
+}
+
 /// A kind of workload. A file defines one such object for each kind, and the survey finds it.
 struct family {
   using workload = result (*)(draws&, arena&);

@@ -31,9 +31,12 @@ class even_bins {
     const exact_number upper = detail::exactly(hi);
     if (!lower.finite || !upper.finite || !is_below(lower, upper) || size_ == 0 || size_ > max_bins) return;
     bins_ = size_;
-    const even_interval interval = {detail::to_double(lo), detail::to_double(hi), bins_,
+    const even_interval interval = {detail::to_double(lo),
+                                    detail::to_double(hi),
+                                    bins_,
                                     smaller(lower.lowest_bit(), upper.lowest_bit()),
-                                    larger(lower.exponent, upper.exponent) + 64, !lower.fits_in_double() || !upper.fits_in_double()};
+                                    larger(lower.exponent, upper.exponent) + 64,
+                                    !lower.fits_in_double() || !upper.fits_in_double()};
     in_double_ = double_estimate(interval);
     in_float_ = float_estimate(interval, in_double_);
     if constexpr (bounds_are_integers) {

@@ -92,8 +92,8 @@ class double_estimate {
 
   [[nodiscard]] __host__ __device__ double doubt() const { return doubt_; }
 
-  /// A rounded side has the sign of the true one. Where `sum` and `error` cancel the sample's term, that is exact, as it
-  /// then has under 35 bits.
+  /// A rounded side has the sign of the true one. Where `sum` and `error` cancel the sample's term, that is exact, as
+  /// it then has under 35 bits.
   [[nodiscard]] __host__ __device__ double side(double x, double edge) const {
     const double high = fused(edge, high_.per_edge, high_.constant);
     const double low = fused(edge, low_.per_edge, low_.constant);

@@ -15,7 +15,8 @@ __host__ __device__ constexpr int copy_shift(unsigned cells, unsigned bins) {
   return shift <= 0 ? 0 : smaller(shift - ((cells >> shift) < bins ? 1 : 0), bit_length(warp_size - 1U));
 }
 
-/// Checks the arguments of `add_range`, and gives its samples as the reader takes them. The weights are changed to match.
+/// Checks the arguments of `add_range`, and gives its samples as the reader takes them. The weights are changed to
+/// match.
 template <class Group, class Samples, class Weighting>
 KERF_DETAIL_DEVICE auto samples_to_read(const Group& group, Samples& samples, Weighting& given) {
   if constexpr (cuda::std::is_same_v<plain<Samples>, index_range>) {

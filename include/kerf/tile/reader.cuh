@@ -213,7 +213,8 @@ KERF_DETAIL_DEVICE bool is_all_vectors(plane<T> samples) {
 
 /// Visits each sample of many short rows, in vectors if there are no samples beside those.
 template <class Index, class T, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_short_rows(row_readers readers, plane<T> samples, const Companion& companion, Visit visit) {
+KERF_DETAIL_DEVICE void read_short_rows(row_readers readers, plane<T> samples, const Companion& companion,
+                                        Visit visit) {
   if constexpr (constexpr int width = vector_width<T, Companion>; width > 1) {
     if (detail::is_all_vectors<width>(samples)) {
       using vector = loaded_vector<plain<T>, companion_value<Companion>, width>;

@@ -119,7 +119,8 @@ struct even_bins_together {
       if (binner.upper_edge_bin_ < 0) return bins;
       KERF_DETAIL_UNROLL
       for (int i = 0; i < Width; ++i) {
-        if (seldom(bins[i] == binner.bins_) && detail::to_double(samples[i]) == detail::to_double(binner.hi_)) --bins[i];
+        if (seldom(bins[i] == binner.bins_) && detail::to_double(samples[i]) == detail::to_double(binner.hi_))
+          --bins[i];
       }
       return bins;
     }

@@ -161,8 +161,9 @@ KERF_DETAIL_DEVICE void for_each_bin(const Group& group, Samples samples, Binner
   }
   if constexpr (Crowds) {
     crowd_adder<bin_type, Cell, Add> adder(add, combine);
-    detail::read_unordered<Index>(group, samples, given.weights,
-                                  weighing_visitor<Cell, Binner, encoder, decltype(adder)>{binner, given.encode, adder});
+    detail::read_unordered<Index>(
+        group, samples, given.weights,
+        weighing_visitor<Cell, Binner, encoder, decltype(adder)>{binner, given.encode, adder});
     adder.finish();
   } else {
     static_assert(!Weighting::weighted);

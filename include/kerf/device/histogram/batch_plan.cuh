@@ -33,7 +33,8 @@ inline bool suits_batches(const histogram_shape& shape, bool by_columns, const d
          (shape.cols <= samples_per_bin * shape.bins && shape.rows >= device.multiprocessors);
 }
 
-/// Batches of at most `most` histograms, and of a multiple of `step`, that are as even as possible and fill whole waves.
+/// Batches of at most `most` histograms, and of a multiple of `step`, that are as even as possible and fill whole
+/// waves.
 inline size_t even_batch(size_t histograms, size_t most, size_t step, size_t blocks) {
   if (most < step) return most;
   const size_t batches = divide_up(histograms, most / step * step);
@@ -51,7 +52,8 @@ inline size_t parts_of_batch(size_t batches, size_t blocks, size_t most_parts) {
 }
 
 /// `width` is the samples in a vector.
-inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, size_t width, const device_limits& device) {
+inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, size_t width,
+                               const device_limits& device) {
   constexpr size_t blocks_at_once = 4;      // on a multiprocessor, so that one reads while another writes
   constexpr size_t batch_bytes = 64 << 10;  // of short rows; enough that a batch's barriers hardly matter
   constexpr size_t safe_size = 1 << 30;     // samples in a region
@@ -73,7 +75,8 @@ inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, si
   tiling regions{};
   if (by_columns) {
     const size_t step = most >= line ? line : most >= 2 * width ? 2 * width : width;
-    batch = smaller(most >= shape.rows && shape.rows <= 4 * line ? most : even_batch(shape.rows, most, step, blocks), shape.rows);
+    batch = smaller(most >= shape.rows && shape.rows <= 4 * line ? most : even_batch(shape.rows, most, step, blocks),
+                    shape.rows);
     const size_t parts = larger(parts_of_batch(divide_up(shape.rows, batch), blocks, sample_bytes / each_bytes),
                                 divide_up(batch * shape.cols, safe_size));
     histogram_shape turned = shape;
@@ -89,7 +92,8 @@ inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, si
   const size_t places = batch * batch_pitch(shape);
   const size_t samples = regions.rows * regions.cols;
   const size_t worthwhile = shape.weighted ? samples / 2 : shape.sample_bytes < 4 ? samples / 8 : 0;
-  const int shift = copy_shift(saturated_count(smaller(worthwhile, budget / shape.cell_bytes)), saturated_count(places));
+  const int shift =
+      copy_shift(saturated_count(smaller(worthwhile, budget / shape.cell_bytes)), saturated_count(places));
   const size_t cell_bytes = (places << shift) * shape.cell_bytes;
   return {regions,
           by_columns,

@@ -1,5 +1,5 @@
-// A guide table for edge_bins, which a block builds in shared memory. A function that never decreases maps each value to
-// an entry, and the entry says which edges map to it. A sample is then compared with those alone.
+// A guide table for edge_bins, which a block builds in shared memory. A function that never decreases maps each value
+// to an entry, and the entry says which edges map to it. A sample is then compared with those alone.
 #pragma once
 
 #include <kerf/block/block_histogram.cuh>
@@ -67,7 +67,8 @@ class entry_map {
     const Real last = detail::to_real<Real>(edges[edges.size() - 2]);
     // The best m is 2 log2 of the ratio of the halves. From a ratio of 1.63 on, 2 is nearer to that than 1.
     int doublings = 0;
-    for (auto ratio = Real{1.63F}; doublings < most_doublings && last - middle > ratio * (middle - first); ++doublings) {
+    for (auto ratio = Real{1.63F}; doublings < most_doublings && last - middle > ratio * (middle - first);
+         ++doublings) {
       ratio *= ratio;
       floor_ *= floor_;
     }

@@ -51,7 +51,8 @@ class hot_bins {
       const unsigned entry = table_[i];
       if (entry >= vacant - 1) continue;
       Cell total = 0;
-      for (unsigned copy = 0; copy < step_; ++copy) total += histogram.total(first_place_ + (entry % most * step_) + copy);
+      for (unsigned copy = 0; copy < step_; ++copy)
+        total += histogram.total(first_place_ + (entry % most * step_) + copy);
       histogram.add(usual_place(entry / most), total);
     }
     __syncthreads();

@@ -1,5 +1,5 @@
-// The histograms of many short rows, or of columns. A block counts a batch of neighbouring ones at once, so that it reads
-// and writes whole cache lines.
+// The histograms of many short rows, or of columns. A block counts a batch of neighbouring ones at once, so that it
+// reads and writes whole cache lines.
 #pragma once
 
 #include <kerf/device/histogram/batch_plan.cuh>
@@ -124,7 +124,8 @@ status run_in_batches(Job job, const histogram_shape& shape, const device_limits
   plan.stores = plan.stores && !queue.keep_counts;
   queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
   const guide_plan guide = detail::plan_guide(job.binner, plan.spare_bytes, job.samples.size() / plan.blocks);
-  return queue.run(count_batches<Job>, plan.blocks, plan.threads, detail::batch_layout(job, plan, guide), job, plan, guide);
+  return queue.run(count_batches<Job>, plan.blocks, plan.threads, detail::batch_layout(job, plan, guide), job, plan,
+                   guide);
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ __host__ __device__ decltype(auto) binner_to_guide(const Job& job) {
 
 template <class Job>
 __host__ __device__ auto shared_layout(const Job& job, const shared_plan& plan, guide_plan guide) {
-  return kerf::layout(kerf::array<typename Job::cell>(plan.cells), hot_bins::layout(Job::floating_cells ? plan.hot_step : 0),
+  return kerf::layout(kerf::array<typename Job::cell>(plan.cells),
+                      hot_bins::layout(Job::floating_cells ? plan.hot_step : 0),
                       detail::guide_layout(detail::binner_to_guide(job), guide));
 }
 
@@ -66,15 +67,16 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
     __syncthreads();
     hot.fold(histogram, place_of);
   } else {
-    job.template read<Job::weighted>(part, bin_of, plan.lanes_share_cells, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
-      if constexpr (Job::counts_bytes) {
-        detail::add_within(histogram, bin, 1U);
-      } else if constexpr (!Job::weighted) {
-        detail::count_at(histogram, {bins}, bin - first);
-      } else if (bin - first < bins) {
-        detail::add_within(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
-      }
-    });
+    job.template read<Job::weighted>(
+        part, bin_of, plan.lanes_share_cells, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
+          if constexpr (Job::counts_bytes) {
+            detail::add_within(histogram, bin, 1U);
+          } else if constexpr (!Job::weighted) {
+            detail::count_at(histogram, {bins}, bin - first);
+          } else if (bin - first < bins) {
+            detail::add_within(histogram, place_of(static_cast<unsigned>(bin - first)), weight);
+          }
+        });
     __syncthreads();
   }
   for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {

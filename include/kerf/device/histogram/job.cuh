@@ -87,7 +87,8 @@ struct histogram_job {
   KERF_DETAIL_DEVICE void read(region part, const BlockBinner& bin_of, bool combine, Add add) const {
     const weighting<Weights, Encode, OneRange> given = {crop_weights(part), encode};
     if constexpr (is_counted<Sample>) {
-      detail::for_each_bin<unsigned, cell, Crowds>(this_block(), index_range{{part.x}, part.cols}, bin_of, given, combine, add);
+      detail::for_each_bin<unsigned, cell, Crowds>(this_block(), index_range{{part.x}, part.cols}, bin_of, given,
+                                                   combine, add);
     } else {
       detail::for_each_bin<unsigned, cell, Crowds>(this_block(), crop(samples, part), bin_of, given, combine, add);
     }

@@ -108,9 +108,14 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const size_t cells = (places << shift) + (probes ? hot_cells : 0);
   const size_t busy_threads = divide_up(larger(region_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
-  return {regions, static_cast<unsigned>(slices), static_cast<unsigned>(slice_bins), static_cast<unsigned>(cells),
-          static_cast<unsigned>(threads / warp_size * warp_size), probes ? unsigned{warp_size} >> shift : 0,
-          static_cast<unsigned>(room - (probes ? hot_bytes : 0)), lanes_share_cells};
+  return {regions,
+          static_cast<unsigned>(slices),
+          static_cast<unsigned>(slice_bins),
+          static_cast<unsigned>(cells),
+          static_cast<unsigned>(threads / warp_size * warp_size),
+          probes ? unsigned{warp_size} >> shift : 0,
+          static_cast<unsigned>(room - (probes ? hot_bytes : 0)),
+          lanes_share_cells};
 }
 
 struct partition_plan {
