@@ -213,9 +213,8 @@ class block_histogram {
 
   template <class Samples, class Binner, class Weighting, class Add>
   KERF_DETAIL_DEVICE void read(Samples samples, Binner binner, const Weighting& given, Add add_one) const {
-    constexpr bool crowds = Weighting::weighted || !cuda::std::is_integral_v<Count>;
     const bool lanes_share_cells = 1 << shift_ < detail::warp_size;
-    detail::for_each_bin<detail::size_t, Count, crowds>(group_, samples, binner, given, lanes_share_cells, add_one);
+    detail::for_each_bin<detail::size_t, Count, Weighting::weighted>(group_, samples, binner, given, lanes_share_cells, add_one);
     group_.sync();
   }
 

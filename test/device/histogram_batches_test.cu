@@ -1,0 +1,94 @@
+// The histograms of short rows and of columns, which a block counts several at a time.
+#include <kerf/device/histogram.cuh>
+
+#include "support/crowded_ids.cuh"
+#include "support/images.cuh"
+#include "support/support.cuh"
+
+namespace {
+
+using test::device_vector;
+
+/// Rows or, if `turned`, columns. They are aligned for vectors if `aligned`, and otherwise lie anywhere.
+test::placing random_placing(std::mt19937_64& engine, size_t rows, size_t cols, bool turned, bool aligned) {
+  const size_t pitch = (turned ? rows : cols) + (test::uniform<size_t>(engine, 0, 2) * (aligned ? 16 : 1));
+  return {aligned ? 0 : test::uniform<size_t>(engine, 0, 16), turned ? 1 : pitch, turned ? pitch : 1};
+}
+
+/// The bits of `round` choose columns, aligned samples, transposed counts, and whether the counts are kept.
+template <class T, class Count>
+void check_batches(std::mt19937_64& engine, int round, size_t most_rows, size_t most_cols) {
+  constexpr bool weighted = std::is_floating_point_v<Count>;
+  const bool turned = (round & 1) != 0;
+  const bool aligned = (round & 2) != 0;
+  const bool keep = round % 3 == 0;
+  const size_t step = aligned ? 16 : 1;
+  const size_t rows = step * test::uniform<size_t>(engine, aligned ? 3 : 33, most_rows / step);
+  const size_t cols = step * test::uniform<size_t>(engine, 1, most_cols / step);
+  const auto bins = test::uniform<size_t>(engine, 1, 40);
+  const auto in = random_placing(engine, rows, cols, turned, aligned);
+  const auto out = random_placing(engine, rows, bins, (round & 4) != 0, false);
+  const auto ids = test::crowded_ids(engine, in.index(rows - 1, cols - 1) + 1, static_cast<int>(bins), round);
+  const std::vector<T> values(ids.begin(), ids.end());
+  const auto amounts = test::random_values<int>(engine, ids.size(), -9, 9);
+
+  // What lies between the counts stays as it is.
+  std::vector<Count> expected(out.index(rows - 1, bins - 1) + 1, 5);
+  device_vector<Count> counts(expected);
+  for (size_t y = 0; y < rows; ++y) {
+    for (size_t bin = 0; bin < bins && !keep; ++bin) expected[out.index(y, bin)] = 0;
+    for (size_t x = 0; x < cols; ++x) {
+      const auto bin = static_cast<size_t>(ids[in.index(y, x)]);
+      if (bin < bins) expected[out.index(y, bin)] += weighted ? static_cast<Count>(amounts[in.index(y, x)]) : 1;
+    }
+  }
+  const device_vector<T> samples(values);
+  const device_vector<int> weights(amounts);
+  const auto count = [&](auto... options) {
+    const auto limits = kerf::detail::force({kerf::detail::histogram_strategy::automatic, 8 << 10});
+    const auto from = in.view(samples.data(), rows, cols);
+    const auto to = out.view(counts.data(), rows, bins);
+    test::run(keep ? kerf::device::histogram_rows(from, to, limits, kerf::keep_counts, options...)
+                   : kerf::device::histogram_rows(from, to, limits, options...));
+  };
+  if constexpr (weighted) {
+    count(kerf::weights(in.view(weights.data(), rows, cols)));
+  } else {
+    count();
+  }
+  CAPTURE(round);
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
+}  // namespace
+
+TEST_CASE("short rows and columns of bytes each get their own histogram") {
+  auto engine = test::random_engine(1);
+  for (int round = 0; round < test::rounds(12); ++round) {
+    check_batches<unsigned char, unsigned>(engine, round, test::on_gpu ? 30'000 : 300, round % 5 < 2 ? 200 : 20);
+  }
+}
+
+TEST_CASE("short rows and columns each sum their own weights") {
+  auto engine = test::random_engine(2);
+  for (int round = 0; round < test::rounds(8); ++round) {
+    check_batches<int, float>(engine, round, test::on_gpu ? 10'000 : 100, round % 5 < 2 ? 100 : 20);
+  }
+}
+
+TEST_CASE("several blocks share long columns") {
+  auto engine = test::random_engine(3);
+  for (int round = 1; round < test::rounds(8); round += 2) {
+    check_batches<unsigned char, unsigned>(engine, round, 64, test::on_gpu ? 100'000 : 1500);
+  }
+}
+
+TEST_SUITE("races") {
+  TEST_CASE("one batch does not race with the next") {
+#ifdef KERF_EMULATOR
+    const kerf_emulator::scoped_attribute few_blocks(cudaDevAttrMultiProcessorCount, 1);
+#endif
+    auto engine = test::random_engine(4);
+    for (int round = 1; round < 3; ++round) check_batches<unsigned char, unsigned>(engine, round, 400, 16);
+  }
+}

@@ -1,0 +1,106 @@
+// Histograms whose samples crowd into few bins. The weights are whole numbers, so every sum is exact in any order.
+#include <kerf/device/histogram.cuh>
+
+#include "support/crowded_ids.cuh"
+#include "support/support.cuh"
+
+namespace {
+
+using cuda::std::span;
+using kerf::detail::histogram_strategy;
+using test::device_vector;
+
+template <class Count>
+std::vector<Count> serial_sums(const std::vector<int>& ids, const std::vector<int>& weights, int bins, size_t step) {
+  std::vector<Count> sums(static_cast<size_t>(bins));
+  for (size_t i = 0; i < ids.size(); i += step) {
+    if (ids[i] >= 0 && ids[i] < bins) sums[static_cast<size_t>(ids[i])] += static_cast<Count>(weights[i]);
+  }
+  return sums;
+}
+
+/// With a `step` of 1 the samples are loaded in vectors, and otherwise one by one.
+template <class Count>
+void check_sums(std::mt19937_64& engine, size_t size, size_t step, int bins, int kind, histogram_strategy strategy) {
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
+#endif
+  const auto ids = test::crowded_ids(engine, size * step, bins, kind);
+  const auto values = test::random_values<int>(engine, ids.size(), -9, 9);
+  const device_vector<int> samples(ids);
+  const device_vector<int> weights(values);
+  device_vector<Count> sums(static_cast<size_t>(bins));
+  const auto view = [&](const int* first) { return kerf::image(first, 1, size, size * step, step); };
+  CAPTURE(kind);
+  CAPTURE(bins);
+  test::run(kerf::device::histogram(view(samples.data()), sums, kerf::weights(view(weights.data())),
+                                    kerf::detail::force({strategy, 30 << 10})));
+  CHECK(test::first_difference(sums.to_host(), serial_sums<Count>(ids, values, bins, step)) == "");
+}
+
+/// Each warp sums its own part of the samples.
+__global__ void sum_in_warps(span<const int> ids, span<const int> weights, span<float> sums) {
+  const auto warp = static_cast<size_t>(kerf::thread_rank() / 32);
+  const size_t bins = sums.size() / 2;
+  const size_t size = ids.size() / 2;
+  const auto cells = kerf::array<float>(sums.size()).carve();
+  const kerf::block_histogram histogram(kerf::this_warp(), cells.subspan(warp * bins, bins));
+  histogram.add_range(ids.subspan(warp * size, size), kerf::weights(weights.subspan(warp * size, size)));
+  histogram.flush_to(sums.first(bins));
+}
+
+__global__ void count_bytes_in_floats(span<const unsigned char> bytes, span<float> counts) {
+  const kerf::block_histogram histogram(kerf::array<float>(256).carve());
+  histogram.add_range(bytes);
+  histogram.flush_to(counts);
+}
+
+}  // namespace
+
+TEST_CASE("hot bins get their float weights, also in slices") {
+  auto engine = test::random_engine(1);
+  for (int round = 0; round < test::rounds(test::on_gpu ? 20 : 5); ++round) {
+    const int bins = round % 2 == 0 ? test::uniform(engine, 1000, 4500) : test::uniform(engine, 7500, 9000);
+    check_sums<float>(engine, test::on_gpu ? 3'000'000 : 17'000, 1, bins, round, histogram_strategy::shared);
+  }
+}
+
+TEST_CASE("weights that a warp sums first reach their bins") {
+  auto engine = test::random_engine(2);
+  for (int round = 0; round < test::rounds(10); ++round) {
+    const auto size = test::uniform<size_t>(engine, 2100, test::on_gpu ? 900'000 : 3000);
+    const auto strategy = round % 4 < 2 ? histogram_strategy::global : histogram_strategy::shared;
+    check_sums<long long>(engine, size, 1 + static_cast<size_t>(round % 2), test::uniform(engine, 9, 900), round, strategy);
+  }
+}
+
+TEST_CASE("a whole and a partial warp each sum crowded weights in their own histogram") {
+  auto engine = test::random_engine(3);
+  for (int kind = 0; kind < test::crowd_kinds; ++kind) {
+    const auto ids = test::crowded_ids(engine, 1402, 9, kind);
+    const auto values = test::random_values<int>(engine, ids.size(), -9, 9);
+    const device_vector<int> samples(ids);
+    const device_vector<int> weights(values);
+    device_vector<float> sums(std::vector<float>(18));
+    test::run(kerf::launch(sum_in_warps, 1, dim3(15, 3), kerf::array<float>(18), nullptr, samples, weights, sums));
+    auto expected = serial_sums<float>(ids, values, 9, 1);
+    expected.resize(18);
+    CHECK(test::first_difference(sums.to_host(), expected) == "");
+  }
+}
+
+TEST_CASE("a block counts equal bytes in float cells") {
+  const device_vector<unsigned char> bytes(std::vector<unsigned char>(1000, 7));
+  std::vector<float> expected(256);
+  device_vector<float> counts(expected);
+  test::run(kerf::launch(count_bytes_in_floats, 1, 40, kerf::array<float>(256), nullptr, bytes, counts));
+  expected[7] = 1000;
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
+TEST_SUITE("races") {
+  TEST_CASE("finding and folding hot bins has no race") {
+    auto engine = test::random_engine(4);
+    check_sums<float>(engine, 16'400, 1, 2000, 0, histogram_strategy::shared);
+  }
+}

@@ -1,0 +1,98 @@
+// A device-wide histogram finds the bins of an edge_bins through a guide table.
+#include <algorithm>
+#include <cmath>
+#include <kerf/device/histogram.cuh>
+#include <limits>
+
+#include "support/support.cuh"
+
+namespace {
+
+using test::device_vector;
+
+constexpr int edge_kinds = 6;
+
+/// By `kind`: even, growing fast, crowded at the top, repeated, with infinite ends, or subnormal. They increase.
+template <class Edge>
+std::vector<Edge> random_edges(std::mt19937_64& engine, size_t count, int kind) {
+  using limits = std::numeric_limits<Edge>;
+  const double scale = limits::is_integer ? 1e18 : 1;
+  std::vector<Edge> edges(count);
+  for (Edge& edge : edges) {
+    const double unit = test::uniform(engine, 0.0, 1.0);
+    const double choices[] = {unit - 0.5,           std::pow(1e-12, unit), -std::pow(1e-6, unit),
+                              std::rint(unit * 4) / 4, unit - 0.5,            (unit - 0.5) * 1e-40};
+    edge = static_cast<Edge>(scale * choices[kind % edge_kinds]);
+  }
+  if (kind % edge_kinds == 4) {
+    edges[0] = limits::is_integer ? limits::lowest() : -limits::infinity();
+    edges[1] = limits::is_integer ? limits::max() : limits::infinity();
+  }
+  std::sort(edges.begin(), edges.end());
+  return edges;
+}
+
+/// The samples are edges, their neighbours, values between them, and values that are far outside.
+template <class Sample, class Edge>
+void check_edges(std::mt19937_64& engine, int round, size_t bins, size_t shared_bytes) {
+  using limits = std::numeric_limits<Sample>;
+  const auto edges = random_edges<Edge>(engine, bins + 1, round);
+  std::vector<Sample> values = {limits::quiet_NaN(), -limits::quiet_NaN(), limits::infinity(), -limits::infinity(),
+                                -Sample{0}, static_cast<Sample>(edges[0]), static_cast<Sample>(edges[bins])};
+  const auto any_edge = [&] { return static_cast<Sample>(edges[engine() % edges.size()]); };
+  while (values.size() < (test::on_gpu ? 1'000'000 : 3000)) {
+    const Sample x = any_edge();
+    values.insert(values.end(), {x, std::nextafter(x, limits::max()), std::nextafter(x, limits::lowest()), (x + any_edge()) / 2});
+  }
+  const bool closed = round / edge_kinds % 2 == 0;
+  std::vector<unsigned> expected(bins);
+  for (const long double x : values) {
+    const auto below = [](long double sample, Edge edge) { return sample < static_cast<long double>(edge); };
+    const auto bin = static_cast<size_t>(std::upper_bound(edges.begin(), edges.end(), x, below) - edges.begin()) - 1;
+    if (bin < bins) ++expected[bin];
+    if (closed && x == static_cast<long double>(edges[bins])) ++expected[bins - 1];
+  }
+  const device_vector<Sample> samples(values);
+  const device_vector<Edge> levels(edges);
+  device_vector<unsigned> counts(bins);
+  const kerf::edge_bins binner(levels);
+  CAPTURE(round);
+  CAPTURE(bins);
+  test::run(kerf::device::histogram(samples, closed ? binner.closed() : binner, counts,
+                                    kerf::detail::force({kerf::detail::histogram_strategy::shared, shared_bytes})));
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
+}  // namespace
+
+TEST_CASE("samples at and beside edges of any spacing are in the bins that bisection gives") {
+  auto engine = test::random_engine(1);
+  for (int round = 0; round < test::rounds(12); ++round) {
+    const auto bins = test::uniform<size_t>(engine, 1, round % 5 == 0 ? 3 : 600);
+    check_edges<float, float>(engine, round, bins, 64 << 10);
+    check_edges<double, long long>(engine, round, bins, 64 << 10);
+  }
+}
+
+TEST_CASE("edges that do not fit in shared memory, or whose table does not, give the same bins") {
+  auto engine = test::random_engine(2);
+  for (int round = 0; round < test::rounds(6); ++round) check_edges<float, float>(engine, round, 900, round % 2 == 0 ? 6 << 10 : 4 << 10);
+}
+
+TEST_CASE("edges that decrease or are NaN do no harm") {
+  auto engine = test::random_engine(3);
+  auto edges = test::random_values<float>(engine, 101, -1, 1);
+  edges[50] = std::nanf("");
+  const device_vector<float> levels(edges);
+  const device_vector<float> samples(test::random_values<float>(engine, 3000, -2, 2));
+  device_vector<unsigned> counts(100);
+  test::run(kerf::device::histogram(samples, kerf::edge_bins(levels), counts));
+  for (const unsigned count : counts.to_host()) CHECK(count <= 3000);
+}
+
+TEST_SUITE("races") {
+  TEST_CASE("building the guide table has no race") {
+    auto engine = test::random_engine(4);
+    check_edges<float, float>(engine, 0, 100, 64 << 10);
+  }
+}
