@@ -70,7 +70,8 @@ TEST_CASE("weights that a warp sums first reach their bins") {
   for (int round = 0; round < test::rounds(10); ++round) {
     const auto size = test::uniform<size_t>(engine, 2100, test::on_gpu ? 900'000 : 3000);
     const auto strategy = round % 4 < 2 ? histogram_strategy::global : histogram_strategy::shared;
-    check_sums<long long>(engine, size, 1 + static_cast<size_t>(round % 2), test::uniform(engine, 9, 900), round, strategy);
+    check_sums<long long>(engine, size, 1 + static_cast<size_t>(round % 2), test::uniform(engine, 9, 900), round,
+                          strategy);
   }
 }
 

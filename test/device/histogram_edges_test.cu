@@ -8,6 +8,7 @@
 
 namespace {
 
+using kerf::detail::histogram_strategy;
 using test::device_vector;
 
 constexpr int edge_kinds = 6;
@@ -20,8 +21,8 @@ std::vector<Edge> random_edges(std::mt19937_64& engine, size_t count, int kind) 
   std::vector<Edge> edges(count);
   for (Edge& edge : edges) {
     const double unit = test::uniform(engine, 0.0, 1.0);
-    const double choices[] = {unit - 0.5,           std::pow(1e-12, unit), -std::pow(1e-6, unit),
-                              std::rint(unit * 4) / 4, unit - 0.5,            (unit - 0.5) * 1e-40};
+    const double choices[] = {unit - 0.5, std::pow(1e-12, unit), -std::pow(1e-6, unit), std::rint(unit * 4) / 4,
+                              unit - 0.5, (unit - 0.5) * 1e-40};
     edge = static_cast<Edge>(scale * choices[kind % edge_kinds]);
   }
   if (kind % edge_kinds == 4) {
@@ -34,15 +35,21 @@ std::vector<Edge> random_edges(std::mt19937_64& engine, size_t count, int kind) 
 
 /// The samples are edges, their neighbours, values between them, and values that are far outside.
 template <class Sample, class Edge>
-void check_edges(std::mt19937_64& engine, int round, size_t bins, size_t shared_bytes) {
+void check_edges(std::mt19937_64& engine, int round, size_t bins, kerf::detail::histogram_overrides overrides) {
   using limits = std::numeric_limits<Sample>;
   const auto edges = random_edges<Edge>(engine, bins + 1, round);
-  std::vector<Sample> values = {limits::quiet_NaN(), -limits::quiet_NaN(), limits::infinity(), -limits::infinity(),
-                                -Sample{0}, static_cast<Sample>(edges[0]), static_cast<Sample>(edges[bins])};
+  std::vector<Sample> values = {limits::quiet_NaN(),
+                                -limits::quiet_NaN(),
+                                limits::infinity(),
+                                -limits::infinity(),
+                                -Sample{0},
+                                static_cast<Sample>(edges[0]),
+                                static_cast<Sample>(edges[bins])};
   const auto any_edge = [&] { return static_cast<Sample>(edges[engine() % edges.size()]); };
   while (values.size() < (test::on_gpu ? 1'000'000 : 3000)) {
     const Sample x = any_edge();
-    values.insert(values.end(), {x, std::nextafter(x, limits::max()), std::nextafter(x, limits::lowest()), (x + any_edge()) / 2});
+    values.insert(values.end(),
+                  {x, std::nextafter(x, limits::max()), std::nextafter(x, limits::lowest()), (x + any_edge()) / 2});
   }
   const bool closed = round / edge_kinds % 2 == 0;
   std::vector<unsigned> expected(bins);
@@ -55,11 +62,15 @@ void check_edges(std::mt19937_64& engine, int round, size_t bins, size_t shared_
   const device_vector<Sample> samples(values);
   const device_vector<Edge> levels(edges);
   device_vector<unsigned> counts(bins);
-  const kerf::edge_bins binner(levels);
+  const auto binner = closed ? kerf::edge_bins(levels).closed() : kerf::edge_bins(levels);
   CAPTURE(round);
   CAPTURE(bins);
-  test::run(kerf::device::histogram(samples, closed ? binner.closed() : binner, counts,
-                                    kerf::detail::force({kerf::detail::histogram_strategy::shared, shared_bytes})));
+  if constexpr (std::is_same_v<Sample, float>) {
+    test::run(kerf::device::histogram(samples, binner, counts, kerf::detail::force(overrides)));
+  } else {
+    test::run(kerf::device::histogram_rows(kerf::image(samples.data(), 1, samples.size()), binner,
+                                           kerf::image(counts.data(), 1, bins), kerf::detail::force(overrides)));
+  }
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
@@ -69,14 +80,25 @@ TEST_CASE("samples at and beside edges of any spacing are in the bins that bisec
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(12); ++round) {
     const auto bins = test::uniform<size_t>(engine, 1, round % 5 == 0 ? 3 : 600);
-    check_edges<float, float>(engine, round, bins, 64 << 10);
-    check_edges<double, long long>(engine, round, bins, 64 << 10);
+    check_edges<float, float>(engine, round, bins, {});
+    check_edges<double, long long>(engine, round, bins,
+                                   {round % 4 < 2 ? histogram_strategy::batched : histogram_strategy::shared});
   }
 }
 
-TEST_CASE("edges that do not fit in shared memory, or whose table does not, give the same bins") {
+TEST_CASE("each slice of the bins searches its own edges") {
   auto engine = test::random_engine(2);
-  for (int round = 0; round < test::rounds(6); ++round) check_edges<float, float>(engine, round, 900, round % 2 == 0 ? 6 << 10 : 4 << 10);
+  for (int round = 0; round < test::rounds(8); ++round) {
+    check_edges<float, float>(engine, round, test::uniform<size_t>(engine, 400, 1100),
+                              {histogram_strategy::shared, 4 << 10});
+  }
+}
+
+TEST_CASE("a batch with no room for its edges, or for their table, gives the same bins") {
+  auto engine = test::random_engine(5);
+  for (int round = 0; round < test::rounds(6); ++round) {
+    check_edges<double, long long>(engine, round, round % 2 == 0 ? 1200 : 1990, {histogram_strategy::batched, 8 << 10});
+  }
 }
 
 TEST_CASE("edges that decrease or are NaN do no harm") {
@@ -93,6 +115,6 @@ TEST_CASE("edges that decrease or are NaN do no harm") {
 TEST_SUITE("races") {
   TEST_CASE("building the guide table has no race") {
     auto engine = test::random_engine(4);
-    check_edges<float, float>(engine, 0, 100, 64 << 10);
+    check_edges<float, float>(engine, 0, 100, {});
   }
 }

@@ -213,8 +213,8 @@ class block_histogram {
 
   template <class Samples, class Binner, class Weighting, class Add>
   KERF_DETAIL_DEVICE void read(Samples samples, Binner binner, const Weighting& given, Add add_one) const {
-    const bool lanes_share_cells = 1 << shift_ < detail::warp_size;
-    detail::for_each_bin<detail::size_t, Count, Weighting::weighted>(group_, samples, binner, given, lanes_share_cells, add_one);
+    const bool combine = detail::pays_to_combine(shift_);
+    detail::for_each_bin<detail::size_t, Count, Weighting::weighted>(group_, samples, binner, given, combine, add_one);
     group_.sync();
   }
 

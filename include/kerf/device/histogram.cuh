@@ -40,7 +40,8 @@ status run_histogram(Job job, const Options&... options) {
                                  sizeof(typename Job::cell),
                                  ByRows,
                                  Job::weighted,
-                                 Job::floating_cells};
+                                 Job::floating_cells,
+                                 detail::guide_bytes_per_bin(detail::binner_to_guide(job))};
   if constexpr (ByRows && !are_generated<decltype(job.weights)>) {
     histogram_shape binned = shape;
     binned.bins = job.counts.cols;  // a batch bins each sample, bytes too

@@ -31,6 +31,12 @@ __host__ __device__ constexpr auto bin_index(Bin bin) {
   }
 }
 
+/// `bin` if it is one of `bins`, and otherwise `bins`.
+template <class Index>
+KERF_DETAIL_DEVICE unsigned bin_or_none(Index bin, unsigned bins) {
+  return static_cast<unsigned>(smaller<Index>(bin, bins));
+}
+
 template <class Binner, class Sample, int Width>
 KERF_DETAIL_DEVICE auto bin_each(Binner& binner, const items<Sample, Width>& samples) {
   items<decltype(detail::bin_index(binner(samples[0]))), Width> bins;
@@ -57,39 +63,31 @@ struct byte_value {
 
 /// even_bins tries each estimate on all the samples before it branches, which halves the instructions.
 struct even_bins_together {
-  /// Whether the estimates are sure of all the bins.
-  template <class Lo, class Hi, class Sample, int Width>
-  KERF_DETAIL_DEVICE static bool settle(const even_bins<Lo, Hi>& binner, const items<Sample, Width>& samples,
-                                        items<unsigned, Width>& bins) {
+  /// Fills `bins` from `estimate(i)`, and says whether it was sure of them all.
+  template <int Width, class Estimate>
+  KERF_DETAIL_DEVICE static bool settle(items<unsigned, Width>& bins, Estimate estimate) {
     bool settled = true;
-    if constexpr (fits_in<Sample, float>) {
-      if (binner.in_float_.usable()) {
-        found_bin<unsigned> found[Width];
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < Width; ++i) {
-          found[i] = binner.in_float_(detail::to_real<float>(samples[i]));
-          bins[i] = found[i].bin;
-          settled = settled & found[i].sure;
-        }
-        if (!seldom(!settled)) return true;
-        settled = true;
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < Width; ++i) {
-          if (found[i].sure) continue;
-          const auto again = binner.in_double_.beside(detail::to_real<float>(samples[i]), found[i].edge);
-          bins[i] = again.bin;
-          settled = settled & again.sure;
-        }
-        return settled;
-      }
-    }
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Width; ++i) {
-      const auto found = binner.in_double_(samples[i]);
-      bins[i] = static_cast<unsigned>(smaller<uint64>(found.bin, ~0U));
+      const auto found = estimate(i);
+      bins[i] = static_cast<unsigned>(smaller<decltype(found.bin)>(found.bin, ~0U));
       settled = settled & found.sure;
     }
     return settled;
+  }
+
+  /// Moves the samples that equal the upper edge to the last bin.
+  template <class Lo, class Hi, class Sample, int Width>
+  KERF_DETAIL_DEVICE static void close(const even_bins<Lo, Hi>& binner, const items<Sample, Width>& samples,
+                                       items<unsigned, Width>& bins) {
+    bool just_past = false;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) just_past = just_past | (bins[i] == binner.bins_);
+    if (!seldom(just_past)) return;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) {
+      if (bins[i] == binner.bins_ && detail::to_double(samples[i]) == detail::to_double(binner.hi_)) --bins[i];
+    }
   }
 
   template <class Lo, class Hi, class Sample, int Width>
@@ -115,14 +113,28 @@ struct even_bins_together {
         return bins;
       }
     }
-    if (floats_keep_order && settle(binner, samples, bins)) {
-      if (binner.upper_edge_bin_ < 0) return bins;
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Width; ++i) {
-        if (seldom(bins[i] == binner.bins_) && detail::to_double(samples[i]) == detail::to_double(binner.hi_))
-          --bins[i];
+    if constexpr (floats_keep_order) {
+      const bool open = binner.upper_edge_bin_ < 0;
+      const auto in_double = [&](int i) { return binner.in_double_(samples[i]); };
+      bool settled = false;
+      if constexpr (fits_in<Sample, float>) {
+        const auto in_float = [&](int i) { return binner.in_float_(detail::to_real<float>(samples[i])); };
+        const auto beside_edge = [&](int i) {
+          return binner.in_double_.beside(detail::to_real<float>(samples[i]), in_float(i).edge);
+        };
+        // `usable` is tested after the estimate, so that the usual case has only one branch.
+        const bool usable = binner.in_float_.usable();
+        settled = settle(bins, in_float);
+        settled = settled & usable;
+        if (!seldom(!(settled & open))) return bins;
+        if (!settled) settled = usable ? settle(bins, beside_edge) : settle(bins, in_double);
+      } else {
+        settled = settle(bins, in_double);
       }
-      return bins;
+      if (settled) {
+        if (!open) close(binner, samples, bins);
+        return bins;
+      }
     }
     // The items rotate, so that this rare loop needs one copy of the binner and no index.
     KERF_DETAIL_NO_UNROLL

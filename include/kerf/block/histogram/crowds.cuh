@@ -53,11 +53,18 @@ KERF_DETAIL_DEVICE bool many_agree(unsigned lanes, Index bin) {
   return __popc(__ballot_sync(lanes, bin == __shfl_sync(lanes, bin, __ffs(static_cast<int>(lanes)) - 1))) >= many;
 }
 
+/// Whether so many lanes share each of 2^`copy_shift` copies of a cell that summing over a warp first is worth its
+/// time.
+__host__ __device__ constexpr bool pays_to_combine(int copy_shift) {
+  constexpr int few_lanes = 4;
+  return warp_size >> copy_shift > few_lanes;
+}
+
 /// Passes bins and weights on to `add(bin, weight)`, in fewer calls where they are alike. `add` must drop `~Index{0}`.
 template <class Index, class Cell, class Add>
 class crowd_adder {
  public:
-  /// `combine` sums alike samples over a warp first. It is for cells that the lanes of a warp share.
+  /// `combine` sums alike samples over a warp first. All lanes of a warp must then add to one histogram.
   KERF_DETAIL_DEVICE crowd_adder(Add add, bool combine) : add_(add), combine_(combine) {}
 
   /// `InVector` says that the samples are neighbours. Otherwise those of neighbouring lanes are.

@@ -72,10 +72,4 @@ struct rank_memory : rank_plan {
   }
 };
 
-/// `bin` if it is one of `bins`, and otherwise `bins`.
-template <class Index>
-KERF_DETAIL_DEVICE unsigned bin_or_none(Index bin, unsigned bins) {
-  return static_cast<unsigned>(smaller<Index>(bin, bins));
-}
-
 }  // namespace kerf::detail

@@ -9,7 +9,7 @@ struct batch_plan {
   tiling regions;   // of the samples as they lie in memory, so with columns they are transposed
   bool by_columns;  // whether a histogram is a column there, or else a row
   bool stores;      // whether a block has all the samples of its histograms, and overwrites their counts
-  bool lanes_share_cells;
+  bool combines;    // as crowd_adder takes it
   unsigned pitch;   // from one histogram's first bin to the next one's
   unsigned places;  // the bins of a whole batch
   unsigned cells;
@@ -57,6 +57,7 @@ inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, si
   constexpr size_t blocks_at_once = 4;      // on a multiprocessor, so that one reads while another writes
   constexpr size_t batch_bytes = 64 << 10;  // of short rows; enough that a batch's barriers hardly matter
   constexpr size_t safe_size = 1 << 30;     // samples in a region
+  constexpr int least_useful_shift = 4;     // without weights, under 16 copies hardly lessen the bank conflicts
 
   // Columns are best read a cache line at a time. Half a line is worth the room of the L1 cache.
   const size_t line = width * (line_bytes / vector_bytes);
@@ -92,13 +93,14 @@ inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, si
   const size_t places = batch * batch_pitch(shape);
   const size_t samples = regions.rows * regions.cols;
   const size_t worthwhile = shape.weighted ? samples / 2 : shape.sample_bytes < 4 ? samples / 8 : 0;
-  const int shift =
+  const int fitting =
       copy_shift(saturated_count(smaller(worthwhile, budget / shape.cell_bytes)), saturated_count(places));
+  const int shift = shape.weighted || fitting >= least_useful_shift ? fitting : 0;
   const size_t cell_bytes = (places << shift) * shape.cell_bytes;
   return {regions,
           by_columns,
           (by_columns ? regions.rows : regions.cols) == shape.cols,
-          1 << shift < warp_size,
+          pays_to_combine(shift),
           static_cast<unsigned>(batch_pitch(shape)),
           static_cast<unsigned>(places),
           static_cast<unsigned>(places << shift),

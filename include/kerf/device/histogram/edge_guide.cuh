@@ -11,17 +11,28 @@ namespace kerf::detail {
 
 struct guide_plan {
   unsigned entries = 0;  // a power of two, or 0 for no table
-  unsigned copied = 0;   // all the edges, or 0 if they stay in global memory
+  unsigned copied = 0;   // all the block's edges, or 0 if they stay in global memory
 };
 
-/// A block has `room` bytes for the guide, and will bin about `samples` samples. Other binners need none.
+/// The least room that a guide is fast with: for a copy of the edge, and half an entry. Other binners need no guide.
 template <class Binner>
-guide_plan plan_guide(const Binner& /*binner*/, size_t /*room*/, size_t /*samples*/) {
+constexpr size_t guide_bytes_per_bin(const Binner& /*binner*/) {
+  return 0;
+}
+
+template <class Edge>
+constexpr size_t guide_bytes_per_bin(const edge_bins<Edge>& /*binner*/) {
+  return sizeof(Edge) + (sizeof(unsigned) / 2);
+}
+
+/// A block has `room` bytes for the guide to `bins` of the bins, and will bin about `samples` samples.
+template <class Binner>
+guide_plan plan_guide(const Binner& /*binner*/, size_t /*bins*/, size_t /*room*/, size_t /*samples*/) {
   return {};
 }
 
 template <class Edge>
-guide_plan plan_guide(const edge_bins<Edge>& binner, size_t room, size_t samples) {
+guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, size_t samples) {
   constexpr size_t most_edges = 0xffff;  // an entry holds two counts of them
   constexpr size_t entries_per_edge = 4;
   constexpr size_t fewest_entries = 64;
@@ -29,11 +40,11 @@ guide_plan plan_guide(const edge_bins<Edge>& binner, size_t room, size_t samples
   constexpr size_t most_entries = 16 << 10;
   constexpr size_t other_bytes = sizeof(scan_storage<unsigned>) + (4 * vector_bytes);  // with the padding of the parts
 
-  const size_t edges = binner.size() + 1;
+  const size_t edges = bins + 1;
   if (edges > most_edges || edges > samples || room < other_bytes) return {};
   room -= other_bytes;
-  const size_t copied = edges * (sizeof(Edge) + 2) <= room ? edges : 0;
-  const size_t wanted = smaller(larger(binner.size() * entries_per_edge, usual_entries), most_entries);
+  const size_t copied = edges * detail::guide_bytes_per_bin(binner) <= room ? edges : 0;
+  const size_t wanted = smaller(larger(bins * entries_per_edge, usual_entries), most_entries);
   const size_t entries = smaller(smaller(wanted, samples / 4), (room - (copied * sizeof(Edge))) / sizeof(unsigned));
   if (entries < fewest_entries) return {};
   return {1U << (bit_length(entries) - 1), static_cast<unsigned>(copied)};
@@ -97,20 +108,20 @@ class entry_map {
   int shift_ = 0;
 };
 
-/// Gives the bins of an edge_bins. A sample in none gets some index past the last.
+/// Gives the bins between some neighbouring edges. A sample in none gets some index outside them.
 template <class Edge>
 class guided_edges {
  public:
-  /// Collective.
-  KERF_DETAIL_DEVICE guided_edges(const edge_bins<Edge>& binner, span<unsigned> table, span<Edge> copy,
-                                  span<scan_storage<unsigned>> storage)
-      : edges_(copy.empty() ? bins_access::edges(binner).data() : copy.data()),
-        bins_(static_cast<unsigned>(binner.size())),
-        closed_(bins_access::is_closed(binner)),
-        lowest_(bins_access::edges(binner)[0]),
+  /// `first_bin` is the number of the bin above the first edge. Collective.
+  KERF_DETAIL_DEVICE guided_edges(span<const Edge> given, unsigned first_bin, bool closed, span<unsigned> table,
+                                  span<Edge> copy, span<scan_storage<unsigned>> storage)
+      : edges_(copy.empty() ? given.data() : copy.data()),
+        bins_(static_cast<unsigned>(given.size() - 1)),
+        first_bin_(first_bin),
+        closed_(closed),
+        lowest_(given[0]),
         table_(table) {
     if (table.empty()) return;
-    const auto given = bins_access::edges(binner);
     entry_of_ = entry_map<real>(given, static_cast<unsigned>(table.size()));
     const block_histogram counter(table, synced);
     for (unsigned i = threadIdx.x; i <= bins_; i += blockDim.x) {
@@ -171,6 +182,8 @@ class guided_edges {
         if (seldom(first[i] == bins_) && detail::at_most(samples[i], edges_[bins_])) --first[i];
       }
     }
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) first[i] += first_bin_;
     return first;
   }
 
@@ -180,21 +193,26 @@ class guided_edges {
 
   const Edge* edges_;
   unsigned bins_;
+  unsigned first_bin_;
   bool closed_;
   Edge lowest_;
   span<unsigned> table_;
   entry_map<real> entry_of_;
 };
 
-/// The binner that a block uses in place of `binner`. `parts` is what `guide_layout` carves to. Collective.
+/// The binner that a block uses in place of `binner`, for `bins` bins from `first` on. `parts` is what `guide_layout`
+/// carves to. Collective.
 template <class Binner, class Parts>
-KERF_DETAIL_DEVICE Binner guided(const Binner& binner, const Parts& /*parts*/) {
+KERF_DETAIL_DEVICE Binner guided(const Binner& binner, unsigned /*first*/, unsigned /*bins*/, const Parts& /*parts*/) {
   return binner;
 }
 
 template <class Edge, class Parts>
-KERF_DETAIL_DEVICE binning_together<guided_edges<Edge>> guided(const edge_bins<Edge>& binner, const Parts& parts) {
-  return {guided_edges<Edge>(binner, cuda::std::get<0>(parts), cuda::std::get<1>(parts), cuda::std::get<2>(parts))};
+KERF_DETAIL_DEVICE binning_together<guided_edges<Edge>> guided(const edge_bins<Edge>& binner, unsigned first,
+                                                               unsigned bins, const Parts& parts) {
+  const bool closed = bins_access::is_closed(binner) && first + bins == binner.size();
+  return {guided_edges<Edge>(bins_access::edges(binner).subspan(first, size_t{bins} + 1), first, closed,
+                             cuda::std::get<0>(parts), cuda::std::get<1>(parts), cuda::std::get<2>(parts))};
 }
 
 }  // namespace kerf::detail

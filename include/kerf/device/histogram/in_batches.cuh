@@ -6,10 +6,12 @@
 #include <kerf/device/histogram/edge_guide.cuh>
 #include <kerf/device/histogram/job.cuh>
 #include <kerf/device/histogram/queue.cuh>
+#include <kerf/tile/for_each.cuh>
 
 namespace kerf::detail {
 
-/// The reader's companion that gives each sample its weight, and the first bin of its histogram.
+/// The reader's companion that gives each sample its weight, and the first bin of its histogram. A whole vector gets
+/// that of its first sample, which spares registers while the loads are in flight.
 template <class Weights>
 struct batch_starts {
   static constexpr size_t loaded_bytes = Weights::loaded_bytes;
@@ -32,7 +34,7 @@ struct batch_starts {
       const auto loaded = own(x);
       items<value, Width> values;
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < Width; ++i) values[i] = {loaded[i], start_of(y, x + as_index(i))};
+      for (int i = 0; i < Width; ++i) values[i] = {loaded[i], start_of(y, x)};
       return values;
     };
   }
@@ -41,6 +43,75 @@ struct batch_starts {
     return (static_cast<unsigned>(y) * per_y) + (static_cast<unsigned>(x) * per_x);
   }
 };
+
+/// Counts narrow samples whose rows follow each other with no gap, as one range, so in vectors whatever the rows'
+/// length.
+template <class T, class Binner, class Add>
+KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<ones>& starts, Binner& bin_of,
+                                          unsigned bins, Add add) {
+  const auto cols = static_cast<unsigned>(samples.cols);
+  const unsigned to_next_row = starts.per_y - (cols * starts.per_x);
+  auto visit = [&](const auto& loaded) {
+    const auto found = detail::bin_items(bin_of, loaded.samples());
+    const auto position = static_cast<unsigned>(loaded.companions[0]);
+    unsigned start = starts.start_of(position / cols, position % cols);
+    unsigned row_end = cols - (position % cols);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
+      if (as_index(i) == row_end) {
+        start += to_next_row;
+        row_end += cols;
+      }
+      add(start + detail::bin_or_none(found[i], bins), 1U);
+      start += starts.per_x;
+    }
+  };
+  detail::read_row(detail::readers_of(this_block()), samples.data, static_cast<unsigned>(samples.size()), 0,
+                   positions{}, visit);
+}
+
+/// Counts the samples of one batch into `histogram`. Collective, with no barrier.
+template <class Job, class Binner>
+KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, region part, Binner& bin_of,
+                                    block_histogram<typename Job::cell>& histogram) {
+  using cell = typename Job::cell;
+  using sample = typename Job::sample;
+  const auto bins = static_cast<unsigned>(job.counts.cols);
+  const auto add = [&](unsigned place, cell weight) {
+    if constexpr (Job::weighted) {
+      histogram.add(place, weight);
+    } else {
+      detail::add_within(histogram, place, weight);
+    }
+  };
+  const auto samples = Job::crop(job.samples, part);
+  const batch_starts<decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
+                                                      plan.by_columns ? plan.pitch : 0};
+  // Wider samples keep the memory busy enough when they are loaded one by one.
+  if constexpr (!Job::weighted && sizeof(sample) <= 2 && alignof(sample) == sizeof(sample)) {
+    if (samples.contiguous() && !detail::is_all_vectors<vector_width<sample, ones>>(samples)) {
+      detail::count_across_rows(samples, starts, bin_of, bins, add);
+      return;
+    }
+  }
+  crowd_adder<unsigned, cell, decltype(add)> adder(add, Job::weighted && plan.combines);
+  detail::read_short_rows<unsigned>(detail::readers_of(this_block()), samples, starts, [&](const auto& loaded) {
+    using loaded_type = plain<decltype(loaded)>;
+    const auto found = detail::bin_items(bin_of, loaded.samples());
+    items<unsigned, loaded_type::width> places;
+    items<cell, loaded_type::width> weights;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < loaded_type::width; ++i) {
+      const unsigned start = loaded_type::in_vector ? loaded.companions[0].start + (as_index(i) * starts.per_x)
+                                                    : loaded.companions[i].start;
+      const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
+      places[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
+      weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
+    }
+    adder.template take<loaded_type::in_vector>(places, weights);
+  });
+  adder.finish();
+}
 
 /// Writes or adds a batch's totals to its counts, in the order in which those lie in memory.
 template <class Cell, class Count>
@@ -72,41 +143,16 @@ namespace {
 
 template <class Job>
 __global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, guide_plan guide) {
-  using cell = typename Job::cell;
   assume_flat_block();
   const auto carved = detail::batch_layout(job, plan, guide).carve();
-  auto bin_of = detail::guided(job.binner, cuda::std::get<1>(carved));
-  block_histogram histogram(cuda::std::get<0>(carved), plan.places, synced);
   const auto bins = static_cast<unsigned>(job.counts.cols);
-  const auto add = [&](unsigned place, cell weight) {
-    if constexpr (Job::weighted) {
-      histogram.add(place, weight);
-    } else {
-      detail::add_within(histogram, place, weight);
-    }
-  };
+  auto bin_of = detail::guided(job.binner, 0, bins, cuda::std::get<1>(carved));
+  block_histogram histogram(cuda::std::get<0>(carved), plan.places, synced);
   KERF_DETAIL_NO_UNROLL
   for (unsigned index = blockIdx.x; index < plan.regions.count; index += gridDim.x) {
     if (index != blockIdx.x) histogram.clear();
     const region part = plan.regions[index];
-    crowd_adder<unsigned, cell, decltype(add)> adder(add, Job::weighted && plan.lanes_share_cells);
-    const batch_starts<decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
-                                                        plan.by_columns ? plan.pitch : 0};
-    detail::read_short_rows<unsigned>(
-        detail::readers_of(this_block()), Job::crop(job.samples, part), starts, [&](const auto& loaded) {
-          using loaded_type = plain<decltype(loaded)>;
-          const auto found = detail::bin_items(bin_of, loaded.samples());
-          items<unsigned, loaded_type::width> places;
-          items<cell, loaded_type::width> weights;
-          KERF_DETAIL_UNROLL
-          for (int i = 0; i < loaded_type::width; ++i) {
-            const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
-            places[i] = dropped ? ~0U : loaded.companions[i].start + detail::bin_or_none(found[i], bins);
-            weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
-          }
-          adder.template take<loaded_type::in_vector>(places, weights);
-        });
-    adder.finish();
+    detail::count_batch(job, plan, part, bin_of, histogram);
     const auto own = job.counts.from(plan.by_columns ? part.x : part.y, 0);
     detail::flush_batch(histogram.counts(), plan, own.corner(plan.by_columns ? part.cols : part.rows, bins));
   }
@@ -123,7 +169,8 @@ status run_in_batches(Job job, const histogram_shape& shape, const device_limits
   }
   plan.stores = plan.stores && !queue.keep_counts;
   queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
-  const guide_plan guide = detail::plan_guide(job.binner, plan.spare_bytes, job.samples.size() / plan.blocks);
+  const guide_plan guide =
+      detail::plan_guide(job.binner, shape.bins, plan.spare_bytes, job.samples.size() / plan.blocks);
   return queue.run(count_batches<Job>, plan.blocks, plan.threads, detail::batch_layout(job, plan, guide), job, plan,
                    guide);
 }

@@ -50,17 +50,18 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
     detail::prefetch_start(Job::crop(job.samples, part));
   const unsigned first = blockIdx.x % slices * plan.slice_bins;
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
+  if (bins == 0) return;
   // Bytes come too fast to leave time for bin_places, and their copies make it needless.
   const auto place_of = [&](unsigned bin) { return Job::counts_bytes ? bin : bin_places{bins}(bin); };
   const auto carved = detail::shared_layout(job, plan, guide).carve();
-  auto bin_of = job.block_binner(detail::guided(detail::binner_to_guide(job), cuda::std::get<2>(carved)));
+  auto bin_of = job.block_binner(detail::guided(detail::binner_to_guide(job), first, bins, cuda::std::get<2>(carved)));
   const unsigned places = Job::counts_bytes ? Job::byte_values : bin_places{bins}.size();
   const unsigned hot_step = Job::floating_cells ? plan.hot_step : 0;
   block_histogram histogram(cuda::std::get<0>(carved), places + (hot_bins::most * hot_step), synced);
   if constexpr (Job::floating_cells) {
     const hot_bins hot(cuda::std::get<1>(carved), bins, places, hot_step,
                        [&] { return detail::bin_index(bin_of(job.pick(part))) - first; });
-    job.template read<true>(part, bin_of, plan.lanes_share_cells, [&](auto bin, typename Job::cell weight) {
+    job.template read<true>(part, bin_of, plan.combines, [&](auto bin, typename Job::cell weight) {
       const auto own = static_cast<unsigned>(bin - first);
       if (bin - first < bins) detail::add_within(histogram, hot.place_of(own, place_of(own)), weight);
     });
@@ -68,7 +69,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
     hot.fold(histogram, place_of);
   } else {
     job.template read<Job::weighted>(
-        part, bin_of, plan.lanes_share_cells, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
+        part, bin_of, plan.combines, [&](auto bin, [[maybe_unused]] typename Job::cell weight) {
           if constexpr (Job::counts_bytes) {
             detail::add_within(histogram, bin, 1U);
           } else if constexpr (!Job::weighted) {
@@ -87,7 +88,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
 template <class Job>
 status run_in_shared(const Job& job, const shared_plan& plan, histogram_queue queue) {
   const size_t samples = plan.regions.rows * smaller(plan.regions.cols, job.samples.cols);
-  const guide_plan guide = detail::plan_guide(detail::binner_to_guide(job), plan.spare_bytes, samples);
+  const guide_plan guide = detail::plan_guide(detail::binner_to_guide(job), plan.slice_bins, plan.spare_bytes, samples);
   return queue.run(count_in_shared<Job>, plan.regions.count * plan.slices, plan.threads,
                    detail::shared_layout(job, plan, guide), job, plan, guide);
 }

@@ -1,7 +1,6 @@
 // What the histogram kernels have in common: their arguments, and the reading of a region.
 #pragma once
 
-#include <kerf/block/rank/cells.cuh>
 #include <kerf/device/histogram/plan.cuh>
 #include <kerf/memory/layout.cuh>
 

@@ -50,7 +50,7 @@ struct bin_places {
 
 /// The slices that the bins need in order to fit in shared memory.
 inline size_t slices_of(const histogram_shape& shape, const device_limits& device) {
-  return divide_up(shape.bins, bin_places::most_bins_in(device.shared_bytes / shape.cell_bytes));
+  return divide_up(shape.bins, bin_places::most_bins_in(device.shared_bytes / (shape.cell_bytes + shape.guide_bytes)));
 }
 
 struct shared_plan {
@@ -61,7 +61,7 @@ struct shared_plan {
   unsigned threads;
   unsigned hot_step;     // as hot_bins takes it
   unsigned spare_bytes;  // of shared memory that a block can have besides
-  bool lanes_share_cells;
+  bool combines;         // as crowd_adder takes it
 };
 
 /// The shared memory that each of `resident` blocks on a multiprocessor can have. Each one reserves a little more.
@@ -84,6 +84,7 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const size_t slice_bins = divide_up(shape.bins, slices);
   const size_t places = bin_places{static_cast<unsigned>(slice_bins)}.size();
   const size_t slice_bytes = places * shape.cell_bytes;
+  const size_t guide_bytes = slice_bins * shape.guide_bytes;
   const size_t histograms = (shape.by_rows ? shape.rows : 1) * slices;
   const bool one_wave = histograms == slices || histograms * few_histograms <= device.multiprocessors;
   const size_t parts = one_wave ? device.multiprocessors / histograms
@@ -93,11 +94,13 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const tiling regions = tile_into(shape, larger<size_t>(smaller(parts, worthwhile), 1));
 
   const size_t region_bytes = regions.rows * smaller(regions.cols, shape.cols) * shape.sample_bytes;
-  const size_t resident = one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / slice_bytes, 1));
+  const size_t resident =
+      one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / (slice_bytes + guide_bytes), 1));
   // One copy keeps up with unweighted samples of four bytes. Clearing and folding more must not outweigh the reading.
   const bool wants_copies = shape.weighted || shape.sample_bytes < 4;
+  const size_t beside_guides = device.shared_bytes - (resident * guide_bytes);
   const size_t copy_bytes =
-      wants_copies ? smaller(smaller(most_copy_bytes, device.shared_bytes) / resident, region_bytes) : 0;
+      wants_copies ? smaller(smaller(most_copy_bytes, beside_guides) / resident, region_bytes) : 0;
   const int shift = copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(places));
   const bool lanes_share_cells = 1 << shift < warp_size;
   const size_t hot_cells = hot_bins::most * warp_size;
@@ -115,7 +118,7 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
           static_cast<unsigned>(threads / warp_size * warp_size),
           probes ? unsigned{warp_size} >> shift : 0,
           static_cast<unsigned>(room - (probes ? hot_bytes : 0)),
-          lanes_share_cells};
+          pays_to_combine(shift)};
 }
 
 struct partition_plan {
@@ -151,7 +154,8 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
                                           histogram_strategy forced) {
   constexpr size_t slices_before_partition = 7;
   constexpr size_t slices_before_global = 16;
-  constexpr size_t least_partitioned = 1 << 21;  // samples
+  constexpr size_t heavy_slices_before_global = 7;  // each of which reads weights or searches edges
+  constexpr size_t least_partitioned = 1 << 21;     // samples
 
   if (forced == histogram_strategy::batched) forced = histogram_strategy::automatic;
   const size_t slices = slices_of(shape, device);
@@ -166,8 +170,11 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
   if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {
     return histogram_strategy::partitioned;
   }
-  return slices <= (can_partition ? slices_before_partition : slices_before_global) ? histogram_strategy::shared
-                                                                                    : histogram_strategy::global;
+  const bool heavy = shape.weighted || shape.guide_bytes != 0;
+  const size_t most_slices = can_partition ? slices_before_partition
+                             : heavy       ? heavy_slices_before_global
+                                           : slices_before_global;
+  return slices <= most_slices ? histogram_strategy::shared : histogram_strategy::global;
 }
 
 }  // namespace kerf::detail

@@ -18,6 +18,7 @@ struct histogram_shape {
   bool by_rows;  // whether each row has a histogram of its own
   bool weighted;
   bool floating_cells = false;
+  size_t guide_bytes = 0;  // of shared memory that the binner wants for each bin
 
   [[nodiscard]] size_t samples_each() const { return by_rows ? cols : rows * cols; }
 };
