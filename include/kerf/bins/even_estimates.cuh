@@ -113,7 +113,10 @@ class double_estimate {
 
   /// The same where the nearest edge is known.
   [[nodiscard]] __host__ __device__ found_bin<unsigned> beside(float x, unsigned edge) const {
-    return detail::bin_beside(edge, side(float_to_double(x), edge), doubt_);
+    // A GPU subtracts doubles four times as fast as it converts to them.
+    const double edge_as_double =
+        detail::bits_as<double>(detail::bits_as<uint64>(rounder<double>) | edge) - rounder<double>;
+    return detail::bin_beside(edge, side(float_to_double(x), edge_as_double), doubt_);
   }
 
  private:
