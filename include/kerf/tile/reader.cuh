@@ -181,8 +181,8 @@ template <class Index, class T, class Companion, class Visit>
 KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, const Companion& companion, Visit& visit) {
   flat_walk<Index, T> walk(readers, samples, 1);
   auto left = static_cast<Index>(samples.size());
-  if constexpr (sizeof(T) <= 8) {
-    // Narrow loads keep the memory busy only if there are more of them, as far as the registers go.
+  // Narrow loads keep the memory busy only if there are more of them. Wide indices leave no registers for that.
+  if constexpr (sizeof(T) <= 8 && sizeof(Index) <= 4) {
     constexpr int width = Companion::ahead * (sizeof(T) <= 2 && sizeof(companion_value<Companion>) <= 4 ? 4 : 2);
     KERF_DETAIL_NO_UNROLL
     for (; left >= width * readers.size; left -= width * readers.size) {
