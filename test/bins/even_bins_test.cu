@@ -229,16 +229,3 @@ TEST_CASE("even_bins with no bins, or too many, is not valid and takes no sample
   }
   CHECK(kerf::even_bins(0, 8, 0x7fffffff).size() == 0x7fffffff);
 }
-
-TEST_CASE("even_bins is exact on zeros, round decimals and timestamps") {
-  auto engine = test::random_engine(16);
-  for (int round = 0; round < test::rounds(40); ++round) {
-    const int first = test::uniform(engine, -400, 100);
-    const int bins = round % 4 == 0 && first < 0 ? -2 * first : test::uniform(engine, 1, 3000);
-    check_interval<float>(engine, first / 100.0, (first + bins) / 100.0, bins, round % 3 == 0);
-    check_interval<double>(engine, first / 100.0, (first + bins) / 100.0, bins, round % 3 == 0);
-    constexpr long long second = 1'000'000'000;
-    const long long start = (1'700'000'000 + first) * second;
-    check_interval<long long>(engine, start, start + (bins * second * (1 + (59 * (round % 2)))), bins, round % 3 == 0);
-  }
-}

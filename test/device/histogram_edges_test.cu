@@ -1,4 +1,4 @@
-// A device-wide histogram finds the bins of an edge_bins through a guide table.
+// Histograms of samples at and beside edges: those of an edge_bins, which a guide table finds, and round numbers.
 #include <algorithm>
 #include <cmath>
 #include <kerf/device/histogram.cuh>
@@ -74,7 +74,57 @@ void check_edges(std::mt19937_64& engine, int round, size_t bins, kerf::detail::
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
+template <class Sample, class Bound>
+__global__ void count_evenly(cuda::std::span<const Sample> samples, kerf::even_bins<Bound> binner,
+                             cuda::std::span<unsigned> counts) {
+  const kerf::block_histogram histogram(kerf::array<unsigned>(counts.size()).carve());
+  histogram.add_range(samples, binner);
+  histogram.flush_to(counts);
+}
+
+/// `number(i)` is the round number for edge i. The samples are those, their neighbours, and zeros.
+template <class Sample, class Number>
+void check_round_numbers(std::mt19937_64& engine, int bins, bool closed, Number number) {
+  __extension__ using wide = __int128;
+  const auto exactly = [](long double x) { return static_cast<wide>(std::is_integral_v<Sample> ? x : x * 0x1p64L); };
+  const wide lo = exactly(number(0));
+  const wide hi = exactly(number(bins));
+  std::vector<Sample> values;
+  std::vector<unsigned> expected(static_cast<size_t>(bins));
+  for (int i = 0; i < 400; ++i) {
+    auto x = static_cast<Sample>(i % 7 == 0 ? 0 : number(i % 50 == 1 ? bins : test::uniform(engine, -1, bins + 1)));
+    const auto step = static_cast<Sample>(test::uniform(engine, -1, 1));
+    if (x != 0) x = std::is_integral_v<Sample> ? x + step : static_cast<Sample>(std::nextafter(x, x + step));
+    values.push_back(x);
+    if (exactly(x) >= lo && exactly(x) < hi) ++expected[static_cast<size_t>((exactly(x) - lo) * bins / (hi - lo))];
+    if (closed && exactly(x) == hi) ++expected.back();
+  }
+  const device_vector<Sample> samples(values);
+  device_vector<unsigned> counts(std::vector<unsigned>(expected.size()));
+  const kerf::even_bins open(number(0), number(bins), bins);
+  test::run(kerf::launch(count_evenly<Sample, decltype(number(0))>, 1, 8, kerf::array<unsigned>(bins), nullptr, samples,
+                         closed ? open.closed() : open, counts));
+  CAPTURE(number(0));
+  CAPTURE(bins);
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
 }  // namespace
+
+TEST_CASE("even_bins is exact on zeros, round decimals and timestamps") {
+  auto engine = test::random_engine(6);
+  for (int round = 0; round < test::rounds(24); ++round) {
+    const int first = test::uniform(engine, -400, 100);
+    const int bins = round % 4 == 0 && first < 0 ? -2 * first : test::uniform(engine, 1, 3000);
+    const auto decimal = [&](int i) { return (first + i) / 100.0; };
+    const auto stamp = [&](int i) {
+      return (1'700'000'000LL + first + (i * (round % 2 == 0 ? 1 : 60))) * 1'000'000'000;
+    };
+    check_round_numbers<float>(engine, bins, round % 3 == 0, decimal);
+    check_round_numbers<double>(engine, bins, round % 3 == 0, decimal);
+    check_round_numbers<long long>(engine, bins, round % 3 == 0, stamp);
+  }
+}
 
 TEST_CASE("samples at and beside edges of any spacing are in the bins that bisection gives") {
   auto engine = test::random_engine(1);

@@ -12,10 +12,11 @@ namespace kerf::detail {
 
 /// The reader's companion that gives each sample its weight, and the first bin of its histogram. A whole vector gets
 /// that of its first sample, which spares registers while the loads are in flight.
-template <class Weights>
+template <class Sample, class Weights>
 struct batch_starts {
   static constexpr size_t loaded_bytes = Weights::loaded_bytes;
-  static constexpr int ahead = Weights::ahead;
+  // The 16 bins of a vector of bytes take the registers of one load.
+  static constexpr int ahead = smaller(Weights::ahead, loads_in_flight - (sizeof(Sample) == 1 ? 1 : 0));
 
   struct value {
     companion_value<Weights> weight;
@@ -47,7 +48,7 @@ struct batch_starts {
 /// Counts narrow samples whose rows follow each other with no gap, as one range, so in vectors whatever the rows'
 /// length.
 template <class T, class Binner, class Add>
-KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<ones>& starts, Binner& bin_of,
+KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<plain<T>, ones>& starts, Binner& bin_of,
                                           unsigned bins, Add add) {
   const auto cols = static_cast<unsigned>(samples.cols);
   const unsigned to_next_row = starts.per_y - (cols * starts.per_x);
@@ -85,7 +86,7 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
     }
   };
   const auto samples = Job::crop(job.samples, part);
-  const batch_starts<decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
+  const batch_starts<sample, decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
                                                       plan.by_columns ? plan.pitch : 0};
   // Wider samples keep the memory busy enough when they are loaded one by one.
   if constexpr (!Job::weighted && sizeof(sample) <= 2 && alignof(sample) == sizeof(sample)) {

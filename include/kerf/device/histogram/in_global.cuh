@@ -13,6 +13,7 @@ struct bin_cache {
   static constexpr unsigned slots = 1U << slot_bits;
   static constexpr unsigned vacant = ~0U;
   static constexpr unsigned threads = 256;
+  static constexpr unsigned resident = 4;  // blocks on a multiprocessor; for more, the compiler would spill registers
   /// Samples that one filling serves. Few enough that the cache follows data which change along the way.
   static constexpr size_t region_size = 32 << 10;
 
@@ -27,7 +28,7 @@ struct bin_cache {
 namespace {
 
 template <class Job>
-__global__ __launch_bounds__(bin_cache::threads) void count_in_global(Job job, tiling regions) {
+__global__ __launch_bounds__(bin_cache::threads, bin_cache::resident) void count_in_global(Job job, tiling regions) {
   const region part = Job::region_of(regions, blockIdx.x);
   const auto carved = bin_cache::plan<typename Job::cell>().carve();
   const auto owners = cuda::std::get<1>(carved);
