@@ -35,18 +35,18 @@ template <class Edge>
 guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, size_t samples) {
   constexpr size_t most_edges = 0xffff;  // an entry holds two counts of them
   constexpr size_t entries_per_edge = 4;
-  constexpr size_t fewest_entries = 64;
-  constexpr size_t usual_entries = 2 << 10;
-  constexpr size_t most_entries = 16 << 10;
+  constexpr size_t smallest_table = 64;
+  constexpr size_t usual_table = 2 << 10;
+  constexpr size_t largest_table = 16 << 10;
   constexpr size_t other_bytes = sizeof(scan_storage<unsigned>) + (4 * vector_bytes);  // with the padding of the parts
 
   const size_t edges = bins + 1;
   if (edges > most_edges || edges > samples || room < other_bytes) return {};
   room -= other_bytes;
   const size_t copied = edges * detail::guide_bytes_per_bin(binner) <= room ? edges : 0;
-  const size_t wanted = smaller(larger(bins * entries_per_edge, usual_entries), most_entries);
+  const size_t wanted = smaller(larger(bins * entries_per_edge, usual_table), largest_table);
   const size_t entries = smaller(smaller(wanted, samples / 4), (room - (copied * sizeof(Edge))) / sizeof(unsigned));
-  if (entries < fewest_entries) return {};
+  if (entries < smallest_table) return {};
   return {1U << (bit_length(entries) - 1), static_cast<unsigned>(copied)};
 }
 
