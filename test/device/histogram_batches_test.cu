@@ -69,6 +69,12 @@ TEST_CASE("short rows and columns of bytes each get their own histogram") {
   }
 }
 
+TEST_CASE("one load may hold several rows of bytes") {
+  auto engine = test::random_engine(5);
+  for (int round = 0; round < test::rounds(32); round += 4)
+    check_batches<unsigned char, unsigned>(engine, round, 300, 7);
+}
+
 TEST_CASE("short rows and columns each sum their own weights") {
   auto engine = test::random_engine(2);
   for (int round = 0; round < test::rounds(8); ++round) {

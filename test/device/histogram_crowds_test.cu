@@ -21,17 +21,17 @@ std::vector<Count> serial_sums(const std::vector<int>& ids, const std::vector<in
 
 /// With a `step` of 1 the samples are loaded in vectors, and otherwise one by one.
 template <class Count>
-void check_sums(std::mt19937_64& engine, size_t size, size_t step, int bins, int kind, histogram_strategy strategy) {
+void check_sums(std::mt19937_64& engine, const std::vector<int>& ids, size_t step, int bins,
+                histogram_strategy strategy) {
 #ifdef KERF_EMULATOR
   const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
 #endif
-  const auto ids = test::crowded_ids(engine, size * step, bins, kind);
+  const size_t size = ids.size() / step;
   const auto values = test::random_values<int>(engine, ids.size(), -9, 9);
   const device_vector<int> samples(ids);
   const device_vector<int> weights(values);
   device_vector<Count> sums(static_cast<size_t>(bins));
   const auto view = [&](const int* first) { return kerf::image(first, 1, size, size * step, step); };
-  CAPTURE(kind);
   CAPTURE(bins);
   test::run(kerf::device::histogram(view(samples.data()), sums, kerf::weights(view(weights.data())),
                                     kerf::detail::force({strategy, 30 << 10})));
@@ -61,8 +61,20 @@ TEST_CASE("hot bins get their float weights, also in slices") {
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(test::on_gpu ? 20 : 5); ++round) {
     const int bins = round % 2 == 0 ? test::uniform(engine, 1000, 4500) : test::uniform(engine, 7500, 9000);
-    check_sums<float>(engine, test::on_gpu ? 3'000'000 : 17'000, 1, bins, round, histogram_strategy::shared);
+    const auto ids = test::crowded_ids(engine, test::on_gpu ? 3'000'000 : 17'000, bins, round);
+    CAPTURE(round);
+    check_sums<float>(engine, ids, 1, bins, histogram_strategy::shared);
   }
+}
+
+TEST_CASE("a block that finds more hot bins than it has copies for loses no weight") {
+  auto engine = test::random_engine(5);
+  auto ids = test::random_values<int>(engine, 17'000, 0, 1999);
+  // Four neighbouring threads pick the same id.
+  for (unsigned thread = 0; thread < 1024; ++thread) {
+    ids[(size_t{thread * kerf::detail::golden_step} * ids.size()) >> 32] = static_cast<int>(thread / 4);
+  }
+  check_sums<float>(engine, ids, 1, 2000, histogram_strategy::shared);
 }
 
 TEST_CASE("weights that a warp sums first reach their bins") {
@@ -70,8 +82,10 @@ TEST_CASE("weights that a warp sums first reach their bins") {
   for (int round = 0; round < test::rounds(10); ++round) {
     const auto size = test::uniform<size_t>(engine, 2100, test::on_gpu ? 900'000 : 3000);
     const auto strategy = round % 4 < 2 ? histogram_strategy::global : histogram_strategy::shared;
-    check_sums<long long>(engine, size, 1 + static_cast<size_t>(round % 2), test::uniform(engine, 9, 900), round,
-                          strategy);
+    const auto step = 1 + static_cast<size_t>(round % 2);
+    const int bins = test::uniform(engine, 9, 900);
+    CAPTURE(round);
+    check_sums<long long>(engine, test::crowded_ids(engine, size * step, bins, round), step, bins, strategy);
   }
 }
 
@@ -102,6 +116,6 @@ TEST_CASE("a block counts equal bytes in float cells") {
 TEST_SUITE("races") {
   TEST_CASE("finding and folding hot bins has no race") {
     auto engine = test::random_engine(4);
-    check_sums<float>(engine, 16'400, 1, 2000, 0, histogram_strategy::shared);
+    check_sums<float>(engine, test::crowded_ids(engine, 16'400, 2000, 0), 1, 2000, histogram_strategy::shared);
   }
 }
