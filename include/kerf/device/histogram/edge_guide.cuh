@@ -94,7 +94,7 @@ class entry_map {
   template <class T>
   KERF_DETAIL_DEVICE unsigned operator()(T x) const {
     const int word = high_word(fused(detail::to_real<Real>(x) - origin_, scale_, floor_));
-    return as_index(smaller(larger(word, high_word(floor_)), high_word(1) - 1) - high_word(floor_)) >> shift_;
+    return detail::as_index(smaller(larger(word, high_word(floor_)), high_word(1) - 1) - high_word(floor_)) >> shift_;
   }
 
  private:

@@ -59,7 +59,7 @@ KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<p
     unsigned row_end = cols - (position % cols);
     KERF_DETAIL_UNROLL
     for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
-      if (as_index(i) == row_end) {
+      if (detail::as_index(i) == row_end) {
         start += to_next_row;
         row_end += cols;
       }
@@ -87,7 +87,7 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
   };
   const auto samples = Job::crop(job.samples, part);
   const batch_starts<sample, decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
-                                                      plan.by_columns ? plan.pitch : 0};
+                                                              plan.by_columns ? plan.pitch : 0};
   // Wider samples keep the memory busy enough when they are loaded one by one.
   if constexpr (!Job::weighted && sizeof(sample) <= 2 && alignof(sample) == sizeof(sample)) {
     if (samples.contiguous() && !detail::is_all_vectors<vector_width<sample, ones>>(samples)) {
@@ -103,7 +103,7 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
     items<cell, loaded_type::width> weights;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < loaded_type::width; ++i) {
-      const unsigned start = loaded_type::in_vector ? loaded.companions[0].start + (as_index(i) * starts.per_x)
+      const unsigned start = loaded_type::in_vector ? loaded.companions[0].start + (detail::as_index(i) * starts.per_x)
                                                     : loaded.companions[i].start;
       const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
       places[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
@@ -162,7 +162,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batc
 template <class Job>
 status run_in_batches(Job job, const histogram_shape& shape, const device_limits& device, histogram_queue queue) {
   const bool by_columns = detail::is_column_major(job.samples);
-  const size_t width = as_index(larger(vector_width<typename Job::sample, decltype(job.weights)>, 1));
+  const size_t width = detail::as_index(larger(vector_width<typename Job::sample, decltype(job.weights)>, 1));
   batch_plan plan = plan_batches(shape, by_columns, width, device);
   if (by_columns) {
     job.samples = job.samples.transposed();
