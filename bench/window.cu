@@ -5,6 +5,7 @@
 
 #include "support/report.cuh"
 #include "support/timing.cuh"
+#include "window/workload.cuh"
 
 namespace {
 
@@ -158,39 +159,111 @@ class window_bench {
   bench::buffer<float> expected_{most_pixels};
 };
 
+/// Other widths, types and strides, on 256 MiB with the border skipped, each beside a plain kernel.
+class shape_bench {
+ public:
+  explicit shape_bench(bench::report& report) : report_(&report) {}
+
+  template <class Kind>
+  void rows(const std::string& name, size_t cols, windows::sides along, windows::placing in = {},
+            windows::placing out = {}) {
+    add<Kind, false>("rows of " + name, {0, cols, {}, along, windows::rule::skip, in, out});
+  }
+
+  template <class Kind>
+  void box(const std::string& name, int radius, windows::placing in = {}, windows::placing out = {}) {
+    const windows::sides reach = {radius, radius};
+    add<Kind, true>("box of " + name, {0, side, reach, reach, windows::rule::skip, in, out});
+  }
+
+ private:
+  template <class Kind, bool Box>
+  void add(const std::string& name, windows::workload work) {
+    if (!report_->wants(name)) return;
+    work.rows = most_pixels * sizeof(float) / sizeof(typename Kind::item) / work.cols;
+    memory_.release_all();
+    const survey::result measured = windows::measure<Kind, Box>(name.c_str(), work, memory_);
+    const size_t bytes = measured.bytes_read;
+    const double copy = bench::copy_us(memory_.take<char>(bytes).data(), memory_.take<char>(bytes).data(), bytes);
+    report_->add(name, {{"copy_us", copy},
+                        {"kerf_us", measured.kerf_us},
+                        {"plain_us", measured.plain_us},
+                        {"percent_of_copy", 100 * copy / measured.kerf_us}});
+  }
+
+  bench::report* report_;
+  survey::arena memory_;
+};
+
 std::string with_radius(int radius) { return "radius " + std::to_string(radius); }
+
+void time_shapes(bench::report& report) {
+  using floats = windows::sum_of<float>;
+  using bytes = windows::sum_of<unsigned char>;
+  using byte_maximum = windows::maximum_of<unsigned char>;
+  const windows::placing by_columns = {true};
+  shape_bench shapes(report);
+
+  for (const size_t cols : {3, 8, 16, 17, 33, 64, 100, 1025, 4097}) {
+    shapes.rows<floats>("f32, " + std::to_string(cols) + " wide", cols, {8, 8});
+  }
+  for (const size_t cols : {16, 17, 33, 100, 1921, side}) {
+    shapes.rows<bytes>("u8, " + std::to_string(cols) + " wide", cols, {8, 8});
+  }
+  shapes.rows<floats>("f32, misaligned", side, {8, 8}, {false, 1, 1}, {false, 3, 2});
+  shapes.rows<bytes>("u8, misaligned", side, {8, 8}, {false, 1, 1}, {false, 3, 2});
+  for (const int radius : {1, 70}) shapes.rows<bytes>("u8, " + with_radius(radius), side, {radius, radius});
+  shapes.rows<byte_maximum>("u8, maximum", side, {8, 8});
+  shapes.rows<windows::sum_of<__half, float>>("f16", side, {8, 8});
+  for (const windows::sides reach : {windows::sides{1, 0}, {16, 0}, {8, 7}, {140, 0}, {70, 69}}) {
+    shapes.rows<floats>("f32, reach " + reach.name(), side, reach);
+  }
+  for (const int radius : {8, 70, 512}) {
+    const std::string name = "f32, " + with_radius(radius);
+    shapes.rows<floats>(name + ", column-major", side, {radius, radius}, by_columns, by_columns);
+    shapes.rows<floats>(name + ", transposed input", side, {radius, radius}, by_columns);
+  }
+
+  for (const int radius : {2, 4, 6}) shapes.box<floats>("f32, " + with_radius(radius), radius);
+  for (const int radius : {1, 8, 70}) {
+    shapes.box<floats>("f32, " + with_radius(radius) + ", column-major", radius, by_columns, by_columns);
+  }
+  shapes.box<floats>("f32, radius 8, transposed input", 8, by_columns);
+  for (const int radius : {1, 8}) shapes.box<byte_maximum>("u8, maximum, " + with_radius(radius), radius);
+}
 
 }  // namespace
 
 int main(int argc, char** argv) {
   bench::report report(argc, argv);
-  window_bench windows(report);
+  window_bench images(report);
   constexpr auto in_double = kerf::accumulator<double>;
 
-  for (const int radius : {0, 1, 8, 70, 512, 2048}) windows.rows(with_radius(radius), {side, side, 0, radius});
-  windows.every_radius(512);
-  windows.rows("radius 70, clamp", {side, side, 0, 70, true});
+  for (const int radius : {0, 1, 8, 70, 512, 2048}) images.rows(with_radius(radius), {side, side, 0, radius});
+  images.every_radius(512);
+  images.rows("radius 70, clamp", {side, side, 0, 70, true});
   for (const int radius : {70, 512})
-    windows.rows(with_radius(radius) + ", in double", {side, side, 0, radius}, in_double);
-  windows.rows<greater_of>("radius 70, maximum", {side, side, 0, 70}, kerf::op(greater_of{}));
+    images.rows(with_radius(radius) + ", in double", {side, side, 0, radius}, in_double);
+  images.rows<greater_of>("radius 70, maximum", {side, side, 0, 70}, kerf::op(greater_of{}));
   for (const int cols : {32, 128, 256, 512, 1920}) {
-    windows.rows(std::to_string(cols) + " wide, radius 8", {static_cast<int>(most_pixels) / cols, cols, 0, 8});
+    images.rows(std::to_string(cols) + " wide, radius 8", {static_cast<int>(most_pixels) / cols, cols, 0, 8});
   }
-  windows.rows("of one, radius 70", {1, static_cast<int>(most_pixels), 0, 70});
-  windows.rows("1024 x 512, radius 70", {1024, 512, 0, 70, true});
-  windows.rows("1024 x 512, radius 70, in double", {1024, 512, 0, 70, true}, in_double);
+  images.rows("of one, radius 70", {1, static_cast<int>(most_pixels), 0, 70});
+  images.rows("1024 x 512, radius 70", {1024, 512, 0, 70, true});
+  images.rows("1024 x 512, radius 70, in double", {1024, 512, 0, 70, true}, in_double);
 
   const bench::buffer<char> scratch((most_pixels * sizeof(float)) + 255);
   const auto workspace = kerf::workspace(scratch);
   for (const int radius : {1, 8, 70, 200, 500})
-    windows.box(with_radius(radius), {side, side, radius, radius}, workspace);
-  windows.box("radius 70, columns only", {side, side, 70, 0}, workspace);
-  windows.box("radius 70, in double", {side, side, 70, 70}, workspace, in_double);
-  windows.box("radius 70, no workspace", {side, side, 70, 70});
-  windows.box("1024 x 512, radius 70, no workspace", {1024, 512, 70, 70, true});
+    images.box(with_radius(radius), {side, side, radius, radius}, workspace);
+  images.box("radius 70, columns only", {side, side, 70, 0}, workspace);
+  images.box("radius 70, in double", {side, side, 70, 70}, workspace, in_double);
+  images.box("radius 70, no workspace", {side, side, 70, 70});
+  images.box("1024 x 512, radius 70, no workspace", {1024, 512, 70, 70, true});
 
   for (const unsigned threads : {128U, 256U}) {
-    windows.block("radius 70, " + std::to_string(threads) + " threads", {side, side, 0, 70}, threads);
+    images.block("radius 70, " + std::to_string(threads) + " threads", {side, side, 0, 70}, threads);
   }
+  time_shapes(report);
   report.finish();
 }

@@ -22,6 +22,28 @@ KERF_DETAIL_DEVICE cuda::std::byte* dynamic_shared() {
 #endif
 }
 
+/// The same as a number, to which byte offsets can be added. In arithmetic on pointers the compiler may lose track of
+/// which memory they are in, or work the start out afresh for each access.
+KERF_DETAIL_DEVICE int dynamic_shared_address() {
+#ifdef __CUDA_ARCH__
+  auto address = static_cast<int>(__cvta_generic_to_shared(dynamic_shared()));
+  asm volatile("" : "+r"(address));
+  return address;
+#else
+  return 0;
+#endif
+}
+
+/// What lies at such a number.
+template <class T>
+KERF_DETAIL_DEVICE T& at_shared_address(int address) {
+#ifdef __CUDA_ARCH__
+  return *static_cast<T*>(__cvta_shared_to_generic(static_cast<unsigned>(address)));
+#else
+  return *reinterpret_cast<T*>(dynamic_shared() + address);
+#endif
+}
+
 /// The bytes of dynamic shared memory that the kernel was launched with.
 KERF_DETAIL_DEVICE unsigned dynamic_shared_size() {
 #ifdef KERF_EMULATOR

@@ -80,7 +80,7 @@ inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window
                              size_t accumulator_bytes) {
   const size_t room = size_t{pool_kept_bytes} / accumulator_bytes;
   // Each row of a band ends in a partial stretch and a partial segment. At this width those are a small part of it.
-  const size_t wanted_cols = larger<size_t>(1024, 4 * (size_t{along.before} + along.after));
+  const size_t wanted_cols = larger<size_t>(1024, knob_band * (size_t{along.before} + along.after));
   // The rows above and below a band are reduced twice. At this height they are half of it at most.
   const size_t halo = 2 * size_t{down.furthest()};
   const size_t least_rows = larger<size_t>(smaller(rows, (2 * halo) + warp_size), 1);
@@ -89,6 +89,18 @@ inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window
   const size_t tallest = larger(room / larger<size_t>(band_cols, 1), least_rows);
   return {band_cols, rows <= tallest ? rows : even_part(rows, tallest - halo)};
 }
+
+/// A pass of radius 0 only converts. It is left out where there is nothing to convert.
+template <class A, class In, class Out, class... Options>
+struct box_passes {
+  static constexpr bool starts_ready = cuda::std::is_same_v<In, A> && !has_option<transform_option, Options...>;
+  static constexpr bool ends_ready = cuda::std::is_same_v<A, Out>;
+  bool only_rows;
+  bool only_columns;
+
+  box_passes(window_reach down, window_reach along)
+      : only_rows(ends_ready && down.furthest() == 0), only_columns(starts_ready && along.furthest() == 0) {}
+};
 
 /// For each band, reduces along the rows into accumulators, and then down the columns.
 template <class A, class In, class Out, class ReachY, class ReachX, class... Options>
@@ -103,19 +115,16 @@ status reduce_boxes(window_images<In, Out> images, ReachY given_y, ReachX given_
   const auto down =
       detail::make_window_recipe<A, is_centred<ReachY>>(op, option<border_option, border_rule>{along.border});
   cudaStream_t on_stream = detail::stream_of(options...);
-  // A pass of radius 0 only converts. It is left out where there is nothing to convert.
-  constexpr bool starts_ready = cuda::std::is_same_v<In, A> && !has_option<transform_option, Options...>;
-  constexpr bool ends_ready = cuda::std::is_same_v<A, Out>;
-  const bool only_rows = ends_ready && radius_y.furthest() == 0;
-  const bool only_columns = starts_ready && radius_x.furthest() == 0;
+  using passes_needed = box_passes<A, In, Out, Options...>;
+  const passes_needed needed(radius_y, radius_x);
   const size_t halo = radius_y.furthest();
   const auto passes = [&](byte* scratch) -> status {
     if (in.size() == 0) return {};
-    if constexpr (ends_ready) {
-      if (only_rows) return detail::reduce_rows(in, out, 0, along, radius_x, on_stream);
+    if constexpr (passes_needed::ends_ready) {
+      if (needed.only_rows) return detail::reduce_rows(in, out, 0, along, radius_x, on_stream);
     }
-    if constexpr (starts_ready) {
-      if (only_columns) return detail::reduce_columns(in, out, 0, down, radius_y, on_stream);
+    if constexpr (passes_needed::starts_ready) {
+      if (needed.only_columns) return detail::reduce_columns(in, out, 0, down, radius_y, on_stream);
     }
     for (size_t y = 0; y < in.rows; y += band.rows) {
       const size_t rows = smaller(band.rows, in.rows - y);
@@ -133,7 +142,7 @@ status reduce_boxes(window_images<In, Out> images, ReachY given_y, ReachX given_
     return {};
   };
   const size_t scratch_rows = smaller(smaller(band.rows, in.rows) + (2 * halo), in.rows);
-  return detail::with_scratch(only_rows || only_columns ? 0 : scratch_rows * band.cols * sizeof(A), passes, options...);
+  return detail::with_scratch(needed.only_rows || needed.only_columns ? 0 : scratch_rows * band.cols * sizeof(A), passes, options...);
 }
 
 }  // namespace
@@ -172,6 +181,15 @@ static status window_box(In&& in, Out&& out, ReachY radius_y, ReachX radius_x, O
   KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius_x, "radius_x"));
   KERF_DETAIL_TRY(images.check(options...));
   using accumulated = accumulator_of<plain<decltype(*images.out.data)>, Options...>;
+  using input = plain<decltype(*images.in.data)>;
+  using output = plain<decltype(*images.out.data)>;
+  auto recipe = detail::make_window_recipe<accumulated, false>(kerf::op(detail::operator_of<output>(options...)), options...);
+  staged_windows<true, decltype(recipe), input, output> staged(images.in, images.out, 0, recipe, radius_x, radius_y);
+  const box_passes<accumulated, input, output, Options...> needed(radius_y, radius_x);
+  if (!needed.only_rows && !needed.only_columns && !detail::is_small(images.in) && staged.suits()) {
+    const auto pass = [&](byte* /*scratch*/) { return staged.launch(detail::stream_of(options...)); };
+    return detail::with_scratch(0, pass, options...);
+  }
   const band_shape band = plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, sizeof(accumulated));
   return detail::reduce_boxes<accumulated>(images, radius_y, radius_x, band, options...);
 }

@@ -21,6 +21,12 @@ struct window_recipe {
   joiner op;
   Transform transform;
   border_rule border;
+
+  /// The same with another transform, for a kernel that gains nothing from centred windows.
+  template <class Other>
+  [[nodiscard]] __host__ __device__ window_recipe<A, false, Op, Other> with(Other other) const {
+    return {op, other, border};
+  }
 };
 
 template <class A, bool Centred, class... Options>

@@ -12,6 +12,7 @@ struct total_op {
   Op op;
 
   KERF_DETAIL_DEVICE total operator()(const total& a, const total& b) { return detail::combine(a, b, op); }
+  KERF_DETAIL_DEVICE Op& on_items() { return op; }
   KERF_DETAIL_DEVICE static total of(const T& item, bool skipped) { return {item, !skipped}; }
   KERF_DETAIL_DEVICE static T value(const total& x) { return x.value; }
   KERF_DETAIL_DEVICE static bool is_empty(const total& x) { return !x.present; }
@@ -23,6 +24,7 @@ template <class T, class Op>
 struct total_op<T, Op, true> : Op {
   using total = T;
 
+  KERF_DETAIL_DEVICE Op& on_items() { return *this; }
   KERF_DETAIL_DEVICE static total of(const T& item, bool /*skipped*/) { return item; }
   KERF_DETAIL_DEVICE static T value(const total& x) { return x; }
   KERF_DETAIL_DEVICE static bool is_empty(const total& /*x*/) { return false; }

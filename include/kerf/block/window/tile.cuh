@@ -13,7 +13,12 @@
 
 namespace kerf::detail {
 
-template <class Recipe, int Piece, int Lanes, class In, class Out, class Group>
+/// In place of device/window/crossing.cuh: each thread reads and writes its own line.
+struct uncrossed_lines {
+  static constexpr bool possible = false;
+};
+
+template <class Recipe, int Piece, int Lanes, class In, class Out, class Group, class Crossed = uncrossed_lines>
 class window_tile {
   using accumulator = typename Recipe::accumulator;
   using joiner = typename Recipe::joiner;
@@ -26,7 +31,7 @@ class window_tile {
   /// Without `writes`, the thread only takes part in the barriers and shuffles.
   KERF_DETAIL_DEVICE window_tile(const Group& group, const Recipe& recipe, const window_plan& plan, stretch_place own,
                                  const window_storage<accumulator, total>& storage, line<const In> in, line<Out> out,
-                                 size_t first, size_t from = 0, bool writes = true)
+                                 size_t first, size_t from = 0, bool writes = true, Crossed crossed = {})
       : group_(group),
         recipe_(recipe),
         plan_(plan),
@@ -36,7 +41,8 @@ class window_tile {
         out_(out.data + (first * out.stride)),
         out_stride_(out.stride),
         outputs_(static_cast<int>(smaller(out.size - first, static_cast<size_t>(plan.tile)))),
-        writes_(writes) {}
+        writes_(writes),
+ crossed_(crossed) {}
 
   /// Collective, and a barrier on return.
   KERF_DETAIL_DEVICE void reduce() {
@@ -111,6 +117,9 @@ class window_tile {
   template <bool Reverse>
   [[nodiscard]] KERF_DETAIL_DEVICE items<In, Piece> read(int round) const {
     const int place = input_place<Reverse>(round);
+    if constexpr (Crossed::possible) {
+ if (crossed_.reads() && in_.holds(place, stretch_size)) return crossed_.read(place);
+}
     if (in_.holds(place, stretch_size) && in_.stride() == fast_stride(in_.stride())) {
       return in_.template read_inside<Piece>(place + own_.lane, Lanes, fast_stride(in_.stride()));
     }
@@ -171,6 +180,12 @@ class window_tile {
     if constexpr (transposes_as<Out>) transpose<false>(values);
 
     const int place = output_place(round) + own_.lane;
+    if constexpr (Crossed::possible) {
+ if (crossed_.writes()) {
+ crossed_.write(place, outputs_ - place, values);
+ return;
+}
+}
     const int room = writes_ ? outputs_ - place : 0;
     const auto store = [&](size_t stride) {
       Out* address = out_ + (static_cast<size_t>(place) * stride);
@@ -217,6 +232,7 @@ class window_tile {
   size_t out_stride_;
   int outputs_;
   bool writes_;
+  Crossed crossed_;
 };
 
 }  // namespace kerf::detail

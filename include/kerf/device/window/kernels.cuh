@@ -3,13 +3,14 @@
 
 #include <kerf/block/window/tile.cuh>
 #include <kerf/device/common/launcher.cuh>
+#include <kerf/device/window/crossing.cuh>
+#include <kerf/device/window/staged.cuh>
 #include <kerf/group/groups.cuh>
 
 namespace kerf::detail {
 
-/// A warp takes a stretch of one long row, of four short rows, or of 32 columns. These are its lanes to a line.
-inline constexpr int long_row_lanes = warp_size;
-inline constexpr int short_row_lanes = 8;
+/// A warp takes a stretch of one row, or of 32 columns. These are its lanes to a line.
+inline constexpr int row_lanes = warp_size;
 inline constexpr int column_lanes = 1;
 
 /// The best of sweeps on an H100 over 8192 x 8192 floats, summed in float and in double, and their maximum.
@@ -28,7 +29,7 @@ struct window_tuning {
     if (item_bytes > 8) return {item_bytes <= 16 ? 6 : 2, 1};
     if (down_columns) return {plain_sum ? (item_bytes <= 4 ? 20 : 16) : 12, item_bytes <= 4 ? 3 : 2};
     if (!plain_sum) return item_bytes <= 4 ? shape{14, 6} : shape{10, 4};
-    return {item_bytes <= 4 ? 18 : 10, Lanes == long_row_lanes ? 8 : 6};
+    return {item_bytes <= 4 ? 18 : 10, 8};
   }
 
   static constexpr int piece = choose().piece;
@@ -46,7 +47,8 @@ namespace {
 /// Reduces windows along the rows of `in`, which for columns is an image's transpose. `out` takes those from item
 /// `from` of each row on. A block takes one tile of a few neighbouring lines. The grid's x runs along memory, and its
 /// y and z count to `across`.
-template <class Recipe, class In, class Out, int Lanes, class Tuning = window_tuning<Recipe, In, Lanes>>
+/// With `Crosses`, shared memory also has a buffer for each warp, and lines that lie along memory go through it.
+template <class Recipe, class In, class Out, int Lanes, bool Crosses, class Tuning = window_tuning<Recipe, In, Lanes>>
 __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
     window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, window_plan plan, size_t from, size_t across) {
   const size_t y = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
@@ -58,10 +60,19 @@ __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
   const size_t row = Tuning::lines == 1 ? wanted : smaller(wanted, in.rows - 1);
   const stretch_place own = {static_cast<int>(threadIdx.y), static_cast<int>(threadIdx.x - (line * Lanes))};
   const window_storage storage(Tuning::layout(plan).carve(), plan, static_cast<int>(line), Tuning::lines);
-  window_tile<Recipe, Tuning::piece, Lanes, In, Out, whole_block>(
-      this_block(), recipe, plan, own, storage, {&in(row, 0), in.col_stride, in.cols},
-      {&out(row, 0), out.col_stride, out.cols}, first, from, row == wanted)
-      .reduce();
+  const auto reduce = [&](auto crossed) {
+    window_tile<Recipe, Tuning::piece, Lanes, In, Out, whole_block, decltype(crossed)>(
+        this_block(), recipe, plan, own, storage, {&in(row, 0), in.col_stride, in.cols},
+        {&out(row, 0), out.col_stride, out.cols}, first, from, row == wanted, crossed)
+        .reduce();
+  };
+  if constexpr (Crosses) {
+    using crossed = crossed_lines<In, Out, Tuning::piece>;
+    const size_t offset = round_up<size_t>(Tuning::layout(plan).bytes(), vector_bytes) + (threadIdx.y * crossed::warp_bytes);
+    reduce(crossed(in.from(wanted - line, from + first), out.from(wanted - line, first), dynamic_shared() + offset));
+  } else {
+    reduce(uncrossed_lines{});
+  }
 }
 
 /// Shares a line's segments out evenly among tiles of at most `most_stretches`, and drops stretches that would idle.
@@ -82,31 +93,44 @@ status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Rec
   const size_t tiles = divide_up(out.cols, static_cast<size_t>(plan.tile));
   const size_t bundles = divide_up<size_t>(in.rows, tuning::lines);
   const size_t across = tuning::down_columns ? tiles : bundles;
-  constexpr size_t most_grid_y = 65535;
-  const size_t layers = divide_up(across, most_grid_y);
-  const dim3 grid(detail::saturated_count(tuning::down_columns ? bundles : tiles),
-                  saturated_count(divide_up(across, layers)), saturated_count(layers));
+  const dim3 grid = grid_of(tuning::down_columns ? bundles : tiles, across);
   const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
-  return detail::launch_own(window_kernel<Recipe, In, Out, Lanes>, grid, block, tuning::layout(plan), on_stream, in,
+  using crossed = crossed_lines<In, Out, tuning::piece>;
+  if constexpr (tuning::down_columns && crossed::possible) {
+    const auto layout = kerf::layout(tuning::layout(plan), kerf::array<byte, vector_bytes>(block.y * crossed::warp_bytes));
+    if ((crossed::suits(in) || crossed::suits(out)) && layout.bytes() <= bytes_without_opting_in) {
+      return detail::launch_own(window_kernel<Recipe, In, Out, Lanes, true>, grid, block, layout, on_stream, in, out, recipe, plan, from, across);
+    }
+  }
+  return detail::launch_own(window_kernel<Recipe, In, Out, Lanes, false>, grid, block, tuning::layout(plan), on_stream, in,
                             out, recipe, plan, from, across);
+}
+
+/// Whether the scanning kernel, whose warps each take `at_once` columns, has so little to do that the time to start a
+/// kernel decides. The staged kernel takes 3 microseconds longer for that on an H100.
+template <class T>
+bool is_small(const plane<T>& pixels, size_t at_once = 512) {
+  return pixels.rows * round_up(pixels.cols, at_once) <= (size_t{1} << 19);
 }
 
 /// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
 template <class Recipe, class In, class Out>
 status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
                    cudaStream_t on_stream) {
-  // Rows that would leave half a warp or more idle go four to a warp.
-  constexpr size_t short_row = long_row_lanes / 2 * window_tuning<Recipe, In, long_row_lanes>::piece;
-  if (out.cols <= short_row && useful_reach(reach, in.cols, recipe.border).furthest() <= short_row) {
-    return detail::launch_windows<short_row_lanes>(in, out, from, recipe, reach, on_stream);
-  }
-  return detail::launch_windows<long_row_lanes>(in, out, from, recipe, reach, on_stream);
+  staged_windows<false, Recipe, In, Out> staged(in, out, from, recipe, reach);
+  if (!detail::is_small(out) && staged.suits()) return staged.launch(on_stream);
+  return detail::launch_windows<row_lanes>(in, out, from, recipe, reach, on_stream);
 }
 
 /// Reduces down the columns of an image that is not empty. `out` takes the windows from row `from` on.
 template <class Recipe, class In, class Out>
 status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
                       cudaStream_t on_stream) {
+  staged_windows<false, Recipe, In, Out> staged(in.transposed(), out.transposed(), from, recipe, reach);
+  // A tile of columns is short, so the staged kernel reads the rows of tall windows many times. It still wins where
+  // the other has flags, narrow items or idle lanes.
+  const bool scans_faster = window_tuning<Recipe, In, column_lanes>::plain_sum && sizeof(Out) >= 4 && in.cols >= warp_size && reach.before + reach.after > as_index(knob_columns);
+  if (!scans_faster && !detail::is_small(out, warp_size) && staged.suits()) return staged.launch(on_stream);
   return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), from, recipe, reach, on_stream);
 }
 

@@ -1,0 +1,78 @@
+// How a warp that has a line for each lane reads and writes lines that lie along memory.
+//
+// The lanes' own accesses would each touch another cache line. So the warp moves one lane's piece at a time, and the
+// pieces pass through shared memory.
+#pragma once
+
+#include <kerf/core/items.cuh>
+
+namespace kerf::detail {
+
+template <class In, class Out, int Piece>
+class crossed_lines {
+  static constexpr int pitch = Piece + 1;  // odd, which spreads the lanes over the banks
+
+ public:
+  static constexpr bool possible = is_copied_as_bytes<In> && is_copied_as_bytes<Out> &&
+                                   larger(sizeof(In), sizeof(Out)) <= 8;
+  static constexpr size_t warp_bytes = warp_size * pitch * 8 / (larger(sizeof(In), sizeof(Out)) <= 4 ? 2 : 1);
+
+  /// Whether `lines` gain from it.
+  template <class T>
+  __host__ __device__ static bool suits(const plane<T>& lines) {
+    return possible && lines.col_stride == 1 && lines.row_stride > 1;
+  }
+
+  /// `in` and `out` begin at place 0 of the warp's first line.
+  KERF_DETAIL_DEVICE crossed_lines(plane<const In> in, plane<Out> out, byte* buffer)
+      : in_(in), out_(out), buffer_(buffer), lines_(static_cast<int>(smaller<size_t>(in.rows, warp_size))) {}
+
+  [[nodiscard]] KERF_DETAIL_DEVICE bool reads() const { return suits(in_); }
+  [[nodiscard]] KERF_DETAIL_DEVICE bool writes() const { return suits(out_); }
+
+  /// This lane's piece from `place` on, which the lines hold. A lane past the last line gets that line's.
+  [[nodiscard]] KERF_DETAIL_DEVICE items<In, Piece> read(int place) const {
+    In* const buffer = reinterpret_cast<In*>(buffer_);
+    __syncwarp();  // the other lanes may still be reading the buffer
+    if (lane() < Piece) {
+      const In* const own = in_.data + (place + lane());
+      constexpr int batch = 16;
+      KERF_DETAIL_NO_UNROLL
+      for (int first = 0; first < warp_size; first += batch) {
+        items<In, batch> loaded;
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < batch; ++i) loaded[i] = own[as_index(smaller(first + i, lines_ - 1)) * in_.row_stride];
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < batch; ++i) buffer[((first + i) * pitch) + lane()] = loaded[i];
+      }
+    }
+    __syncwarp();
+    items<In, Piece> values;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Piece; ++i) values[i] = buffer[(lane() * pitch) + i];
+    return values;
+  }
+
+  /// Writes the first `room` of each lane's `values` from `place` on.
+  KERF_DETAIL_DEVICE void write(int place, int room, const items<Out, Piece>& values) const {
+    Out* const buffer = reinterpret_cast<Out*>(buffer_);
+    __syncwarp();  // as in read
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Piece; ++i) buffer[(lane() * pitch) + i] = values[i];
+    __syncwarp();
+    if (lane() >= smaller(room, Piece)) return;
+    Out* own = out_.data + (place + lane());
+    KERF_DETAIL_UNROLL_IF(true, 4)
+    for (int line = 0; line < lines_; ++line) own[as_index(line) * out_.row_stride] = buffer[(line * pitch) + lane()];
+  }
+
+ private:
+  KERF_DETAIL_DEVICE static int lane() { return static_cast<int>(threadIdx.x); }
+
+  plane<const In> in_;
+  plane<Out> out_;
+  byte* buffer_;
+  int lines_;
+};
+
+}  // namespace kerf::detail

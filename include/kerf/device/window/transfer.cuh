@@ -1,0 +1,253 @@
+// How a block moves a rectangle of an image between global and shared memory, whatever its strides and address.
+//
+// Here a row is what lies along memory, so for a column-major image it is a column. A row has the same alignment in
+// both memories. Its middle moves in whole words, and its two ends in smaller units, so nothing outside is touched.
+#pragma once
+
+#include <kerf/arch/global_memory.cuh>
+#include <kerf/device/window/pieces.cuh>
+
+namespace kerf::detail {
+
+/// The narrowest word in which rows of `T` move. A pitch in shared memory is a whole number of these, if the image's is.
+template <class T>
+inline constexpr int bank_word_bytes = larger<int>(alignof(T), 4);
+
+/// Whether neighbours in memory are neighbours in a column.
+template <class T>
+bool runs_down(const plane<T>& memory) {
+  return memory.cols == 1 ? memory.rows > 1 : detail::is_column_major(memory);
+}
+
+/// A buffer in shared memory for the tiles of an image.
+struct tile_buffer {
+  int width;
+  int height;
+  bool whole_x;  // its places along that axis are exactly the image's
+  bool whole_y;
+  bool lanes_in_x;  // neighbouring lanes read or write neighbours in x, and otherwise in y
+  bool lanes_in_line;  // they have neighbouring pieces, and not neighbouring lines
+};
+
+/// The least pitch with which the lanes of a warp, on up to 32 of `rows` rows of `T`, use different banks.
+template <class T>
+int spread_pitch(int cols, int rows) {
+  const int gap = larger(int{line_bytes} >> (bit_length(as_index(rows)) - 1), bank_word_bytes<T>);
+  return round_up((cols * int{sizeof(T)}) + gap, 2 * gap) - gap;
+}
+
+/// How the tiles of one image move. All steps are in bytes.
+struct transfer_plan {
+  bool down;             // the rows here are the image's columns
+  bool joins = false;    // the rows have no gaps in either memory, and move as one
+  bool by_rows = false;  // a thread goes along a row, and not down a column of words
+  int word = 0;          // 0 where items move one by one
+  int pitch = 0;         // in shared memory
+  int bytes = 0;         // of shared memory
+  size_t global_pitch;
+  size_t global_step;
+  small_divisor threads_in_row;
+  int rows_at_once = 1;
+
+  template <class T>
+  transfer_plan(const plane<T>& memory, const tile_buffer& buffer, int threads)
+      : down(detail::runs_down(memory)),
+        global_pitch((down ? memory.col_stride : memory.row_stride) * sizeof(T)),
+        global_step((down ? memory.row_stride : memory.col_stride) * sizeof(T)) {
+    constexpr int narrow = bank_word_bytes<T>;
+    const int rows = down ? buffer.width : buffer.height;
+    const int cols = down ? buffer.height : buffer.width;
+    const int row_bytes = cols * int{sizeof(T)};
+    const bool dense = global_step == sizeof(T);
+    // Neighbouring lanes then have neighbouring rows, which must start in different banks.
+    const bool spreads = buffer.lanes_in_x == down && rows > 1;
+    joins = dense && (down ? buffer.whole_y : buffer.whole_x) && global_pitch == as_index(row_bytes) &&
+            (!spreads || row_bytes % (2 * narrow) != 0);
+    pitch = spreads && !joins ? detail::spread_pitch<T>(cols, rows) : row_bytes;
+
+    const auto real_cols = static_cast<int>(smaller<size_t>(down ? memory.rows : memory.cols, as_index(cols)));
+    const int moved_rows = joins ? 1 : rows;
+    const int moved_bytes = joins ? rows * row_bytes : real_cols * int{sizeof(T)};
+    const bool aligned = global_pitch % vector_bytes == 0 && (!spreads || pitch % vector_bytes == 0);
+    // A row's two ends take a thread for each unit of two words. That pays only in a row of several words.
+    const auto pays = [&](int word_bytes) { return moved_bytes >= (alignof(T) < 4 ? 3 : 2) * word_bytes; };
+    if (joins || (dense && (moved_rows == 1 || aligned || buffer.lanes_in_line) && pays(vector_bytes))) {
+      word = vector_bytes;
+    } else if (dense && sizeof(T) != narrow && (alignof(T) >= 4 || pays(narrow))) {
+      word = narrow;
+    }
+    if (word != 0 && !joins) pitch += static_cast<int>((global_pitch - as_index(pitch)) & as_index(word - 1));
+    bytes = round_up(rows * pitch, vector_bytes) + vector_bytes;
+    deal_out(moved_rows, word == 0 ? real_cols : larger(moved_bytes / word, 1), threads);
+  }
+
+  /// Rows that are this many apart have the same alignment.
+  [[nodiscard]] __host__ __device__ int period() const {
+    return word == 0 || (global_pitch & as_index(word - 1)) == 0 ? 1 : word;
+  }
+
+ private:
+  void deal_out(int rows, int words, int threads) {
+    by_rows = rows == 1 || words * period() > threads;
+    threads_in_row = small_divisor(by_rows ? larger(threads >> (bit_length(as_index(rows)) - 1), warp_size) : words);
+    rows_at_once = (threads / threads_in_row.value) & -(by_rows ? 1 : period());
+  }
+};
+
+/// One tile's transfer, to shared memory if `T` is const and otherwise from it. It is made by a block of `Threads`
+/// in one dimension.
+template <int Threads, class T>
+class tile_transfer {
+  static constexpr bool loads = cuda::std::is_const_v<T>;
+  using item = plain<T>;
+  using unit = word_of<alignof(T)>;
+  using global_bytes = cuda::std::conditional_t<loads, const byte*, byte*>;
+
+ public:
+  /// The `width` x `height` items from `corner` on have their places from (`x`, `y`) on in `buffer`.
+  KERF_DETAIL_DEVICE tile_transfer(const transfer_plan& plan, T* corner, int width, int height, int buffer, int x,
+                                   int y)
+      : plan_(plan),
+        global_(reinterpret_cast<global_bytes>(corner)),
+        rows_(plan.down ? width : height),
+        cols_(plan.down ? height : width) {
+    const int offset = ((plan.down ? x : y) * plan.pitch) + ((plan.down ? y : x) * int{sizeof(T)});
+    shared_ = buffer + offset + static_cast<int>((address_of(corner) - as_index(offset)) % vector_bytes);
+    if (plan.joins) {
+      cols_ *= rows_;
+      rows_ = 1;
+    }
+  }
+
+  /// The image's rows in shared memory, from `corner` on.
+  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines<item> rows() const {
+    const shared_lines<item> in_memory = {shared_, plan_.pitch, int{sizeof(T)}};
+    return plan_.down ? in_memory.transposed() : in_memory;
+  }
+
+  /// Collective, and no barrier.
+  KERF_DETAIL_DEVICE void move() const {
+    if (plan_.word == 0) {
+      move_middles<cuda::std::conditional_t<sizeof(T) == alignof(T), unit, items<unit, sizeof(T) / alignof(T)>>, true>();
+    } else {
+      if (sizeof(T) == bank_word_bytes<T> || plan_.word == vector_bytes) {
+        move_middles<uint4, false>();
+      } else {
+        move_middles<word_of<bank_word_bytes<T>>, false>();
+      }
+      const size_t all_ends = address_of(global_) | as_index(row_bytes()) | (rows_ > 1 ? plan_.global_pitch : 0);
+      if ((static_cast<int>(all_ends) & (plan_.word - 1)) != 0) move_ends();
+    }
+    if constexpr (loads) await_copies();
+  }
+
+ private:
+  /// Words at even steps: those with the numbers `first`, `first + stride` and so on, below `end`.
+  struct word_run {
+    size_t global_step;
+    int shared_step;
+    int first;
+    int stride;
+    int end;
+  };
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int row_bytes() const { return cols_ * int{sizeof(T)}; }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE word_run down_from(int row, int stride) const {
+    return {as_index(stride) * plan_.global_pitch, stride * plan_.pitch, row, stride, rows_};
+  }
+
+  template <class Word, bool IsItem>
+  KERF_DETAIL_DEVICE void move_middles() const {
+    constexpr int size = sizeof(Word);
+    const int across = plan_.threads_in_row.value;
+    const int first_row = plan_.threads_in_row.quotient(static_cast<int>(threadIdx.x));
+    const int col = static_cast<int>(threadIdx.x) - (first_row * across);
+    const size_t step = IsItem ? plan_.global_step : size;
+    const int end = first_row < plan_.rows_at_once ? (plan_.by_rows ? rows_ : smaller(rows_, first_row + 1)) : 0;
+    KERF_DETAIL_NO_UNROLL
+    for (int row = first_row; row < end; row += plan_.rows_at_once) {
+      const global_bytes start = global_ + (as_index(row) * plan_.global_pitch);
+      const int head = IsItem ? 0 : static_cast<int>(padding_to(start, size));
+      const int words = IsItem ? cols_ : (row_bytes() - head) / size;
+      if (col >= words) continue;
+      move_run<Word>(start + (as_index(head) + (as_index(col) * step)),
+                     shared_ + (row * plan_.pitch) + head + (col * size),
+                     plan_.by_rows ? word_run{as_index(across) * step, across * size, col, across, words}
+                                   : down_from(row, plan_.rows_at_once));
+    }
+  }
+
+  /// Each thread takes one unit of one end, in rows that have the same alignment.
+  KERF_DETAIL_DEVICE void move_ends() const {
+    if constexpr (alignof(T) < vector_bytes) {
+      constexpr int size = sizeof(unit);
+      const int shift = bit_length(as_index(plan_.word / size));
+      const int stride = larger(Threads >> shift, plan_.period());
+      KERF_DETAIL_NO_UNROLL
+      for (auto row = static_cast<int>(threadIdx.x >> shift); row < smaller(stride, rows_); row += Threads >> shift) {
+        const global_bytes start = global_ + (as_index(row) * plan_.global_pitch);
+        const int head = smaller(static_cast<int>(padding_to(start, as_index(plan_.word))), row_bytes());
+        int place = static_cast<int>(threadIdx.x) * size & ((2 * plan_.word) - 1);
+        if (place >= head) place += (row_bytes() - head) & -plan_.word;
+        if (place >= row_bytes()) continue;
+        move_run<unit>(start + place, shared_ + (row * plan_.pitch) + place, down_from(row, stride));
+      }
+    }
+  }
+
+  template <class Word>
+  static constexpr bool in_background = loads && copies_in_background<Word> && sizeof(Word) == alignof(Word);
+
+  template <class Word>
+  KERF_DETAIL_DEVICE static void move_run(global_bytes global, int shared, const word_run& run) {
+    // A load that the thread must wait for is never alone, even at the end of the run.
+    constexpr bool waits = loads && !in_background<Word>;
+    constexpr int batch = sizeof(Word) > vector_bytes ? 1 : (waits && sizeof(Word) < 4 ? 8 : 4);
+    int left = run.end - run.first;
+    KERF_DETAIL_NO_UNROLL
+    for (; left > (waits ? 0 : (batch - 1) * run.stride); left -= batch * run.stride) {
+      move_words<Word, batch>(global, shared, run, waits ? left : batch * run.stride);
+    }
+    if constexpr (!waits) {
+      KERF_DETAIL_NO_UNROLL
+      for (; left > 0; left -= run.stride) move_words<Word, 1>(global, shared, run, left);
+    }
+  }
+
+  /// Moves the next `Count` words of a run, as far as `left` reaches, and steps past them.
+  template <class Word, int Count>
+  KERF_DETAIL_DEVICE static void move_words(global_bytes& global, int& shared, const word_run& run, int left) {
+    const shared_lines<Word> in_shared = {shared, 0, run.shared_step};
+    shared += Count * run.shared_step;
+    [[maybe_unused]] items<Word, Count> words;
+    if constexpr (!loads) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) words[i] = in_shared[i];
+    }
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i, global += run.global_step) {
+      if constexpr (!loads) {
+        *reinterpret_cast<Word*>(global) = words[i];
+      } else if constexpr (in_background<Word>) {
+        detail::start_copy(&in_shared[i], reinterpret_cast<const Word*>(global));
+      } else if (i * run.stride < left) {
+        words[i] = *reinterpret_cast<const Word*>(global);
+      }
+    }
+    if constexpr (loads && !in_background<Word>) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        if (i * run.stride < left) in_shared[i] = words[i];
+      }
+    }
+  }
+
+  transfer_plan plan_;
+  global_bytes global_;
+  int shared_;
+  int rows_;
+  int cols_;
+};
+
+}  // namespace kerf::detail

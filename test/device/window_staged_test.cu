@@ -1,0 +1,236 @@
+// The kernel that stages tiles in shared memory, and the scanning kernel on columns that lie along memory. The public
+// calls give them only large images, so most cases here go to them directly.
+#include <functional>
+#include <kerf/device/window.cuh>
+
+#include "block/window_model.cuh"
+#include "support/images.cuh"
+
+namespace {
+
+using test::placing;
+using window_model::rule;
+
+struct sides {
+  int before;
+  int after;
+
+  [[nodiscard]] auto reach() const { return kerf::reach(before, after); }
+};
+
+struct problem {
+  int rows;
+  int cols;
+  sides down;
+  sides along;
+  rule which;
+
+  [[nodiscard]] size_t size() const { return static_cast<size_t>(rows) * static_cast<size_t>(cols); }
+};
+
+/// The windows along one axis of a packed image, whose items are `stride` apart.
+template <class T, class Op>
+std::vector<T> serial_windows(const std::vector<T>& image, int size, int stride, sides reach, rule which, Op op) {
+  std::vector<int> sources;
+  for (int place = -reach.before; place < size + reach.after; ++place) {
+    sources.push_back(window_model::source_of(place, size, which));
+  }
+  std::vector<T> windows = image;
+  for (int i = 0; i < static_cast<int>(image.size()); ++i) {
+    const int centre = i / stride % size;
+    const T* line = image.data() + (i - (centre * stride));
+    const int* first = sources.data() + centre;
+    T* window = windows.data() + i;
+    bool started = false;
+    for (const int* source = first; source <= first + reach.before + reach.after; ++source) {
+      if (*source < 0) continue;
+      *window = started ? static_cast<T>(op(*window, line[*source * stride])) : line[*source * stride];
+      started = true;
+    }
+  }
+  return windows;
+}
+
+template <class T, class Op>
+std::vector<T> serial_boxes(const std::vector<T>& image, const problem& given, Op op) {
+  return serial_windows(serial_windows(image, given.cols, 1, given.along, given.which, op), given.rows, given.cols,
+                        given.down, given.which, op);
+}
+
+/// Rows or columns lie along memory: packed, at a pitch of whole vectors or any other, or as one channel of two.
+placing random_placing(std::mt19937_64& engine, const problem& given) {
+  const bool column_major = test::uniform(engine, 0, 2) == 0;
+  const auto length = static_cast<size_t>(column_major ? given.rows : given.cols);
+  const size_t step = test::uniform(engine, 0, 7) == 0 ? 2 : 1;
+  const size_t pitches[] = {length, length, (length + 15) / 16 * 16, length + test::uniform<size_t>(engine, 1, 3)};
+  const size_t pitch = step * pitches[test::uniform(engine, 0, 3)];
+  const size_t offset = test::uniform(engine, 0, 1) == 0 ? 0 : test::uniform<size_t>(engine, 1, 15);
+  return column_major ? placing{offset, step, pitch} : placing{offset, pitch, step};
+}
+
+/// The image in its place, with `filler` around it.
+template <class T>
+std::vector<T> spread(const std::vector<T>& packed, const problem& given, placing where, const T& filler) {
+  const auto cols = static_cast<size_t>(given.cols);
+  std::vector<T> all(where.index(static_cast<size_t>(given.rows) - 1, cols - 1) + 1, filler);
+  for (size_t i = 0; i < packed.size(); ++i) all[where.index(i / cols, i % cols)] = packed[i];
+  return all;
+}
+
+/// Gives `call` both images at random strides, and compares all of the output's memory.
+template <class In, class Out, class Call>
+void check_placed(std::mt19937_64& engine, const problem& given, const std::vector<In>& values,
+                  const std::vector<Out>& expected, Call call) {
+  const placing from = random_placing(engine, given);
+  const placing to = random_placing(engine, given);
+  INFO(given.rows, " x ", given.cols, ", reach ", given.down.before, " ", given.down.after, " by ", given.along.before,
+       " ", given.along.after, ", border ", static_cast<int>(given.which), ", strides ", from.row_stride, " ",
+       from.col_stride, " to ", to.row_stride, " ", to.col_stride);
+  const test::device_vector<In> in(spread(values, given, from, values[0]));
+  test::device_vector<Out> out(spread(std::vector<Out>(values.size(), expected[0]), given, to, expected[0]));
+  const auto rows = static_cast<size_t>(given.rows);
+  const auto cols = static_cast<size_t>(given.cols);
+  test::run(call(from.view(in.data(), rows, cols), to.view(out.data(), rows, cols)));
+  CHECK(test::first_difference(out.to_host(), spread(expected, given, to, expected[0])) == "");
+}
+
+template <bool Box, class A, class... Options>
+auto staged(const problem& given, Options... options) {
+  return [=](auto in, auto out) {
+    const auto images = kerf::detail::as_window_images(in, out);
+    auto recipe = kerf::detail::make_window_recipe<A, false>(window_model::option_for(given.which), options...);
+    kerf::detail::staged_windows<Box, decltype(recipe), typename decltype(in)::value_type,
+                                 typename decltype(out)::value_type>
+        windows(images.in, images.out, 0, recipe, given.along.reach(), given.down.reach());
+    REQUIRE(windows.suits());
+    return windows.launch(nullptr);
+  };
+}
+
+/// From 1 to `most`, with each power of two about as likely.
+int random_size(std::mt19937_64& engine, int most) {
+  const int halvings = test::uniform(engine, 0, kerf::detail::bit_length(static_cast<unsigned>(most)) - 1);
+  return test::uniform(engine, (most >> halvings >> 1) + 1, most >> halvings);
+}
+
+sides random_sides(std::mt19937_64& engine, int most) {
+  const auto side = [&] { return test::uniform(engine, 0, 4) == 0 ? 0 : random_size(engine, most); };
+  const int before = side();
+  return {before, side()};
+}
+
+/// A few tiles of rows of any width. Narrow rows get shorter windows, which may still be several rows long.
+problem random_rows(std::mt19937_64& engine, int round) {
+  const int cols = random_size(engine, 2600);
+  const int rows = 1 + (test::uniform(engine, 0, 2600) / cols);
+  return {rows, cols, {0, 0}, random_sides(engine, std::min(10 + (2 * cols), 150)), window_model::rules[round % 3]};
+}
+
+problem random_boxes(std::mt19937_64& engine, int round) {
+  const int cols = random_size(engine, 200);
+  const int rows = 1 + (test::uniform(engine, 0, 3000) / cols);
+  // One axis may be long enough for the totals of pieces.
+  const bool tall = round % 5 == 0;
+  return {rows, cols, random_sides(engine, tall ? 28 : 9), random_sides(engine, tall ? 2 : 9), window_model::rules[round % 3]};
+}
+
+/// A map from each byte. Its two bytes may lie at any address.
+struct to_map {
+  __host__ __device__ test::affine_map<unsigned char> operator()(unsigned char x) const { return {x | 1U, x * 7U}; }
+};
+
+template <bool Box>
+void check_maps(std::mt19937_64& engine, const problem& given) {
+  const auto bytes = test::random_values<unsigned char>(engine, given.size(), 0, 255);
+  std::vector<test::affine_map<unsigned char>> maps;
+  for (const unsigned char byte : bytes) maps.push_back(to_map{}(byte));
+  check_placed(engine, given, bytes, serial_boxes(maps, given, test::compose{}),
+               staged<Box, test::affine_map<unsigned char>>(given, kerf::op(test::compose{}), kerf::transform(to_map{})));
+}
+
+/// Whole numbers, so that every sum is exact.
+template <class Call>
+void check_sums(std::mt19937_64& engine, const problem& given, Call call) {
+  const auto numbers = test::random_values<short>(engine, given.size(), -99, 99);
+  const std::vector<float> values(numbers.begin(), numbers.end());
+  check_placed(engine, given, values, serial_boxes(values, given, std::plus<>{}), call);
+}
+
+auto public_box(const problem& given) {
+  return [=](auto in, auto out) {
+    return kerf::device::window_box(in, out, given.down.reach(), given.along.reach(),
+                                    window_model::option_for(given.which));
+  };
+}
+
+}  // namespace
+
+TEST_CASE("staged rows equal the direct loop for any width, strides, reach and border") {
+  auto engine = test::random_engine(1);
+  for (int round = 0; round < test::rounds(90); ++round) {
+    check_maps<false>(engine, random_rows(engine, round));
+    const problem given = random_rows(engine, round);
+    check_sums(engine, given, staged<false, float>(given));
+  }
+}
+
+TEST_CASE("staged boxes equal the direct loop, row after row") {
+  auto engine = test::random_engine(2);
+  for (int round = 0; round < test::rounds(45); ++round) {
+    check_maps<true>(engine, random_boxes(engine, round));
+    const problem given = random_boxes(engine, round);
+    check_sums(engine, given, staged<true, float>(given));
+  }
+}
+
+TEST_CASE("tall windows of columns that lie along memory equal the direct loop") {
+  auto engine = test::random_engine(3);
+  for (int round = 0; round < test::rounds(18); ++round) {
+    const problem given = {random_size(engine, 100) + 60, test::uniform(engine, 2, 40), random_sides(engine, round % 4 == 0 ? 200 : 30),
+                           {0, 0}, window_model::rules[round % 3]};
+    check_sums(engine, given, public_box(given));
+  }
+}
+
+TEST_CASE("floats are rounded alike at any address and strides") {
+  auto engine = test::random_engine(4);
+  // One pass, rows alone, and two passes.
+  for (const problem& given : {problem{1030, 7, {2, 2}, {3, 1}, rule::mirror}, problem{1030, 7, {0, 0}, {30, 30}, rule::clamp},
+                               problem{1030, 7, {300, 300}, {2, 2}, rule::skip}}) {
+    const auto values = test::random_values(engine, given.size(), -1.0F, 1.0F);
+    const test::device_vector<float> in(values);
+    test::device_vector<float> out(values.size());
+    test::run(public_box(given)(kerf::image(in.data(), given.rows, given.cols), kerf::image(out.data(), given.rows, given.cols)));
+    for (int round = 0; round < test::rounds(3); ++round) check_placed(engine, given, values, out.to_host(), public_box(given));
+  }
+}
+
+TEST_CASE("a small box of a large image needs no scratch") {
+  const auto image = kerf::image(static_cast<float*>(nullptr), 8192, 8192);
+  size_t bytes = 1;
+  test::run(kerf::device::window_box(image, image, 8, 8, kerf::workspace_size_to(bytes)));
+  CHECK(bytes == 0);
+}
+
+TEST_CASE("bands of columns go through the staged kernel") {
+  auto engine = test::random_engine(5);
+  for (const rule which : window_model::rules) {
+    const problem given = {1025, 9, {1, 0}, {2, 5}, which};
+    check_sums(engine, given, [&](auto in, auto out) {
+      return kerf::detail::reduce_boxes<float>(kerf::detail::as_window_images(in, out), given.down.reach(),
+                                               given.along.reach(), kerf::detail::band_shape(4), window_model::option_for(which));
+    });
+  }
+}
+
+TEST_SUITE("races") {
+  TEST_CASE("borders, totals and passes wait for each other") {
+    auto engine = test::random_engine(6);
+    for (const rule which : window_model::rules) {
+      check_maps<true>(engine, {40, 30, {2, 3}, {4, 1}, which});
+      check_maps<false>(engine, {3, 300, {0, 0}, {40, 45}, which});
+      const problem given = {100, 5, {30, 30}, {0, 0}, which};
+      check_sums(engine, given, public_box(given));
+    }
+  }
+}
