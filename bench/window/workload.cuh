@@ -81,7 +81,8 @@ struct placing {
   kerf::image_view<T> take(arena& memory, size_t rows, size_t cols) const {
     const size_t pitch = (column_major ? rows : cols) + gap;
     T* const first = memory.take<T>((column_major ? cols : rows) * pitch, skip).data();
-    return column_major ? kerf::transposed(kerf::image(first, cols, rows, pitch)) : kerf::image(first, rows, cols, pitch);
+    return column_major ? kerf::transposed(kerf::image(first, cols, rows, pitch))
+                        : kerf::image(first, rows, cols, pitch);
   }
 };
 
@@ -171,8 +172,9 @@ kerf::status call_kerf(kerf::image_view<T> in, kerf::image_view<T> out, const wo
       return kerf::device::window_rows(in, out, along, options...);
     }
   };
-  const auto border = work.border == rule::skip ? kerf::border::skip
-                                                : (work.border == rule::clamp ? kerf::border::clamp : kerf::border::mirror);
+  const auto border = work.border == rule::skip
+                          ? kerf::border::skip
+                          : (work.border == rule::clamp ? kerf::border::clamp : kerf::border::mirror);
   if constexpr (is_sum<Kind>) {
     return call(border);
   } else {

@@ -1,5 +1,6 @@
 // The kernel that stages tiles in shared memory, and the scanning kernel on columns that lie along memory. The public
 // calls give them only large images, so most cases here go to them directly.
+#include <array>
 #include <functional>
 #include <kerf/device/window.cuh>
 
@@ -131,7 +132,8 @@ problem random_boxes(std::mt19937_64& engine, int round) {
   const int rows = 1 + (test::uniform(engine, 0, 3000) / cols);
   // One axis may be long enough for the totals of pieces.
   const bool tall = round % 5 == 0;
-  return {rows, cols, random_sides(engine, tall ? 28 : 9), random_sides(engine, tall ? 2 : 9), window_model::rules[round % 3]};
+  return {rows, cols, random_sides(engine, tall ? 28 : 9), random_sides(engine, tall ? 2 : 9),
+          window_model::rules[round % 3]};
 }
 
 /// A map from each byte. Its two bytes may lie at any address.
@@ -144,8 +146,9 @@ void check_maps(std::mt19937_64& engine, const problem& given) {
   const auto bytes = test::random_values<unsigned char>(engine, given.size(), 0, 255);
   std::vector<test::affine_map<unsigned char>> maps;
   for (const unsigned char byte : bytes) maps.push_back(to_map{}(byte));
-  check_placed(engine, given, bytes, serial_boxes(maps, given, test::compose{}),
-               staged<Box, test::affine_map<unsigned char>>(given, kerf::op(test::compose{}), kerf::transform(to_map{})));
+  check_placed(
+      engine, given, bytes, serial_boxes(maps, given, test::compose{}),
+      staged<Box, test::affine_map<unsigned char>>(given, kerf::op(test::compose{}), kerf::transform(to_map{})));
 }
 
 /// Whole numbers, so that every sum is exact.
@@ -154,6 +157,30 @@ void check_sums(std::mt19937_64& engine, const problem& given, Call call) {
   const auto numbers = test::random_values<short>(engine, given.size(), -99, 99);
   const std::vector<float> values(numbers.begin(), numbers.end());
   check_placed(engine, given, values, serial_boxes(values, given, std::plus<>{}), call);
+}
+
+/// Plans the tiles of a large image, which need not exist.
+template <class In, class A, class Out>
+void check_tile_bytes(std::mt19937_64& engine) {
+  const int cols = random_size(engine, 1 << 14);
+  const int rows = (random_size(engine, 1 << 12) << 14) / cols;
+  const problem given = {rows, cols, random_sides(engine, 300), random_sides(engine, 3000),
+                         window_model::rules[test::uniform(engine, 0, 2)]};
+  const placing from = random_placing(engine, given);
+  const placing to = random_placing(engine, given);
+  const auto check = [&](auto box) {
+    const auto height = static_cast<size_t>(rows);
+    const auto width = static_cast<size_t>(cols);
+    kerf::detail::tile_planner<In, A, Out, decltype(box)::value> planner(
+        {nullptr, height, width, from.row_stride, from.col_stride},
+        {nullptr, height, width, to.row_stride, to.col_stride}, 0, given.along.reach(), given.down.reach(),
+        static_cast<kerf::detail::border_rule>(given.which));
+    INFO(rows, " x ", cols, ", reach ", given.down.before, " ", given.down.after, " by ", given.along.before, " ",
+         given.along.after, ", items of ", sizeof(In), ", box ", decltype(box)::value);
+    if (planner.suits()) CHECK(planner.plan().bytes <= 64 << 10);
+  };
+  check(std::false_type{});
+  check(std::true_type{});
 }
 
 auto public_box(const problem& given) {
@@ -186,8 +213,11 @@ TEST_CASE("staged boxes equal the direct loop, row after row") {
 TEST_CASE("tall windows of columns that lie along memory equal the direct loop") {
   auto engine = test::random_engine(3);
   for (int round = 0; round < test::rounds(18); ++round) {
-    const problem given = {random_size(engine, 100) + 60, test::uniform(engine, 2, 40), random_sides(engine, round % 4 == 0 ? 200 : 30),
-                           {0, 0}, window_model::rules[round % 3]};
+    const problem given = {random_size(engine, 100) + 60,
+                           test::uniform(engine, 2, 40),
+                           random_sides(engine, round % 4 == 0 ? 200 : 30),
+                           {0, 0},
+                           window_model::rules[round % 3]};
     check_sums(engine, given, public_box(given));
   }
 }
@@ -195,31 +225,69 @@ TEST_CASE("tall windows of columns that lie along memory equal the direct loop")
 TEST_CASE("floats are rounded alike at any address and strides") {
   auto engine = test::random_engine(4);
   // One pass, rows alone, and two passes.
-  for (const problem& given : {problem{1030, 7, {2, 2}, {3, 1}, rule::mirror}, problem{1030, 7, {0, 0}, {30, 30}, rule::clamp},
-                               problem{1030, 7, {300, 300}, {2, 2}, rule::skip}}) {
+  for (const problem& given :
+       {problem{1030, 7, {2, 2}, {3, 1}, rule::mirror}, problem{1030, 7, {0, 0}, {30, 30}, rule::clamp},
+        problem{1030, 7, {300, 300}, {2, 2}, rule::skip}}) {
     const auto values = test::random_values(engine, given.size(), -1.0F, 1.0F);
     const test::device_vector<float> in(values);
     test::device_vector<float> out(values.size());
-    test::run(public_box(given)(kerf::image(in.data(), given.rows, given.cols), kerf::image(out.data(), given.rows, given.cols)));
-    for (int round = 0; round < test::rounds(3); ++round) check_placed(engine, given, values, out.to_host(), public_box(given));
+    test::run(public_box(given)(kerf::image(in.data(), given.rows, given.cols),
+                                kerf::image(out.data(), given.rows, given.cols)));
+    for (int round = 0; round < test::rounds(3); ++round)
+      check_placed(engine, given, values, out.to_host(), public_box(given));
   }
 }
 
-TEST_CASE("a small box of a large image needs no scratch") {
-  const auto image = kerf::image(static_cast<float*>(nullptr), 8192, 8192);
-  size_t bytes = 1;
-  test::run(kerf::device::window_box(image, image, 8, 8, kerf::workspace_size_to(bytes)));
-  CHECK(bytes == 0);
+#ifdef KERF_EMULATOR
+TEST_CASE("a small box of a large image takes nothing from the pool") {
+  const test::device_vector<float> in(std::vector<float>(1030 * 7, 1));
+  test::device_vector<float> out(in.size());
+  {
+    const kerf_emulator::scoped_free_memory no_memory(0);
+    test::run(public_box({1030, 7, {8, 8}, {8, 8}, rule::clamp})(kerf::image(in.data(), 1030, 7),
+                                                                 kerf::image(out.data(), 1030, 7)));
+  }
+  CHECK(out.to_host() == std::vector<float>(in.size(), 17 * 17));
 }
+#endif
 
-TEST_CASE("bands of columns go through the staged kernel") {
+TEST_CASE("bands of columns and of rows go through the staged kernel") {
   auto engine = test::random_engine(5);
-  for (const rule which : window_model::rules) {
-    const problem given = {1025, 9, {1, 0}, {2, 5}, which};
+  const auto check = [&](const problem& given, kerf::detail::band_shape band) {
     check_sums(engine, given, [&](auto in, auto out) {
       return kerf::detail::reduce_boxes<float>(kerf::detail::as_window_images(in, out), given.down.reach(),
-                                               given.along.reach(), kerf::detail::band_shape(4), window_model::option_for(which));
+                                               given.along.reach(), band, window_model::option_for(given.which));
     });
+  };
+  for (const rule which : window_model::rules) check({1025, 9, {1, 0}, {2, 5}, which}, {4});
+  check({32'800, 2, {3, 7}, {1, 0}, rule::mirror}, {2, 16'400});
+}
+
+TEST_CASE("a staged input may repeat its rows or its columns, or have rows that overlap") {
+  auto engine = test::random_engine(7);
+  const problem given = {9, 70, {2, 1}, {3, 8}, rule::mirror};
+  const auto numbers = test::random_values<short>(engine, given.size(), -99, 99);
+  const std::vector<float> memory(numbers.begin(), numbers.end());
+  const test::device_vector<float> in(memory);
+  for (const placing from :
+       {placing{1, 0, 1}, placing{0, 1, 0}, placing{0, 0, 0}, placing{2, 3, 1}, placing{0, 1, 1}}) {
+    std::vector<float> values;
+    for (size_t i = 0; i < given.size(); ++i) values.push_back(memory[from.index(i / 70, i % 70)]);
+    test::device_vector<float> out(given.size());
+    test::run(staged<true, float>(given)(from.view(in.data(), 9, 70), kerf::image(out.data(), 9, 70)));
+    CHECK(test::first_difference(out.to_host(), serial_boxes(values, given, std::plus<>{})) == "");
+  }
+}
+
+TEST_CASE("a tile of any shape fits the shared memory of every supported card") {
+  auto engine = test::random_engine(8);
+  for (int round = 0; round < test::rounds(2000); ++round) {
+    check_tile_bytes<char, char, char>(engine);
+    check_tile_bytes<char, double, short>(engine);
+    check_tile_bytes<float, float, float>(engine);
+    check_tile_bytes<double, char, double>(engine);
+    check_tile_bytes<char3, char3, char3>(engine);
+    check_tile_bytes<float4, std::array<double, 8>, float4>(engine);
   }
 }
 

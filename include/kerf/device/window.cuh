@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/device/launch.cuh>
-#include <kerf/device/window/kernels.cuh>
+#include <kerf/device/window/passes.cuh>
 
 namespace kerf {
 namespace detail {
@@ -67,6 +67,10 @@ struct band_shape {
   size_t rows;  // of the output; the scratch also holds `radius_y` more on either side
 
   band_shape(size_t width, size_t height = PTRDIFF_MAX) : cols(width), rows(height) {}
+
+  [[nodiscard]] size_t accumulators(size_t image_rows, window_reach down) const {
+    return smaller(smaller(rows, image_rows) + (2 * size_t{down.furthest()}), image_rows) * cols;
+  }
 };
 
 /// Splits `size` into equal parts of at most `most`, in multiples of a warp where there is room.
@@ -80,7 +84,7 @@ inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window
                              size_t accumulator_bytes) {
   const size_t room = size_t{pool_kept_bytes} / accumulator_bytes;
   // Each row of a band ends in a partial stretch and a partial segment. At this width those are a small part of it.
-  const size_t wanted_cols = larger<size_t>(1024, knob_band * (size_t{along.before} + along.after));
+  const size_t wanted_cols = larger<size_t>(1024, 2 * (size_t{along.before} + along.after));
   // The rows above and below a band are reduced twice. At this height they are half of it at most.
   const size_t halo = 2 * size_t{down.furthest()};
   const size_t least_rows = larger<size_t>(smaller(rows, (2 * halo) + warp_size), 1);
@@ -100,6 +104,8 @@ struct box_passes {
 
   box_passes(window_reach down, window_reach along)
       : only_rows(ends_ready && down.furthest() == 0), only_columns(starts_ready && along.furthest() == 0) {}
+
+  [[nodiscard]] bool both() const { return !only_rows && !only_columns; }
 };
 
 /// For each band, reduces along the rows into accumulators, and then down the columns.
@@ -141,8 +147,23 @@ status reduce_boxes(window_images<In, Out> images, ReachY given_y, ReachX given_
     }
     return {};
   };
-  const size_t scratch_rows = smaller(smaller(band.rows, in.rows) + (2 * halo), in.rows);
-  return detail::with_scratch(needed.only_rows || needed.only_columns ? 0 : scratch_rows * band.cols * sizeof(A), passes, options...);
+  return detail::with_scratch(needed.both() ? band.accumulators(in.rows, radius_y) * sizeof(A) : 0, passes, options...);
+}
+
+/// Takes a box in one pass if its tiles fit in shared memory, and otherwise in bands.
+template <class A, class In, class Out, class ReachY, class ReachX, class... Options>
+status reduce_any_boxes(window_images<In, Out> images, ReachY radius_y, ReachX radius_x, const Options&... options) {
+  const band_shape band = plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, sizeof(A));
+  auto recipe = detail::make_window_recipe<A, false>(kerf::op(detail::operator_of<Out>(options...)), options...);
+  staged_windows<true, decltype(recipe), In, Out> staged(images.in, images.out, 0, recipe, radius_x, radius_y);
+  if (!box_passes<A, In, Out, Options...>(radius_y, radius_x).both() || detail::is_small(images.in) ||
+      !staged.suits()) {
+    return detail::reduce_boxes<A>(images, radius_y, radius_x, band, options...);
+  }
+  // One pass takes nothing from the pool. A workspace still has the size for bands, which does not depend on tuning.
+  constexpr bool pooled = !has_option<workspace_option, Options...> && !has_option<workspace_size_option, Options...>;
+  const auto pass = [&](byte* /*scratch*/) { return staged.launch(detail::stream_of(options...)); };
+  return detail::with_scratch(pooled ? 0 : band.accumulators(images.in.rows, radius_y) * sizeof(A), pass, options...);
 }
 
 }  // namespace
@@ -181,17 +202,7 @@ static status window_box(In&& in, Out&& out, ReachY radius_y, ReachX radius_x, O
   KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius_x, "radius_x"));
   KERF_DETAIL_TRY(images.check(options...));
   using accumulated = accumulator_of<plain<decltype(*images.out.data)>, Options...>;
-  using input = plain<decltype(*images.in.data)>;
-  using output = plain<decltype(*images.out.data)>;
-  auto recipe = detail::make_window_recipe<accumulated, false>(kerf::op(detail::operator_of<output>(options...)), options...);
-  staged_windows<true, decltype(recipe), input, output> staged(images.in, images.out, 0, recipe, radius_x, radius_y);
-  const box_passes<accumulated, input, output, Options...> needed(radius_y, radius_x);
-  if (!needed.only_rows && !needed.only_columns && !detail::is_small(images.in) && staged.suits()) {
-    const auto pass = [&](byte* /*scratch*/) { return staged.launch(detail::stream_of(options...)); };
-    return detail::with_scratch(0, pass, options...);
-  }
-  const band_shape band = plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, sizeof(accumulated));
-  return detail::reduce_boxes<accumulated>(images, radius_y, radius_x, band, options...);
+  return detail::reduce_any_boxes<accumulated>(images, radius_y, radius_x, options...);
 }
 
 }  // namespace device

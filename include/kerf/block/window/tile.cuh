@@ -42,7 +42,7 @@ class window_tile {
         out_stride_(out.stride),
         outputs_(static_cast<int>(smaller(out.size - first, static_cast<size_t>(plan.tile)))),
         writes_(writes),
- crossed_(crossed) {}
+        crossed_(crossed) {}
 
   /// Collective, and a barrier on return.
   KERF_DETAIL_DEVICE void reduce() {
@@ -118,8 +118,8 @@ class window_tile {
   [[nodiscard]] KERF_DETAIL_DEVICE items<In, Piece> read(int round) const {
     const int place = input_place<Reverse>(round);
     if constexpr (Crossed::possible) {
- if (crossed_.reads() && in_.holds(place, stretch_size)) return crossed_.read(place);
-}
+      if (crossed_.reads() && in_.holds(place, stretch_size)) return crossed_.read(place);
+    }
     if (in_.holds(place, stretch_size) && in_.stride() == fast_stride(in_.stride())) {
       return in_.template read_inside<Piece>(place + own_.lane, Lanes, fast_stride(in_.stride()));
     }
@@ -181,11 +181,11 @@ class window_tile {
 
     const int place = output_place(round) + own_.lane;
     if constexpr (Crossed::possible) {
- if (crossed_.writes()) {
- crossed_.write(place, outputs_ - place, values);
- return;
-}
-}
+      if (crossed_.writes()) {
+        crossed_.write(place, outputs_ - place, values);
+        return;
+      }
+    }
     const int room = writes_ ? outputs_ - place : 0;
     const auto store = [&](size_t stride) {
       Out* address = out_ + (static_cast<size_t>(place) * stride);

@@ -13,8 +13,8 @@ class crossed_lines {
   static constexpr int pitch = Piece + 1;  // odd, which spreads the lanes over the banks
 
  public:
-  static constexpr bool possible = is_copied_as_bytes<In> && is_copied_as_bytes<Out> &&
-                                   larger(sizeof(In), sizeof(Out)) <= 8;
+  static constexpr bool possible =
+      is_copied_as_bytes<In> && is_copied_as_bytes<Out> && larger(sizeof(In), sizeof(Out)) <= 8;
   static constexpr size_t warp_bytes = warp_size * pitch * 8 / (larger(sizeof(In), sizeof(Out)) <= 4 ? 2 : 1);
 
   /// Whether `lines` gain from it.

@@ -1,10 +1,10 @@
-// The kernel that reduces windows along the rows of an image or down its columns, and how it is launched.
+// The scanning kernel, which reduces windows of any length along the rows of an image or down its columns.
 #pragma once
 
 #include <kerf/block/window/tile.cuh>
 #include <kerf/device/common/launcher.cuh>
 #include <kerf/device/window/crossing.cuh>
-#include <kerf/device/window/staged.cuh>
+#include <kerf/device/window/grid.cuh>
 #include <kerf/group/groups.cuh>
 
 namespace kerf::detail {
@@ -68,7 +68,8 @@ __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
   };
   if constexpr (Crosses) {
     using crossed = crossed_lines<In, Out, Tuning::piece>;
-    const size_t offset = round_up<size_t>(Tuning::layout(plan).bytes(), vector_bytes) + (threadIdx.y * crossed::warp_bytes);
+    const size_t offset =
+        round_up<size_t>(Tuning::layout(plan).bytes(), vector_bytes) + (threadIdx.y * crossed::warp_bytes);
     reduce(crossed(in.from(wanted - line, from + first), out.from(wanted - line, first), dynamic_shared() + offset));
   } else {
     reduce(uncrossed_lines{});
@@ -97,41 +98,15 @@ status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Rec
   const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
   using crossed = crossed_lines<In, Out, tuning::piece>;
   if constexpr (tuning::down_columns && crossed::possible) {
-    const auto layout = kerf::layout(tuning::layout(plan), kerf::array<byte, vector_bytes>(block.y * crossed::warp_bytes));
+    const auto layout =
+        kerf::layout(tuning::layout(plan), kerf::array<byte, vector_bytes>(block.y * crossed::warp_bytes));
     if ((crossed::suits(in) || crossed::suits(out)) && layout.bytes() <= bytes_without_opting_in) {
-      return detail::launch_own(window_kernel<Recipe, In, Out, Lanes, true>, grid, block, layout, on_stream, in, out, recipe, plan, from, across);
+      return detail::launch_own(window_kernel<Recipe, In, Out, Lanes, true>, grid, block, layout, on_stream, in, out,
+                                recipe, plan, from, across);
     }
   }
-  return detail::launch_own(window_kernel<Recipe, In, Out, Lanes, false>, grid, block, tuning::layout(plan), on_stream, in,
-                            out, recipe, plan, from, across);
-}
-
-/// Whether the scanning kernel, whose warps each take `at_once` columns, has so little to do that the time to start a
-/// kernel decides. The staged kernel takes 3 microseconds longer for that on an H100.
-template <class T>
-bool is_small(const plane<T>& pixels, size_t at_once = 512) {
-  return pixels.rows * round_up(pixels.cols, at_once) <= (size_t{1} << 19);
-}
-
-/// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
-template <class Recipe, class In, class Out>
-status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
-                   cudaStream_t on_stream) {
-  staged_windows<false, Recipe, In, Out> staged(in, out, from, recipe, reach);
-  if (!detail::is_small(out) && staged.suits()) return staged.launch(on_stream);
-  return detail::launch_windows<row_lanes>(in, out, from, recipe, reach, on_stream);
-}
-
-/// Reduces down the columns of an image that is not empty. `out` takes the windows from row `from` on.
-template <class Recipe, class In, class Out>
-status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
-                      cudaStream_t on_stream) {
-  staged_windows<false, Recipe, In, Out> staged(in.transposed(), out.transposed(), from, recipe, reach);
-  // A tile of columns is short, so the staged kernel reads the rows of tall windows many times. It still wins where
-  // the other has flags, narrow items or idle lanes.
-  const bool scans_faster = window_tuning<Recipe, In, column_lanes>::plain_sum && sizeof(Out) >= 4 && in.cols >= warp_size && reach.before + reach.after > as_index(knob_columns);
-  if (!scans_faster && !detail::is_small(out, warp_size) && staged.suits()) return staged.launch(on_stream);
-  return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), from, recipe, reach, on_stream);
+  return detail::launch_own(window_kernel<Recipe, In, Out, Lanes, false>, grid, block, tuning::layout(plan), on_stream,
+                            in, out, recipe, plan, from, across);
 }
 
 }  // namespace

@@ -36,7 +36,8 @@ struct piece_sizes {
   static constexpr size_t widest = larger(sizeof(In), sizeof(A));
 
   /// An odd number of words of input, which spreads the threads over the banks, and no more than registers hold.
-  static constexpr int usual = widest <= 8 ? (sizeof(In) == 1 ? 20 : (sizeof(In) == 2 ? 18 : 17)) : (widest <= 16 ? 5 : 3);
+  static constexpr int usual =
+      widest <= 8 ? (sizeof(In) == 1 ? 20 : (sizeof(In) == 2 ? 18 : 17)) : (widest <= 16 ? 5 : 3);
   static constexpr int half = larger(divide_up(usual, 2), 3);
 
   /// For windows that share nothing.
@@ -87,9 +88,7 @@ struct shared_lines {
   int line_step;
   int step;
 
-  KERF_DETAIL_DEVICE T& operator[](int place) const {
-    return detail::at_shared_address<T>(origin + (place * step));
-  }
+  KERF_DETAIL_DEVICE T& operator[](int place) const { return detail::at_shared_address<T>(origin + (place * step)); }
 
   [[nodiscard]] KERF_DETAIL_DEVICE shared_lines from(int line, int place) const {
     return {origin + (line * line_step) + (place * step), line_step, step};
@@ -124,7 +123,8 @@ class piece_reader {
   /// The windows of `overlap + 1` items, of which each `Sharers` have one core. The last core may have fewer. A core
   /// begins with the first `whole_pieces` of `totals`.
   template <int Piece, int Sharers>
-  KERF_DETAIL_DEVICE items<accumulator, Piece> windows(int overlap, shared_lines<accumulator> totals, int whole_pieces) const {
+  KERF_DETAIL_DEVICE items<accumulator, Piece> windows(int overlap, shared_lines<accumulator> totals,
+                                                       int whole_pieces) const {
     // A core is kept in the place of the first window that has it.
     items<accumulator, Piece> results;
     KERF_DETAIL_UNROLL
@@ -172,21 +172,24 @@ class piece_reader {
     return detail::as_item<accumulator>(recipe_.transform(raw));
   }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator join_if(bool counts, const accumulator& earlier, const accumulator& later) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE accumulator join_if(bool counts, const accumulator& earlier,
+                                                       const accumulator& later) const {
     accumulator result = earlier;
     if (!Skips || counts) result = detail::apply(recipe_.op.on_items(), earlier, later);
     return result;
   }
 
   /// `later` begins at `place`.
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator append(const accumulator& earlier, const accumulator& later, int place) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE accumulator append(const accumulator& earlier, const accumulator& later,
+                                                      int place) const {
     accumulator result = join_if(place < high_, earlier, later);
     if (Skips && place <= low_) result = later;
     return result;
   }
 
   /// `earlier` is the item at `place`.
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator prepend(const accumulator& earlier, const accumulator& later, int place) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE accumulator prepend(const accumulator& earlier, const accumulator& later,
+                                                       int place) const {
     accumulator result = join_if(place + 1 < high_, earlier, later);
     if (Skips && place < low_) result = later;
     return result;
@@ -292,7 +295,8 @@ class piece_windows {
     const int left = extent_.low + pass_.before;
     const int right = filled_end() - extent_.high;
     const int longest = extent_.high - extent_.low - 1;  // the distance between two items
-    // `fill(outwards, count, first)` fills the places `first`, `first + fillers` and so on, up to `count` beyond an end.
+    // `fill(outwards, count, first)` fills the places `first`, `first + fillers` and so on, up to `count` beyond an
+    // end.
     const auto fill_each = [&](auto fill) {
       for_each_task(pass_.fillers, static_cast<int>(threadIdx.x), false, [&](int line, int i) {
         fill(shared_lines<In>{in_.from(line, extent_.low).origin, 0, -in_.step}, left, i + 1);
@@ -336,9 +340,11 @@ class piece_windows {
   template <int Piece, int Sharers>
   KERF_DETAIL_DEVICE void reduce_pieces() {
     const int overlap = pass_.before + pass_.after;
-    for_each_piece<Piece>(divide_up(extent_.outputs, Piece), -pass_.before, overlap + Piece, [&](const auto& reader, int line, int i) {
-      write(line, i * Piece, reader.template windows<Piece, Sharers>(overlap, totals_.from(line, i), pass_.whole_pieces));
-    });
+    for_each_piece<Piece>(
+        divide_up(extent_.outputs, Piece), -pass_.before, overlap + Piece, [&](const auto& reader, int line, int i) {
+          write(line, i * Piece,
+                reader.template windows<Piece, Sharers>(overlap, totals_.from(line, i), pass_.whole_pieces));
+        });
   }
 
   template <int Piece>

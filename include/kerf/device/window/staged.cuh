@@ -1,29 +1,28 @@
 // The kernel for short windows, which stages a tile in shared memory. There any strides and any width are the same
 // work, and a box needs no second launch.
+//
+// tiling.cuh plans the tiles on the host, transfer.cuh moves them, and pieces.cuh reduces them.
 #pragma once
 
-#include <kerf/device/common/launcher.cuh>
+#include <kerf/device/window/grid.cuh>
 #include <kerf/device/window/tiling.cuh>
 
 namespace kerf::detail {
 namespace {
 
-/// A grid with `along` blocks in x, and at least `across` in y and z together.
-inline dim3 grid_of(size_t along, size_t across) {
-  constexpr size_t most_grid_y = 65535;
-  const size_t layers = divide_up(across, most_grid_y);
-  return {saturated_count(along), saturated_count(divide_up(across, layers)), saturated_count(layers)};
-}
+/// The threads on a multiprocessor at once, which sets the registers that each may have.
+template <class A, bool Box>
+inline constexpr int resident_threads = sizeof(A) <= 4 ? (Box ? 1024 : 768) : 512;
 
-/// A block takes one tile. Neighbouring blocks take neighbours in the input's memory.
+/// A block takes one tile. Neighbouring blocks take neighbours in the output's memory.
 template <class Recipe, class In, class Out, bool Box, int Threads>
-__global__ void __launch_bounds__(Threads, (sizeof(typename Recipe::accumulator) <= 4 ? (Box ? 1024 : 768) : 512) / Threads)
+__global__ void __launch_bounds__(Threads, resident_threads<typename Recipe::accumulator, Box> / Threads)
     staged_window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, staged_plan plan) {
   using accumulator = typename Recipe::accumulator;
   const unsigned fast = blockIdx.x;
   const unsigned slow = (blockIdx.z * gridDim.y) + blockIdx.y;
-  const unsigned tile_x = plan.down ? slow : fast;
-  const unsigned tile_y = plan.down ? fast : slow;
+  const unsigned tile_x = plan.out.down ? slow : fast;
+  const unsigned tile_y = plan.out.down ? fast : slow;
   if (tile_x >= plan.x.tiles || tile_y >= plan.y.tiles) return;
   const tile_extent x = plan.x.extent(tile_x);
   const tile_extent y = plan.y.extent(tile_y);
@@ -34,25 +33,25 @@ __global__ void __launch_bounds__(Threads, (sizeof(typename Recipe::accumulator)
   const int totals = first + plan.totals_offset;
 
   const int rows = y.high - y.low;
-  const tile_transfer<Threads, const In> source(plan.in, &in(top - as_index(-y.low), plan.x.from + left - as_index(-x.low)),
-                                       x.high - x.low, rows, first, plan.x.lead + x.low, 0);
+  const tile_transfer<Threads, const In> source(plan.in,
+                                                &in(top - as_index(-y.low), plan.x.from + left - as_index(-x.low)),
+                                                x.high - x.low, rows, first, plan.x.lead + x.low, 0);
   source.move();
   const shared_lines<In> items = source.rows().from(0, -x.low);
   const tile_transfer<Threads, Out> target(plan.out, &out(top, left), x.outputs, y.outputs, Box ? first : second, 0, 0);
   if constexpr (Box) {
     const auto between =
         shared_lines<accumulator>{second, plan.between_pitch, int{sizeof(accumulator)}}.from(plan.y.lead, 0);
-    piece_windows<Threads, Recipe, In, accumulator>(recipe, plan.x.pass, x, rows, items,
-                                                                      between.from(y.low, 0), totals)
+    piece_windows<Threads, Recipe, In, accumulator>(recipe, plan.x.pass, x, rows, items, between.from(y.low, 0), totals)
         .reduce();
     auto down = recipe.with(unchanged{});
-    piece_windows<Threads, decltype(down), accumulator, Out>(down, plan.y.pass, y, x.outputs, between.transposed(), target.rows().transposed(), totals)
+    piece_windows<Threads, decltype(down), accumulator, Out>(down, plan.y.pass, y, x.outputs, between.transposed(),
+                                                             target.rows().transposed(), totals)
         .reduce();
   } else {
-    piece_windows<Threads, Recipe, In, Out>(recipe, plan.x.pass, x, rows, items, target.rows(), totals)
-        .reduce();
+    piece_windows<Threads, Recipe, In, Out>(recipe, plan.x.pass, x, rows, items, target.rows(), totals).reduce();
   }
-  __syncthreads();
+  __syncthreads();  // a thread stores what others have written
   target.move();
 }
 
@@ -74,9 +73,10 @@ class staged_windows {
     if constexpr (planner::takes_types) {
       auto recipe = recipe_.with(recipe_.transform);
       const staged_plan plan = planner_.plan();
-      return detail::launch_own(staged_window_kernel<decltype(recipe), In, Out, Box, planner::threads>,
-                                plan.down ? grid_of(plan.y.tiles, plan.x.tiles) : grid_of(plan.x.tiles, plan.y.tiles), planner::threads,
-                                kerf::array<byte, vector_bytes>(plan.bytes), on_stream, in_, out_, recipe, plan);
+      return detail::launch_own(
+          staged_window_kernel<decltype(recipe), In, Out, Box, planner::threads>,
+          plan.out.down ? grid_of(plan.y.tiles, plan.x.tiles) : grid_of(plan.x.tiles, plan.y.tiles), planner::threads,
+          kerf::array<byte, vector_bytes>(plan.bytes), on_stream, in_, out_, recipe, plan);
     } else {
       return {};
     }

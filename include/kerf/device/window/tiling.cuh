@@ -5,11 +5,19 @@
 
 namespace kerf::detail {
 
-#ifdef KNOBS
-inline int knob_threads = 256, knob_bytes = 44 << 10, knob_items = 35, knob_overlap = 4000, knob_edge = 64, knob_columns = 48, knob_fuse = 1, knob_band=2, knob_order=1, knob_lanes=12;
-#else
-inline constexpr int knob_threads = 256, knob_bytes = 44 << 10, knob_items = 35, knob_overlap = 4000, knob_edge = 64, knob_columns = 48, knob_fuse = 1, knob_band=2, knob_order=1, knob_lanes=12;
-#endif
+/// From sweeps on an H100, over floats and bytes in rows and in columns.
+struct staged_tuning {
+  /// The shared memory of a tile, before padding. Five blocks then fit on a multiprocessor.
+  static constexpr int tile_bytes = 44 << 10;
+  /// The input and output of a tile of rows, unless its windows are long.
+  static constexpr int row_tile_bytes = 35 << 10;
+  /// The most that a line may stage around its outputs. The scanning kernel is faster beyond that.
+  static constexpr int halo_bytes = 4000;
+  /// What a cut across memory costs. It leaves sectors partly used.
+  static constexpr int cut_bytes = 64;
+  /// The pieces that a row must have for neighbouring lanes to go along it.
+  static constexpr int pieces_for_lanes = 12;
+};
 
 /// The tiles along one axis.
 struct axis_tiling {
@@ -82,7 +90,6 @@ struct staged_plan {
   axis_tiling y;
   transfer_plan in;
   transfer_plan out;
-  bool down;
   int between_pitch;  // of the rows' results in a box
   int second_offset;  // of those, or else of the output; the output of a box takes the input's place
   int totals_offset;
@@ -112,15 +119,16 @@ class tile_planner {
 
   /// Whether the windows are short enough. The strides have no say in that, since it decides how floats are rounded.
   [[nodiscard]] bool suits() const {
-    constexpr int widest = larger<int>(larger(larger(sizeof(In), sizeof(A)), sizeof(Out)), 1);
-    if (larger(x_.lead + x_.trail, y_.lead + y_.trail) > knob_overlap / widest) return false;
+    constexpr int widest = larger(larger(sizeof(In), sizeof(A)), sizeof(Out));
+    if (larger(x_.lead + x_.trail, y_.lead + y_.trail) > staged_tuning::halo_bytes / widest) return false;
     if constexpr (!Box) return true;
     // A tile must have as many outputs as it has places around them, in each direction.
     const auto least_span = [](const axis_tiling& axis) {
-      const auto wanted = static_cast<int>(smaller<size_t>(as_index(larger(axis.lead + axis.trail, 2 * axis.pass.piece)), axis.outputs));
+      const auto wanted = static_cast<int>(
+          smaller<size_t>(as_index(larger(axis.lead + axis.trail, 2 * axis.pass.piece)), axis.outputs));
       return larger(divide_up(wanted, axis.pass.piece), 1) * axis.pass.piece;
     };
-    return knob_fuse && bytes_for(least_span(x_), least_span(y_), false, false) <= 44 << 10;
+    return bytes_for(least_span(x_), least_span(y_), false, false) <= staged_tuning::tile_bytes;
   }
 
   [[nodiscard]] staged_plan plan() {
@@ -132,9 +140,11 @@ class tile_planner {
     const auto rows = static_cast<int>(smaller<size_t>(as_index(y_.staged()), y_.size));
     // Rows of narrow items at odd addresses cannot be made to start in different banks.
     const bool along_lines = !Box && alignof(In) < 4 && !detail::runs_down(in_) && !detail::runs_down(out_) &&
-                             in_.row_stride * sizeof(In) % vector_bytes != 0 && x_.span >= knob_lanes * x_.pass.piece;
+                             in_.row_stride * sizeof(In) % vector_bytes != 0 &&
+                             x_.span >= staged_tuning::pieces_for_lanes * x_.pass.piece;
     const transfer_plan in(in_, {x_.staged(), rows, false, y_.tiles == 1, along_lines, along_lines}, threads);
-    const transfer_plan out(out_, {x_.written(), y_.written(), x_.tiles == 1, y_.tiles == 1, Box || along_lines, along_lines}, threads);
+    const transfer_plan out(
+        out_, {x_.written(), y_.written(), x_.tiles == 1, y_.tiles == 1, Box || along_lines, along_lines}, threads);
     set_lines(x_, rows);
     if constexpr (Box) set_lines(y_, x_.written());
     x_.pass.order.along_lines = along_lines;
@@ -143,7 +153,7 @@ class tile_planner {
     const int pitch = detail::spread_pitch<A>(x_.written(), rows);
     const int second = Box ? larger(in.bytes, out.bytes) : in.bytes;
     const int totals = second + (Box ? round_up(pitch * y_.staged(), vector_bytes) : out.bytes);
-    return {x_, y_, in, out, knob_order ? out.down : in.down, pitch, second, totals, totals + larger(totals_bytes(x_), totals_bytes(y_))};
+    return {x_, y_, in, out, pitch, second, totals, totals + larger(totals_bytes(x_), totals_bytes(y_))};
   }
 
  private:
@@ -157,7 +167,8 @@ class tile_planner {
     const int rows = y_.lead + height + y_.trail;
     const int input = rectangle(cols, rows, in_down, sizeof(In));
     const int output = rectangle(width, height, out_down, sizeof(Out));
-    const int totals = x_.pass.whole_pieces + y_.pass.whole_pieces > 0 ? cols * rows * int{sizeof(A)} / sizes_x::usual : 0;
+    const int totals =
+        x_.pass.whole_pieces + y_.pass.whole_pieces > 0 ? cols * rows * int{sizeof(A)} / sizes_x::usual : 0;
     return totals + (Box ? larger(input, output) + rectangle(width, rows, false, sizeof(A)) : input + output);
   }
 
@@ -174,7 +185,8 @@ class tile_planner {
         : span(axis.span),
           piece(axis.pass.piece),
           most(divide_up(static_cast<int>(smaller<size_t>(axis.outputs, 1 << 16)), piece) * piece),
-          waste(axis.lead + axis.trail + (along_memory ? larger(knob_edge / int{smaller(sizeof(In), sizeof(Out))}, 1) : 0)) {}
+          waste(axis.lead + axis.trail +
+                (along_memory ? larger(staged_tuning::cut_bytes / int{smaller(sizeof(In), sizeof(Out))}, 1) : 0)) {}
 
     [[nodiscard]] bool is_over() const { return step == 0 || span == most; }
   };
@@ -184,8 +196,10 @@ class tile_planner {
     const bool in_down = detail::runs_down(in_);
     const bool out_down = detail::runs_down(out_);
     // A small image gets small tiles, so that it still has some for each multiprocessor.
-    const int most_outputs = static_cast<int>(smaller<size_t>(larger<size_t>(out_.size() / 512, 1024),
-        as_index(Box ? 1 << 20 : larger((knob_items << 10) / int{sizeof(In) + sizeof(Out)}, 4 * x_.overlap()))));
+    const int most_outputs = static_cast<int>(smaller<size_t>(
+        larger<size_t>(out_.size() / 512, 1024),
+        as_index(Box ? 1 << 20
+                     : larger(staged_tuning::row_tile_bytes / int{sizeof(In) + sizeof(Out)}, 4 * x_.overlap()))));
     growth wide(x_, !in_down || !out_down);
     growth tall(y_, in_down || out_down);
     while (!wide.is_over() || !tall.is_over()) {
@@ -193,7 +207,8 @@ class tile_planner {
       growth& axis = widens ? wide : tall;
       const int last = axis.span;
       axis.span = smaller(last + (axis.step * axis.piece), axis.most);
-      if (x_.span * y_.span > most_outputs || bytes_for(x_.span, y_.span, in_down, out_down) > knob_bytes) {
+      if (x_.span * y_.span > most_outputs ||
+          bytes_for(x_.span, y_.span, in_down, out_down) > staged_tuning::tile_bytes) {
         axis.span = last;
         axis.doubles = false;
         // Lines stay a power of two, for the sake of the banks.
@@ -213,7 +228,8 @@ class tile_planner {
     line_pass& pass = axis.pass;
     pass.order.lines = small_divisor(lines);
     pass.fillers = larger(threads / lines, 1);
-    if (pass.whole_pieces > 0) pass.totals_pitch = detail::spread_pitch<A>((axis.span / pass.piece) + pass.whole_pieces, lines);
+    if (pass.whole_pieces > 0)
+      pass.totals_pitch = detail::spread_pitch<A>((axis.span / pass.piece) + pass.whole_pieces, lines);
   }
 
   /// Gives neighbouring lanes every second or fourth line, where those are a whole number of words apart.

@@ -9,7 +9,8 @@
 
 namespace kerf::detail {
 
-/// The narrowest word in which rows of `T` move. A pitch in shared memory is a whole number of these, if the image's is.
+/// The narrowest word in which rows of `T` move. A pitch in shared memory is a whole number of these, if the image's
+/// is.
 template <class T>
 inline constexpr int bank_word_bytes = larger<int>(alignof(T), 4);
 
@@ -25,7 +26,7 @@ struct tile_buffer {
   int height;
   bool whole_x;  // its places along that axis are exactly the image's
   bool whole_y;
-  bool lanes_in_x;  // neighbouring lanes read or write neighbours in x, and otherwise in y
+  bool lanes_in_x;     // neighbouring lanes read or write neighbours in x, and otherwise in y
   bool lanes_in_line;  // they have neighbouring pieces, and not neighbouring lines
 };
 
@@ -128,7 +129,8 @@ class tile_transfer {
   /// Collective, and no barrier.
   KERF_DETAIL_DEVICE void move() const {
     if (plan_.word == 0) {
-      move_middles<cuda::std::conditional_t<sizeof(T) == alignof(T), unit, items<unit, sizeof(T) / alignof(T)>>, true>();
+      move_middles<cuda::std::conditional_t<sizeof(T) == alignof(T), unit, items<unit, sizeof(T) / alignof(T)>>,
+                   true>();
     } else {
       if (sizeof(T) == bank_word_bytes<T> || plan_.word == vector_bytes) {
         move_middles<uint4, false>();
