@@ -218,7 +218,7 @@ void time_shapes(bench::report& report) {
   for (const windows::sides reach : {windows::sides{1, 0}, {16, 0}, {8, 7}, {140, 0}, {70, 69}}) {
     shapes.rows<floats>("f32, reach " + reach.name(), side, reach);
   }
-  for (const int radius : {8, 70, 512}) {
+  for (const int radius : {8, 70, 256, 512}) {
     const std::string name = "f32, " + with_radius(radius);
     shapes.rows<floats>(name + ", column-major", side, {radius, radius}, by_columns, by_columns);
     shapes.rows<floats>(name + ", transposed input", side, {radius, radius}, by_columns);
@@ -257,6 +257,7 @@ int main(int argc, char** argv) {
   for (const int radius : {1, 8, 70, 200, 500})
     images.box(with_radius(radius), {side, side, radius, radius}, workspace);
   images.box("radius 70, columns only", {side, side, 70, 0}, workspace);
+  images.box("radius 512, columns only", {side, side, 512, 0}, workspace);
   images.box("radius 70, in double", {side, side, 70, 70}, workspace, in_double);
   images.box("radius 70, no workspace", {side, side, 70, 70});
   images.box("1024 x 512, radius 70, no workspace", {1024, 512, 70, 70, true});

@@ -115,23 +115,47 @@ __device__ int2 place_of(const kerf::image_view<T>& image, unsigned i) {
   return down ? int2{slow, fast} : int2{fast, slow};
 }
 
-/// The plain kernel: each thread loops over one box.
-template <class Kind, class In, class Out>
-__global__ void direct_boxes(kerf::image_view<In> in, kerf::image_view<Out> out, sides down, sides along, rule border) {
+/// The box around `centre`, wherever it lies.
+template <class Kind, class In>
+__device__ __noinline__ auto box_at_border(kerf::image_view<In> in, int2 centre, sides down, sides along, rule border) {
   using accumulator = typename Kind::accumulator;
-  const unsigned i = (blockIdx.x * blockDim.x) + threadIdx.x;
-  if (i >= out.size()) return;
-  const int2 centre = place_of(out, i);
   accumulator total{};
   bool started = false;
+#pragma unroll 1
   for (int dy = -down.before; dy <= down.after; ++dy) {
     const int y = source_of(centre.y + dy, static_cast<int>(in.extent(0)), border);
+#pragma unroll 1
     for (int dx = -along.before; y >= 0 && dx <= along.after; ++dx) {
       const int x = source_of(centre.x + dx, static_cast<int>(in.extent(1)), border);
       if (x < 0) continue;
       const auto item = static_cast<accumulator>(in(y, x));
       total = started ? Kind{}(total, item) : item;
       started = true;
+    }
+  }
+  return total;
+}
+
+/// The plain kernel: each thread loops over one box, with no tests if it lies inside the image.
+template <class Kind, class In, class Out>
+__global__ void direct_boxes(kerf::image_view<In> in, kerf::image_view<Out> out, sides down, sides along, rule border) {
+  using accumulator = typename Kind::accumulator;
+  const unsigned i = (blockIdx.x * blockDim.x) + threadIdx.x;
+  if (i >= out.size()) return;
+  const int2 centre = place_of(out, i);
+  if (centre.y < down.before || centre.y + down.after >= static_cast<int>(in.extent(0)) || centre.x < along.before ||
+      centre.x + along.after >= static_cast<int>(in.extent(1))) {
+    out(centre.y, centre.x) = static_cast<Out>(box_at_border<Kind>(in, centre, down, along, border));
+    return;
+  }
+  const In* row = &in(centre.y - down.before, centre.x - along.before);
+  const auto step = static_cast<int>(in.stride(1));
+  auto total = static_cast<accumulator>(*row);
+#pragma unroll 1
+  for (int y = 0; y <= down.before + down.after; ++y, row += in.stride(0)) {
+#pragma unroll 4
+    for (int x = y == 0 ? 1 : 0; x <= along.before + along.after; ++x) {
+      total = Kind{}(total, static_cast<accumulator>(row[static_cast<ptrdiff_t>(x) * step]));
     }
   }
   out(centre.y, centre.x) = static_cast<Out>(total);

@@ -163,7 +163,8 @@ void check_sums(std::mt19937_64& engine, const problem& given, Call call) {
 template <class In, class A, class Out>
 void check_tile_bytes(std::mt19937_64& engine) {
   const int cols = random_size(engine, 1 << 14);
-  const int rows = (random_size(engine, 1 << 12) << 14) / cols;
+  const int rows =
+      test::uniform(engine, 0, 3) == 0 ? random_size(engine, 8) : (random_size(engine, 1 << 12) << 14) / cols;
   const problem given = {rows, cols, random_sides(engine, 300), random_sides(engine, 3000),
                          window_model::rules[test::uniform(engine, 0, 2)]};
   const placing from = random_placing(engine, given);

@@ -84,7 +84,7 @@ inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window
                              size_t accumulator_bytes) {
   const size_t room = size_t{pool_kept_bytes} / accumulator_bytes;
   // Each row of a band ends in a partial stretch and a partial segment. At this width those are a small part of it.
-  const size_t wanted_cols = larger<size_t>(1024, 2 * (size_t{along.before} + along.after));
+  const size_t wanted_cols = larger<size_t>(1024, 4 * (size_t{along.before} + along.after));
   // The rows above and below a band are reduced twice. At this height they are half of it at most.
   const size_t halo = 2 * size_t{down.furthest()};
   const size_t least_rows = larger<size_t>(smaller(rows, (2 * halo) + warp_size), 1);

@@ -150,7 +150,7 @@ class tile_planner {
     x_.pass.order.along_lines = along_lines;
     if (!along_lines && !in.down) interleave(x_.pass.order, in.pitch);
 
-    const int pitch = detail::spread_pitch<A>(x_.written(), rows);
+    const int pitch = detail::spread_pitch<A>(x_.written(), y_.staged());
     const int second = Box ? larger(in.bytes, out.bytes) : in.bytes;
     const int totals = second + (Box ? round_up(pitch * y_.staged(), vector_bytes) : out.bytes);
     return {x_, y_, in, out, pitch, second, totals, totals + larger(totals_bytes(x_), totals_bytes(y_))};

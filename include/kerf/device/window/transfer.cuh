@@ -14,6 +14,9 @@ namespace kerf::detail {
 template <class T>
 inline constexpr int bank_word_bytes = larger<int>(alignof(T), 4);
 
+/// A copy from global memory is slower if the two halves of a sector land in different sectors of shared memory.
+inline constexpr int window_sector_bytes = 32;
+
 /// Whether neighbours in memory are neighbours in a column.
 template <class T>
 bool runs_down(const plane<T>& memory) {
@@ -77,8 +80,10 @@ struct transfer_plan {
     } else if (dense && sizeof(T) != narrow && (alignof(T) >= 4 || pays(narrow))) {
       word = narrow;
     }
-    if (word != 0 && !joins) pitch += static_cast<int>((global_pitch - as_index(pitch)) & as_index(word - 1));
-    bytes = round_up(rows * pitch, vector_bytes) + vector_bytes;
+    const int kept =
+        word == vector_bytes && !spreads && moved_bytes >= 2 * int{line_bytes} ? window_sector_bytes : word;
+    if (word != 0 && !joins) pitch += static_cast<int>((global_pitch - as_index(pitch)) & as_index(kept - 1));
+    bytes = round_up(rows * pitch, vector_bytes) + window_sector_bytes;
     deal_out(moved_rows, word == 0 ? real_cols : larger(moved_bytes / word, 1), threads);
   }
 
@@ -113,7 +118,8 @@ class tile_transfer {
         rows_(plan.down ? width : height),
         cols_(plan.down ? height : width) {
     const int offset = ((plan.down ? x : y) * plan.pitch) + ((plan.down ? y : x) * int{sizeof(T)});
-    shared_ = buffer + offset + static_cast<int>((address_of(corner) - as_index(offset)) % vector_bytes);
+    shared_ =
+        buffer + offset + static_cast<int>((address_of(corner) - as_index(buffer + offset)) % window_sector_bytes);
     if (plan.joins) {
       cols_ *= rows_;
       rows_ = 1;
