@@ -215,9 +215,6 @@ void time_shapes(bench::report& report) {
   for (const int radius : {1, 70}) shapes.rows<bytes>("u8, " + with_radius(radius), side, {radius, radius});
   shapes.rows<byte_maximum>("u8, maximum", side, {8, 8});
   shapes.rows<windows::sum_of<__half, float>>("f16", side, {8, 8});
-  for (const windows::sides reach : {windows::sides{1, 0}, {16, 0}, {8, 7}, {140, 0}, {70, 69}}) {
-    shapes.rows<floats>("f32, reach " + reach.name(), side, reach);
-  }
   for (const int radius : {8, 70, 256, 512}) {
     const std::string name = "f32, " + with_radius(radius);
     shapes.rows<floats>(name + ", column-major", side, {radius, radius}, by_columns, by_columns);
@@ -239,7 +236,7 @@ int main(int argc, char** argv) {
   window_bench images(report);
   constexpr auto in_double = kerf::accumulator<double>;
 
-  for (const int radius : {0, 1, 8, 70, 512, 2048}) images.rows(with_radius(radius), {side, side, 0, radius});
+  for (const int radius : {0, 1, 8, 70, 256, 512, 2048}) images.rows(with_radius(radius), {side, side, 0, radius});
   images.every_radius(512);
   images.rows("radius 70, clamp", {side, side, 0, 70, true});
   for (const int radius : {70, 512})

@@ -141,14 +141,25 @@ struct to_map {
   __host__ __device__ test::affine_map<unsigned char> operator()(unsigned char x) const { return {x | 1U, x * 7U}; }
 };
 
+/// The emulator fills shared memory with a larger byte.
+constexpr unsigned char largest_item = 199;
+
+/// A user's function may see only the input's items, even where its result is thrown away.
+struct item_to_map {
+  __device__ auto operator()(unsigned char x) const {
+    if (x > largest_item) __trap();
+    return to_map{}(x);
+  }
+};
+
 template <bool Box>
 void check_maps(std::mt19937_64& engine, const problem& given) {
-  const auto bytes = test::random_values<unsigned char>(engine, given.size(), 0, 255);
+  const auto bytes = test::random_values<unsigned char>(engine, given.size(), 0, largest_item);
   std::vector<test::affine_map<unsigned char>> maps;
   for (const unsigned char byte : bytes) maps.push_back(to_map{}(byte));
   check_placed(
       engine, given, bytes, serial_boxes(maps, given, test::compose{}),
-      staged<Box, test::affine_map<unsigned char>>(given, kerf::op(test::compose{}), kerf::transform(to_map{})));
+      staged<Box, test::affine_map<unsigned char>>(given, kerf::op(test::compose{}), kerf::transform(item_to_map{})));
 }
 
 /// Whole numbers, so that every sum is exact.
@@ -234,8 +245,9 @@ TEST_CASE("floats are rounded alike at any address and strides") {
     test::device_vector<float> out(values.size());
     test::run(public_box(given)(kerf::image(in.data(), given.rows, given.cols),
                                 kerf::image(out.data(), given.rows, given.cols)));
-    for (int round = 0; round < test::rounds(3); ++round)
+    for (int round = 0; round < test::rounds(3); ++round) {
       check_placed(engine, given, values, out.to_host(), public_box(given));
+    }
   }
 }
 
@@ -251,6 +263,22 @@ TEST_CASE("a small box of a large image takes nothing from the pool") {
   CHECK(out.to_host() == std::vector<float>(in.size(), 17 * 17));
 }
 #endif
+
+TEST_CASE("a workspace has the size for two passes, even if a box takes one") {
+  const test::device_vector<float> in(std::vector<float>(1030 * 7, 1));
+  test::device_vector<float> out(in.size());
+  const auto box = [&](auto option) {
+    return kerf::device::window_box(kerf::image(in.data(), 1030, 7), kerf::image(out.data(), 1030, 7),
+                                    kerf::reach(1, 1), kerf::reach(1, 1), kerf::border::clamp, option);
+  };
+  size_t bytes = 0;
+  test::run(box(kerf::workspace_size_to(bytes)));
+  CHECK(bytes == (in.size() * sizeof(float)) + 255);
+  test::device_vector<char> scratch(bytes);
+  CHECK_FALSE(box(kerf::workspace(cuda::std::span(scratch.data(), bytes - 1))).ok());
+  test::run(box(kerf::workspace(scratch)));
+  CHECK(out.to_host() == std::vector<float>(in.size(), 9));
+}
 
 TEST_CASE("bands of columns and of rows go through the staged kernel") {
   auto engine = test::random_engine(5);
@@ -303,3 +331,31 @@ TEST_SUITE("races") {
     }
   }
 }
+
+#ifdef __CUDACC__
+TEST_SUITE("large") {
+  TEST_CASE("tiles of the full size equal the direct loop") {
+    auto engine = test::random_engine(9);
+    for (int round = 0; round < test::rounds(6); ++round) {
+      const int cols = random_size(engine, 5000);
+      const int rows = 3'000'000 / cols;
+      const rule which = window_model::rules[round % 3];
+      const problem lines = {rows, cols, {0, 0}, random_sides(engine, 40), which};
+      check_sums(engine, lines, public_box(lines));
+      const problem boxes = {rows, cols, random_sides(engine, 8), random_sides(engine, 8), which};
+      check_maps<true>(engine, boxes);
+    }
+  }
+
+  TEST_CASE("more tiles than a grid is high") {
+    constexpr size_t rows = 100'000'000;
+    const test::device_vector<float> row(std::vector<float>{1, 2, 4});
+    test::device_vector<float> out(rows * 3);
+    test::run(kerf::device::window_rows(kerf::image(row.data(), rows, 3, 0, 1), kerf::image(out.data(), rows, 3),
+                                        kerf::reach(1, 1)));
+    const std::vector<float> sums = out.to_host();
+    CHECK(std::vector<float>(sums.begin(), sums.begin() + 3) == std::vector<float>{3, 7, 6});
+    CHECK(std::equal(sums.begin() + 3, sums.end(), sums.begin()));
+  }
+}
+#endif

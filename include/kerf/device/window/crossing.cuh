@@ -11,11 +11,11 @@ namespace kerf::detail {
 template <class In, class Out, int Piece>
 class crossed_lines {
   static constexpr int pitch = Piece + 1;  // odd, which spreads the lanes over the banks
+  static constexpr size_t item_bytes = larger(sizeof(In), sizeof(Out));
 
  public:
-  static constexpr bool possible =
-      is_copied_as_bytes<In> && is_copied_as_bytes<Out> && larger(sizeof(In), sizeof(Out)) <= 8;
-  static constexpr size_t warp_bytes = warp_size * pitch * 8 / (larger(sizeof(In), sizeof(Out)) <= 4 ? 2 : 1);
+  static constexpr bool possible = is_copied_as_bytes<In> && is_copied_as_bytes<Out> && item_bytes <= 8;
+  static constexpr size_t warp_bytes = size_t{warp_size} * pitch * item_bytes;
 
   /// Whether `lines` gain from it.
   template <class T>
