@@ -79,10 +79,11 @@ struct placing {
 
   template <class T>
   kerf::image_view<T> take(arena& memory, size_t rows, size_t cols) const {
-    const size_t pitch = (column_major ? rows : cols) + gap;
-    T* const first = memory.take<T>((column_major ? cols : rows) * pitch, skip).data();
-    return column_major ? kerf::transposed(kerf::image(first, cols, rows, pitch))
-                        : kerf::image(first, rows, cols, pitch);
+    const size_t lines = column_major ? cols : rows;
+    const size_t length = column_major ? rows : cols;
+    const auto in_memory =
+        kerf::image(memory.take<T>(lines * (length + gap), skip).data(), lines, length, length + gap);
+    return column_major ? kerf::transposed(in_memory) : in_memory;
   }
 };
 

@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
   if constexpr (Crosses) {
     using crossed = crossed_lines<In, Out, Tuning::piece>;
     const size_t offset =
-        round_up<size_t>(Tuning::layout(plan).bytes(), vector_bytes) + (threadIdx.y * crossed::warp_bytes);
+        detail::round_up<size_t>(Tuning::layout(plan).bytes(), vector_bytes) + (threadIdx.y * crossed::warp_bytes);
     reduce(crossed(in.from(wanted - line, from + first), out.from(wanted - line, first), dynamic_shared() + offset));
   } else {
     reduce(uncrossed_lines{});

@@ -143,7 +143,8 @@ class tile_transfer {
       } else {
         move_middles<word_of<bank_word_bytes<T>>, false>();
       }
-      const size_t all_ends = address_of(global_) | as_index(row_bytes()) | (rows_ > 1 ? plan_.global_pitch : 0);
+      const size_t all_ends =
+          address_of(global_) | detail::as_index(row_bytes()) | (rows_ > 1 ? plan_.global_pitch : 0);
       if ((static_cast<int>(all_ends) & (plan_.word - 1)) != 0) move_ends();
     }
     if constexpr (loads) await_copies();
