@@ -221,7 +221,7 @@ void time_shapes(bench::report& report) {
     shapes.rows<floats>(name + ", transposed input", side, {radius, radius}, by_columns);
   }
 
-  for (const int radius : {2, 4, 6}) shapes.box<floats>("f32, " + with_radius(radius), radius);
+  for (const int radius : {2, 3, 4, 5, 6, 7, 16}) shapes.box<floats>("f32, " + with_radius(radius), radius);
   for (const int radius : {1, 8, 70}) {
     shapes.box<floats>("f32, " + with_radius(radius) + ", column-major", radius, by_columns, by_columns);
   }

@@ -110,7 +110,7 @@ __device__ inline int source_of(int place, int size, rule border) {
 template <class T>
 __device__ int2 place_of(const kerf::image_view<T>& image, unsigned i) {
   const bool down = image.stride(0) < image.stride(1);
-  const auto size = static_cast<unsigned>(image.extent(down ? 0 : 1));
+  const auto size = static_cast<unsigned>(down ? image.extent(0) : image.extent(1));
   const auto fast = static_cast<int>(i % size);
   const auto slow = static_cast<int>(i / size);
   return down ? int2{slow, fast} : int2{fast, slow};
