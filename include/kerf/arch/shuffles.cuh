@@ -23,15 +23,31 @@ KERF_DETAIL_DEVICE unsigned shuffle_up(unsigned mask, unsigned word, int distanc
 #endif
 }
 
-/// The lanes in whose `word` the one bit of `mask` is as in this lane's. Lanes that a partial warp lacks may be among
-/// them. In this form the assembler tests several bits of a word with one instruction.
-KERF_DETAIL_DEVICE unsigned lanes_that_agree(unsigned word, unsigned mask) {
+/// The lanes in whose `word` the one bit of `mask` is set. In this form the assembler tests several bits of a word with
+/// one instruction.
+KERF_DETAIL_DEVICE unsigned lanes_with_bit(unsigned word, unsigned mask) {
+#ifdef __CUDA_ARCH__
+  unsigned lanes = 0;
+  asm volatile("{.reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1;}"
+               : "=r"(lanes)
+               : "r"(word), "r"(mask));
+  return lanes;
+#else
+  return __ballot_sync(all_lanes, (word & mask) != 0);
+#endif
+}
+
+/// The same for the lanes in which that bit is as in this lane. Lanes that a partial warp lacks may be among them.
+/// `ones` has all bits set. If the assembler cannot see that, it inverts a vote in the multiplier, which is idle while
+/// the votes keep the integer unit busy.
+KERF_DETAIL_DEVICE unsigned lanes_that_agree(unsigned word, unsigned mask, [[maybe_unused]] unsigned ones) {
 #ifdef __CUDA_ARCH__
   unsigned lanes = 0;
   asm volatile(
-      "{.reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0;}"
+      "{.reg .pred p; .reg .b32 x; and.b32 x, %1, %2; setp.ne.u32 p, x, 0; vote.sync.ballot.b32 x, p, -1;"
+      "@!p mad.lo.s32 x, x, %3, %3; mov.b32 %0, x;}"
       : "=r"(lanes)
-      : "r"(word), "r"(mask));
+      : "r"(word), "r"(mask), "r"(ones));
   return lanes;
 #else
   const unsigned lanes = __ballot_sync(all_lanes, (word & mask) != 0);

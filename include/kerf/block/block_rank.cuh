@@ -86,7 +86,7 @@ class block_rank {
         group_, scan_, count, 0, 1, [&](unsigned bin) { return next[bin]; },
         [&](unsigned bin, unsigned first) { next[bin] = first; });
 
-    const lane_place place = detail::place_in_warp(group_);
+    const lane_place place = memory_.place;
     const size_t tile = size_t{memory_.threads} * range_items;
     KERF_DETAIL_NO_UNROLL
     for (size_t first = 0; first < in.size(); first += tile) {
@@ -131,7 +131,12 @@ class block_rank {
                     "kerf: a block_rank has 1 to 65535 bins, and was given %lld\n", bins);
     detail::require(cells.size() >= plan.least_cells(), "kerf: ranking in %lld bins was given only %lld cells\n", bins,
                     cells.size());
-    return {plan, reinterpret_cast<unsigned*>(cells.data()) + (padding_to(cells.data(), vector_bytes) / sizeof(Cell))};
+    // What comes from a shuffle stays in a register. Otherwise the compiler would derive each address anew. `first` is
+    // a multiple of the warp's size, so `zero` is 0, but the compiler knows only that it keeps the alignment.
+    const int first = __shfl_sync(all_lanes, group_.thread_rank(), 0);
+    const unsigned zero = detail::as_index(first) % warp_size / cells_in_vector * cells_in_vector;
+    return {plan, reinterpret_cast<unsigned*>(detail::first_vector(cells)) + zero, detail::place_in_warp(group_, first),
+            zero};
   }
 
   template <bool Striped, class Bin, detail::size_t Size>

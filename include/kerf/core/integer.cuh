@@ -44,6 +44,11 @@ __host__ __device__ constexpr T round_up(T x, T step) {
 
 __host__ __device__ constexpr bool is_power_of_two(size_t x) { return x != 0 && (x & (x - 1)) == 0; }
 
+/// The largest value of an integer type of up to 64 bits.
+template <class Integer>
+inline constexpr unsigned long long largest_integer =
+    ~0ULL >> (64 - (8 * smaller<size_t>(sizeof(Integer), 8)) + (cuda::std::is_signed_v<Integer> ? 1 : 0));
+
 /// The bits that the unsigned `x` needs: 0 for 0.
 template <class Unsigned>
 __host__ __device__ constexpr int bit_length(Unsigned x) {

@@ -14,6 +14,12 @@ inline constexpr unsigned cells_in_vector = vector_bytes / sizeof(unsigned);
 /// A line of the caches.
 inline constexpr unsigned line_bytes = 128;
 
+/// The first of `cells` that is aligned for vectors.
+template <class Cell>
+KERF_DETAIL_DEVICE Cell* first_vector(cuda::std::span<Cell> cells) {
+  return cells.data() + (padding_to(cells.data(), vector_bytes) / sizeof(Cell));
+}
+
 template <class T>
 inline constexpr bool may_start_with_byte =
     (cuda::std::is_class_v<T> || cuda::std::is_union_v<T>) && !is_short_float<T> &&

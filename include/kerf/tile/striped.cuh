@@ -23,12 +23,17 @@ struct lane_place {
   }
 };
 
+/// `first` is the rank of the warp's first thread.
+template <class Group>
+KERF_DETAIL_DEVICE lane_place place_in_warp(const Group& group, int first) {
+  const int threads = group.num_threads();
+  return {static_cast<int>(as_index(first) / warp_size), group.thread_rank() & (warp_size - 1),
+          threads % warp_size == 0 ? warp_size : smaller(threads - first, int{warp_size})};
+}
+
 template <class Group>
 KERF_DETAIL_DEVICE lane_place place_in_warp(const Group& group) {
-  const int rank = group.thread_rank();
-  const int threads = group.num_threads();
-  return {static_cast<int>(as_index(rank) / warp_size), rank & (warp_size - 1),
-          threads % warp_size == 0 ? warp_size : smaller(threads - (rank & -warp_size), int{warp_size})};
+  return detail::place_in_warp(group, group.thread_rank() & -warp_size);
 }
 
 /// `f(item)` for each of this thread's items in a `tile` of `length`, which is not 0. An item past the end repeats the

@@ -12,7 +12,7 @@ namespace kerf::detail {
 
 /// Keeps in `peers` the lanes whose bins agree with this one's in `Bits` bits from `First` on.
 template <int First, int Bits, int Count>
-KERF_DETAIL_DEVICE void vote_on_bits(const unsigned* bins, unsigned (&peers)[Count]) {
+KERF_DETAIL_DEVICE void vote_on_bits(const unsigned* bins, unsigned ones, unsigned (&peers)[Count]) {
   // The assembler tests several bits of a byte with one instruction, R2P. In CUDA 12.4 to 13.0 it can then stop with
   // "Register allocation failed", if bit 6 is among them. So the bits are first shifted to places 0 to 3.
   static_assert(Bits <= 4);
@@ -21,7 +21,7 @@ KERF_DETAIL_DEVICE void vote_on_bits(const unsigned* bins, unsigned (&peers)[Cou
   for (int i = 0; i < Count; ++i) {
     const unsigned word = shift == 0 ? bins[i] : kept_in_register(bins[i] >> shift);
     const auto agree = [&](int bit) {
-      return bit < Bits ? lanes_that_agree(word, 1U << (First - shift + bit)) : all_lanes;
+      return bit < Bits ? lanes_that_agree(word, 1U << (First - shift + bit), ones) : all_lanes;
     };
     KERF_DETAIL_UNROLL
     for (int bit = 0; bit < Bits; bit += 2) {
@@ -33,31 +33,31 @@ KERF_DETAIL_DEVICE void vote_on_bits(const unsigned* bins, unsigned (&peers)[Cou
 
 /// The same for all the bits of `highest`, or a few more: a branch for each would cost more than the votes it saves.
 template <int Count>
-KERF_DETAIL_DEVICE void find_peers(const unsigned* bins, unsigned highest, unsigned (&peers)[Count]) {
-  detail::vote_on_bits<0, 4>(bins, peers);
+KERF_DETAIL_DEVICE void find_peers(const unsigned* bins, unsigned highest, unsigned ones, unsigned (&peers)[Count]) {
+  detail::vote_on_bits<0, 4>(bins, ones, peers);
   if (highest >> 5 != 0) {
-    detail::vote_on_bits<4, 4>(bins, peers);
+    detail::vote_on_bits<4, 4>(bins, ones, peers);
     if (highest >> 8 == 0) return;
-    detail::vote_on_bits<8, 2>(bins, peers);
+    detail::vote_on_bits<8, 2>(bins, ones, peers);
     KERF_DETAIL_NO_UNROLL
     for (unsigned mask = 1U << 10; mask <= highest; mask *= 2) {
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < Count; ++i) peers[i] &= lanes_that_agree(bins[i], mask);
+      for (int i = 0; i < Count; ++i) peers[i] &= lanes_that_agree(bins[i], mask, ones);
     }
   } else if (highest >> 4 != 0) {
-    detail::vote_on_bits<4, 1>(bins, peers);
+    detail::vote_on_bits<4, 1>(bins, ones, peers);
   }
 }
 
 /// Counts items `First` onwards in the warp's `row`, and gives each the count of its bin before it.
 template <int First, int Count>
-KERF_DETAIL_DEVICE void count_in_warp(lane_place place, tile_count* row, unsigned highest,
+KERF_DETAIL_DEVICE void count_in_warp(lane_place place, tile_count* row, unsigned highest, unsigned ones,
                                       items<unsigned, Count>& words) {
   constexpr int batch = smaller(Count - First, 4);  // items whose votes overlap
   unsigned peers[batch];
   KERF_DETAIL_UNROLL
   for (int i = 0; i < batch; ++i) peers[i] = all_lanes >> (warp_size - place.lanes);
-  detail::find_peers(&words[First], highest, peers);
+  detail::find_peers(&words[First], highest, ones, peers);
   const unsigned earlier_lanes = kept_in_register(~(all_lanes << place.lane));
   const unsigned later_lanes = kept_in_register(~1U << place.lane);
   KERF_DETAIL_UNROLL
@@ -69,42 +69,61 @@ KERF_DETAIL_DEVICE void count_in_warp(lane_place place, tile_count* row, unsigne
     __syncwarp();
     words[First + i] += before << 16;
   }
-  if constexpr (First + batch < Count) detail::count_in_warp<First + batch>(place, row, highest, words);
+  if constexpr (First + batch < Count) detail::count_in_warp<First + batch>(place, row, highest, ones, words);
+}
+
+/// The same for all items of a whole warp whose bins are below 32. Lane b counts bin b in a register, so it turns the
+/// votes into the lanes that have that bin. That takes one instruction for each vote, and no shared memory.
+template <int Count>
+KERF_DETAIL_DEVICE void count_in_lanes(unsigned lane, tile_count* row, items<unsigned, Count>& words) {
+  constexpr int bits = bit_length(warp_size - 1U);
+  unsigned flips[bits];
+  KERF_DETAIL_UNROLL
+  for (int bit = 0; bit < bits; ++bit) flips[bit] = kept_in_register((lane >> bit & 1) - 1);
+  const unsigned earlier_lanes = kept_in_register(~(all_lanes << lane));
+  unsigned count = 0;
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    unsigned members = all_lanes;
+    KERF_DETAIL_UNROLL
+    for (int bit = 0; bit < bits; ++bit) members &= lanes_with_bit(words[i], 1U << bit) ^ flips[bit];
+    const auto bin = static_cast<int>(words[i]);
+    const unsigned peers = __shfl_sync(all_lanes, members, bin);
+    words[i] += __shfl_sync(all_lanes, count, bin) + (detail::as_index(__popc(peers & earlier_lanes)) << 16);
+    count += detail::as_index(__popc(members)) << 16;
+  }
+  row[lane] = static_cast<tile_count>(count >> 16);
 }
 
 /// Replaces each warp's counts in one `column` of the rows with the places of its first items, and sets the bins'
 /// starts. `start_of(items)` is a collective call that gives the first place of the column.
 template <class Start>
 KERF_DETAIL_DEVICE void scan_column(const rank_memory& memory, unsigned column, Start start_of) {
-  using vector = items<unsigned, cells_in_vector>;
-  const auto add = [](vector& sums, const vector& counts) {
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < int{cells_in_vector}; ++i) sums[i] += counts[i];
-  };
-  const auto at = [&](unsigned row) { return memory.cells + row + (column * cells_in_vector); };
-  const auto load = [&](unsigned warp) {
-    return detail::load_words<unsigned, cells_in_vector>(at(memory.row_at(warp)));
-  };
-  auto sums = detail::blank<unsigned, cells_in_vector>();
+  const auto plus = [](uint4 a, uint4 b) { return uint4{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; };
+  const unsigned pitch = memory.row_cells() / cells_in_vector;
+  uint4* starts = reinterpret_cast<uint4*>(memory.starts()) + column;
+  uint4* rows = starts + pitch;
+  uint4 sums = {};
   if (column < memory.columns()) {
     KERF_DETAIL_UNROLL_IF(true, 4)
-    for (unsigned warp = 0; warp < memory.warps(); ++warp) add(sums, load(warp));
+    for (unsigned warp = 0; warp < memory.warps(); ++warp) sums = plus(sums, rows[warp * pitch]);
   }
-  const unsigned both = sums[0] + sums[1] + sums[2] + sums[3];
+  const unsigned both = sums.x + sums.y + sums.z + sums.w;
   unsigned start = start_of((both & most_tile_count) + (both >> 16));
   if (column >= memory.columns()) return;
-  KERF_DETAIL_UNROLL
-  for (int i = 0; i < int{cells_in_vector}; ++i) {
-    const unsigned pair = sums[i];
-    sums[i] = (start * 0x10001U) + (pair << 16);
+  const auto advance = [&](unsigned pair) {
+    const unsigned firsts = (start * 0x10001U) + (pair << 16);
     start += (pair & most_tile_count) + (pair >> 16);
-  }
-  detail::store_words(at(rank_plan::scan_cells), sums);
+    return firsts;
+  };
+  uint4 places = {advance(sums.x), advance(sums.y), advance(sums.z), advance(sums.w)};
+  *starts = places;
+  if (both == 0) return;  // as it mostly is in the column of the items in no bin
   KERF_DETAIL_UNROLL_IF(true, 4)
   for (unsigned warp = 0; warp < memory.warps(); ++warp) {
-    const vector counts = load(warp);
-    detail::store_words(at(memory.row_at(warp)), sums);
-    add(sums, counts);
+    const uint4 counts = rows[warp * pitch];
+    rows[warp * pitch] = places;
+    places = plus(places, counts);
   }
 }
 
@@ -138,8 +157,8 @@ KERF_DETAIL_DEVICE void scan_columns(const Scan& scan, unsigned rank, const rank
 template <int Count, class Group, class Scan>
 KERF_DETAIL_DEVICE void rank_by_votes(const Group& group, const Scan& scan, const rank_memory& memory,
                                       items<unsigned, Count>& words) {
-  const lane_place place = detail::place_in_warp(group);
-  tile_count* row = memory.row(place.warp);
+  const lane_place place = memory.place;
+  tile_count* row = memory.own_row();
   __syncwarp();  // the last call has read the row
   KERF_DETAIL_NO_UNROLL
   for (unsigned column = as_index(place.lane); column < memory.columns(); column += as_index(place.lanes)) {
@@ -153,7 +172,11 @@ KERF_DETAIL_DEVICE void rank_by_votes(const Group& group, const Scan& scan, cons
   const bool needs_all_bits = __any_sync(all_lanes, seen >= memory.bins) != 0;
   const unsigned highest = needs_all_bits ? memory.bins : memory.bins - 1;
   assume(highest <= memory.bins);
-  detail::count_in_warp<0>(place, row, highest, words);
+  if (highest < warp_size && place.lanes == warp_size) {
+    detail::count_in_lanes(detail::as_index(place.lane), row, words);
+  } else {
+    detail::count_in_warp<0>(place, row, highest, ~memory.zero, words);
+  }
   group.sync();
   detail::scan_columns(scan, detail::as_index(group.thread_rank()), memory, memory.threads * Count);
   group.sync();
@@ -202,20 +225,20 @@ KERF_DETAIL_DEVICE items<tile_count, Count> transpose_in_row(lane_place place, t
 template <int Count, class Group, class Scan>
 KERF_DETAIL_DEVICE void rank_blocked_by_votes(const Group& group, const Scan& scan, const rank_memory& memory,
                                               items<unsigned, Count>& words) {
-  lane_place place = detail::place_in_warp(group);
+  lane_place place = memory.place;
   // Otherwise a caller's loop would keep a register for each item's address.
   place.lane = static_cast<int>(kept_in_register(as_index(place.lane)));
   items<tile_count, Count> narrow;
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) narrow[i] = static_cast<tile_count>(words[i]);
-  narrow = detail::transpose_in_row<true>(place, memory.row(place.warp), narrow);
+  narrow = detail::transpose_in_row<true>(place, memory.own_row(), narrow);
   items<unsigned, Count> dealt;
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) dealt[i] = narrow[i];
   detail::rank_by_votes(group, scan, memory, dealt);
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) narrow[i] = static_cast<tile_count>(dealt[i] >> 16);
-  narrow = detail::transpose_in_row<false>(place, memory.row(place.warp), narrow);
+  narrow = detail::transpose_in_row<false>(place, memory.own_row(), narrow);
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) words[i] += unsigned{narrow[i]} << 16;
 }

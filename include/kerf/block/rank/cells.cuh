@@ -4,6 +4,7 @@
 #include <kerf/arch/registers.cuh>
 #include <kerf/core/items.cuh>
 #include <kerf/scan/storage.cuh>
+#include <kerf/tile/striped.cuh>
 
 namespace kerf::detail {
 
@@ -60,15 +61,17 @@ struct rank_plan {
   }
 };
 
-/// A plan with its memory.
+/// A plan with its memory, as one thread sees it.
 struct rank_memory : rank_plan {
   unsigned* cells;  // aligned for vectors
+  lane_place place;
+  unsigned zero;  // which the compiler does not know to be 0
 
   [[nodiscard]] KERF_DETAIL_DEVICE tile_count* starts() const {
     return reinterpret_cast<tile_count*>(cells + scan_cells);
   }
-  [[nodiscard]] KERF_DETAIL_DEVICE tile_count* row(int warp) const {
-    return reinterpret_cast<tile_count*>(cells + row_at(as_index(warp)));
+  [[nodiscard]] KERF_DETAIL_DEVICE tile_count* own_row() const {
+    return reinterpret_cast<tile_count*>(cells + row_at(as_index(place.warp)));
   }
 };
 

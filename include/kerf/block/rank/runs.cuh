@@ -15,7 +15,7 @@ __host__ __device__ constexpr size_t largest_index() {
   static_assert(cuda::std::is_integral_v<Index> && !cuda::std::is_same_v<plain<Index>, bool> && sizeof(Index) <= 8,
                 "kerf: the order and the offsets of a sort must be integers");
   static_assert(!cuda::std::is_const_v<Index>, "kerf: the order and the offsets of a sort cannot be const");
-  return ~size_t{0} >> (64 - (8 * smaller<size_t>(sizeof(Index), 8)) + (cuda::std::is_signed_v<Index> ? 1 : 0));
+  return largest_integer<Index>;
 }
 
 struct run_padding {
@@ -35,7 +35,7 @@ struct run_padding {
 
   template <class Count>
   __host__ __device__ constexpr Count operator()(Count count) const {
-    const Count over = (multiple & (multiple - 1)) == 0 ? count & (multiple - 1) : count % multiple;
+    const Count over = is_power_of_two(multiple) ? count & (multiple - 1) : count % multiple;
     return over == 0 ? count : count + (multiple - over);
   }
 
@@ -65,6 +65,7 @@ struct sorted_runs {
     const unsigned threads = detail::as_index(group.num_threads());
     // A group on its own fills every slot first, which is faster than finding the gaps. A sink gets each slot once.
     const bool fills_all = writers == 1 && !is_sink<Order>;
+    const unsigned sharing = ~0U >> 1 >> (32 - bit_length(writers));  // a power of two of them, to spare a division
     position end = 0;
     KERF_DETAIL_NO_UNROLL
     for (unsigned first = 0; first < bins; first += threads) {
@@ -75,7 +76,7 @@ struct sorted_runs {
       end = scanned.total;
       if (bin < bins) visit(bin, scanned.value);
       if (offsets == nullptr || writer >= bins) continue;
-      const bool writes = bin < bins && (writers == 1 || bin % writers == writer);
+      const bool writes = bin < bins && (bin & sharing) == writer;
       if (writes) offsets[bin] = static_cast<Offset>(scanned.value);
       if (fills_all) continue;
       const bool fills = writes && size_t{scanned.value} + padded <= capacity;
