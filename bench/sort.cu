@@ -83,6 +83,7 @@ int main(int argc, char** argv) {
     for (const unsigned bins : {8U, 256U, 1024U, 65'536U}) narrow.measure(size, bins);
   }
   narrow.measure(1 << 21, 1 << 21);
+  for (const size_t size : {8192, 8193}) narrow.measure(size, 1 << 20);
   table<size_t>(report).measure(1 << 27, 256);
   report.finish();
 }

@@ -8,7 +8,6 @@ using cuda::std::span;
 using kerf::detail::count_source;
 using kerf::detail::few_scatter_items;
 using kerf::detail::forced_sort;
-using kerf::detail::keyed_scatter_items;
 using kerf::detail::more_scatter_items;
 using kerf::detail::most_scatter_items;
 using kerf::device::sort_by_bin;
@@ -33,10 +32,11 @@ void check_sort(const std::vector<long long>& ids, size_t bins, size_t multiple,
 /// Any schedule that suits `bins`, with small tiles so that few samples make many.
 forced_sort random_schedule(std::mt19937_64& engine, unsigned bins, unsigned passes, bool wide) {
   const auto bits = static_cast<unsigned>(kerf::detail::bit_length(bins - 1));
-  const int sizes[] = {keyed_scatter_items, more_scatter_items, few_scatter_items, most_scatter_items};
-  const unsigned each = sizes[passes > 1 ? 0 : test::uniform(engine, 1, wide ? 1 : 3)];
-  const auto source =
-      static_cast<count_source>(test::uniform(engine, static_cast<int>(kerf::detail::first_source(each)), 2));
+  const int sizes[] = {more_scatter_items, most_scatter_items, few_scatter_items};
+  const unsigned each = sizes[wide ? 0 : test::uniform(engine, 0, passes > 1 ? 1 : 2)];
+  const int first = each == few_scatter_items ? 0 : static_cast<int>(kerf::detail::first_source(each));
+  const auto source = static_cast<count_source>(test::uniform(engine, first, 2));
+  if (source == count_source::samples) return {{1, 0, 64, test::uniform(engine, 100U, 300U), source, 1, false}};
   return {{passes, static_cast<int>(std::max((bits + passes - 1) / passes, 1U)), 32 * test::uniform(engine, 1U, 3U),
            each, source, source == count_source::stripes ? test::uniform(engine, 1U, 4U) : 1, wide}};
 }
@@ -134,9 +134,23 @@ TEST_CASE("a column of more stripes than one block scans at once") {
 TEST_CASE("the device's own schedule equals a stable sort, in one launch and in several") {
   auto engine = test::random_engine(5);
   for (const auto& [size, bins] : std::vector<std::pair<size_t, long long>>{
-           {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {600, 4097}, {17'000, 1000}, {3000, 1 << 19}}) {
+           {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {17'000, 1000}, {8193, 1 << 19}}) {
     check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, bins == 4096 ? 16 : 1);
   }
+}
+
+TEST_CASE("few samples in very many bins are sorted with no scratch") {
+  auto engine = test::random_engine(13);
+  const span<char> nothing;
+  check_sort<int>({4097, 4096, 0, 4096}, 4097, 1, kerf::workspace(nothing));
+  // Ties between blocks and within one, on both sides of the offsets that one block writes at once.
+  check_sort<int>(test::random_values(engine, 1100, 1020LL, 1027LL), 5120, 1, kerf::workspace(nothing));
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
+#endif
+  const long long bins = test::on_gpu ? 1 << 20 : 9000;
+  check_sort<long long>(test::random_values(engine, test::on_gpu ? 8192 : 70, -9LL, bins + 9), bins, 1,
+                        kerf::workspace(nothing));
 }
 
 TEST_CASE("a schedule fits its device, and one pass takes a byte for each sample at most") {
@@ -198,9 +212,8 @@ TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
   for (const unsigned passes : {1U, 2U}) {
     test::device_vector<int> order(3000 + 100);
     test::device_vector<int> offsets(10 + 1);
-    test::run(sort_by_bin(
-        samples, fickle{calls.data(), 10}, order.span().first(3000), offsets,
-        forced_sort{{passes, 2, 32, passes == 1 ? 16U : keyed_scatter_items, count_source::tiles, 1, false}}));
+    test::run(sort_by_bin(samples, fickle{calls.data(), 10}, order.span().first(3000), offsets,
+                          forced_sort{{passes, 2, 32, more_scatter_items, count_source::tiles, 1, false}}));
     const auto written = order.to_host();
     CHECK(std::count(written.begin() + 3000, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
   }
@@ -209,7 +222,7 @@ TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
 TEST_CASE("a sort works in the workspace that it asks for, and refuses a smaller one") {
   auto engine = test::random_engine(7);
   const size_t bins = 40'000;
-  const auto ids = test::random_values<long long>(engine, 2000, 0, bins - 1);
+  const auto ids = test::random_values<long long>(engine, 9000, 0, bins - 1);
   size_t bytes = 0;
   const span<int> nothing_yet(static_cast<int*>(nullptr), bins + 1);
   test::run(sort_by_bin(span<const int>(nothing_yet.first(ids.size())), nothing_yet, nothing_yet,
@@ -252,9 +265,13 @@ TEST_SUITE("races") {
   TEST_CASE("the kernels of a sort have no races") {
     auto engine = test::random_engine(8);
     const auto ids = test::random_values(engine, 2500, -1LL, 20LL);
-    check_sort<int>(ids, 20, 4, forced_sort{{1, 0, 64, few_scatter_items, count_source::samples, 1, false}});
+    check_sort<int>(ids, 20, 4, forced_sort{{1, 0, 64, 300, count_source::samples, 1, false}});
     check_sort<int>(ids, 20, 1, forced_sort{{1, 0, 64, more_scatter_items, count_source::tiles, 1, false}});
-    check_sort<int>(ids, 20, 4, forced_sort{{2, 3, 64, keyed_scatter_items, count_source::stripes, 2, false}});
+#ifdef KERF_EMULATOR
+    const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
+#endif
+    check_sort<int>({ids.begin(), ids.begin() + 60}, 4200, 1);
+    check_sort<int>(ids, 20, 4, forced_sort{{2, 3, 64, more_scatter_items, count_source::stripes, 2, false}});
   }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/device/sort/pass.cuh>
+#include <kerf/device/sort/tile_output.cuh>
 #include <kerf/memory/layout.cuh>
 
 namespace kerf::detail {
@@ -15,29 +16,20 @@ inline constexpr int count_threads = 256;
 inline constexpr int few_scatter_items = 4;
 inline constexpr int more_scatter_items = 16;
 inline constexpr int most_scatter_items = 32;
-inline constexpr int keyed_scatter_items = 16;
 
 /// The first count_source that a kernel can use. Large tiles are only for large inputs, so their kernels have no code
 /// for the sources that suit small ones, which would take registers.
 __host__ __device__ constexpr count_source first_source(unsigned each) {
-  if (each == few_scatter_items) return count_source::samples;
   return each == most_scatter_items ? count_source::stripes : count_source::tiles;
 }
 
-/// What a pass writes besides indices when there are several passes. Each may be null.
-template <class Position>
-struct key_outputs {
-  unsigned* keys;
-  Position* kept;    // the number of samples that are in some bin
-  Position* starts;  // of each bin, lowered to the place of its first sample
-};
-
-/// A tile waits in shared memory as a word for each sample. That has its digit and its index in the tile, or else its
-/// whole key, with its index in a second array.
+/// The second array is the `words` of a `sorted_tile`, and the third its `sources`.
 template <class Position>
 __host__ __device__ auto scatter_layout(bool keyed, unsigned radix, unsigned pitch, unsigned threads, unsigned each) {
-  return kerf::layout(kerf::object<scan_storage<Position>>(), kerf::array<unsigned>(threads * each),
-                      kerf::array<Position>(keyed ? threads * each : 0), kerf::array<Position, vector_bytes>(2 * pitch),
+  const unsigned size = threads * each;
+  return kerf::layout(kerf::object<scan_storage<Position>>(),
+                      kerf::array<unsigned, vector_bytes>(keyed ? size * sizeof(Position) / sizeof(unsigned) : size),
+                      kerf::array<tile_count>(keyed ? size : 0), kerf::array<Position, vector_bytes>(2 * pitch),
                       kerf::array<unsigned>(rank_plan{radix, threads}.least_cells()));
 }
 
@@ -57,6 +49,12 @@ KERF_DETAIL_DEVICE items<unsigned, Count> load_keys(Pass& pass, typename Pass::r
   }
   detail::fill_striped(place, length, keys, pass.bins);
   return keys;
+}
+
+template <class Position>
+KERF_DETAIL_DEVICE void prefetch_indices(const Position* indices, int length) {
+  constexpr int in_line = line_bytes / sizeof(Position);
+  for (int at = thread_rank() * in_line; at < length; at += block_size() * in_line) prefetch_line(indices + at);
 }
 
 namespace {
@@ -117,35 +115,34 @@ __global__ __launch_bounds__(most_scatter_threads,
   const auto carved = detail::scatter_layout<position>(Keyed, pass.radix, pass.tables.pitch, blockDim.x, Count).carve();
   const block_scan scan(cuda::std::get<0>(carved), synced);
   unsigned* words = cuda::std::get<1>(carved).data();
-  [[maybe_unused]] position* indices = cuda::std::get<2>(carved).data();
+  tile_count* sources = cuda::std::get<2>(carved).data();
   const auto others = cuda::std::get<3>(carved);
   const block_rank ranker(cuda::std::get<4>(carved), pass.radix, synced);
   const lane_place place = detail::place_in_warp(this_block());
   const auto length = static_cast<int>(smaller<size_t>(in.size(), pass.tables.tile_size));
   const position first = position{blockIdx.x} * pass.tables.tile_size;
 
-  if (Keyed && pass.indices != nullptr) {
-    constexpr int in_line = line_bytes / sizeof(position);
-    for (int at = thread_rank() * in_line; at < length; at += block_size() * in_line)
-      prefetch_line(pass.indices + first + at);
-  }
   const auto keys = detail::load_keys<Count>(pass, in, place, length,
                                              [&] { detail::count_other_tiles<first_source(Count)>(pass, others); });
-  // The keys wait where the indices will, which spares their registers.
-  [[maybe_unused]] unsigned* own_keys = reinterpret_cast<unsigned*>(indices) + place.striped_index<Count>(0);
   auto digits = keys;
   if constexpr (Keyed) {
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) {
-      own_keys[as_index(i * warp_size)] = keys[i];
+      words[place.striped_index<Count>(i)] = keys[i];
       digits[i] = pass.digit_of(keys[i]);
     }
   }
   const auto ranked = ranker.rank(digits.at, striped);
+  // Fetched any earlier, the indices could be pushed out of L2 again before they are read.
+  if (Keyed && pass.indices != nullptr) detail::prefetch_indices(pass.indices + first, length);
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) {
-    words[ranked.place(i)] = Keyed ? own_keys[as_index(i * warp_size)]
-                                   : (ranked.words[i] << 16) + detail::as_index(place.striped_index<Count>(i));
+    const unsigned source = detail::as_index(place.striped_index<Count>(i));
+    if constexpr (Keyed) {
+      sources[ranked.place(i)] = static_cast<tile_count>(source);
+    } else {
+      words[ranked.place(i)] = (ranked.words[i] << 16) + source;
+    }
   }
 
   // Afterwards, others[digit] leads from a place in the tile to one in the output.
@@ -158,48 +155,13 @@ __global__ __launch_bounds__(most_scatter_threads,
       },
       [&](unsigned digit, position start) { others[digit] += start - detail::as_index(ranker.start(digit)); });
   if (Keyed && also.kept != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *also.kept = end;
-  if constexpr (Keyed) {
-    // The scan's barrier came after the last read of the waiting keys, so the indices may overwrite them.
-    items<position, Count> moved;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) moved[i] = first + detail::as_index(place.striped_index<Count>(i));
-    if (pass.indices != nullptr) moved = detail::read_striped<Count>(place, pass.indices + first, length, unchanged{});
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) indices[ranked.place(i)] = moved[i];
-  }
   __syncthreads();
-
-  const auto write = [&](int at, bool with_key, bool with_start) {
-    const unsigned word = words[at];
-    const position to = out.within(others[Keyed ? pass.digit_of_kept(word) : half_word(word, 1)] + as_index(at));
-    out.set(to, Keyed ? indices[at] : first + half_word(word, 0));
-    if (with_key) also.keys[to] = word;
-    if (with_start && (at == 0 || words[at - 1] != word)) atomicMin(also.starts + word, to);
-  };
-  const auto write_all = [&](bool with_key, bool with_start) {
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) write(place.striped_index<Count>(i), with_key, with_start);
-  };
-  const bool with_keys = Keyed && also.keys != nullptr;
-  const bool with_starts = Keyed && also.starts != nullptr;
-  const int warp_end = (place.warp + 1) * warp_size * Count;
-  if (warp_end <= ranked.kept && !(with_keys && with_starts)) {
-    with_keys ? write_all(true, false) : write_all(false, Keyed);
+  const sorted_tile<Count, position> tile = {words, sources, others.data(), place, first, length, ranked.kept};
+  if constexpr (Keyed) {
+    tile.write_keyed(pass, out, also);
   } else {
-    KERF_DETAIL_NO_UNROLL
-    for (int at = place.striped_index<Count>(0); at < smaller(warp_end, ranked.kept); at += warp_size) {
-      write(at, with_keys, with_starts);
-    }
+    tile.write(out);
   }
-}
-
-/// Sets each offset to the padded length of its bin. `starts` are the offsets without padding.
-template <class Position, class Runs>
-__global__ __launch_bounds__(count_threads) void measure_runs(span<const Position> starts, Runs out) {
-  const size_t bin = (size_t{blockIdx.x} * count_threads) + threadIdx.x;
-  if (bin >= starts.size()) return;
-  const Position length = bin + 1 < starts.size() ? starts[bin + 1] - starts[bin] : 0;
-  out.offsets[bin] = static_cast<plain<decltype(*out.offsets)>>(out.padding(length));
 }
 
 /// Moves sorted indices to their padded runs.

@@ -3,6 +3,7 @@
 
 #include <kerf/device/scan.cuh>
 #include <kerf/device/sort/schedule.cuh>
+#include <kerf/device/sort/sparse.cuh>
 
 namespace kerf::detail {
 
@@ -40,8 +41,8 @@ struct sort_scratch {
       if (start != nullptr) region = reinterpret_cast<plain<decltype(region)>>(start + bytes);
       bytes += count * sizeof(*region);
     };
-    if (plan.source != count_source::samples) take(tables.of_tiles, size_t{tables.tiles} * tables.pitch);
-    if (plan.source == count_source::stripes) take(tables.of_stripes, (size_t{tables.stripes()} + 1) * tables.pitch);
+    take(tables.of_tiles, plan.tile_rows(samples) * tables.pitch);
+    take(tables.of_stripes, plan.stripe_rows(samples) * tables.pitch);
     if (plan.passes == 1) return;
     for (int copy = 0; copy < (plan.passes > 2 || padded ? 2 : 1); ++copy) {
       take(keys[copy], samples);
@@ -64,10 +65,8 @@ status launch_pass(const Pass& pass, const Runs& out, key_outputs<typename Pass:
                    cudaStream_t on_stream) {
   using position = typename Pass::position;
   const auto& tables = pass.tables;
-  if (tables.source != count_source::samples) {
-    KERF_DETAIL_TRY(detail::launch_own(count_tiles<Pass>, tables.stripes(), count_threads,
-                                       kerf::array<unsigned>(pass.radix), on_stream, pass));
-  }
+  KERF_DETAIL_TRY(detail::launch_own(count_tiles<Pass>, tables.stripes(), count_threads,
+                                     kerf::array<unsigned>(pass.radix), on_stream, pass));
   if (tables.source == count_source::stripes) {
     KERF_DETAIL_TRY(detail::launch_own(scan_stripes<position>, pass.radix, count_threads,
                                        kerf::object<scan_storage<position, count_threads>>(), on_stream, tables));
@@ -76,6 +75,35 @@ status launch_pass(const Pass& pass, const Runs& out, key_outputs<typename Pass:
   return detail::launch_own(scatter_tiles<Count, Keyed, Pass, Runs>, tables.tiles, threads,
                             detail::scatter_layout<position>(Keyed, pass.radix, tables.pitch, threads, Count),
                             on_stream, pass, out, also);
+}
+
+/// One of several passes.
+template <class Pass, class Runs>
+status launch_keyed(const sort_schedule& plan, const Pass& pass, const Runs& out,
+                    key_outputs<typename Pass::position> also, cudaStream_t on_stream) {
+  if constexpr (sizeof(typename Pass::position) == sizeof(unsigned)) {
+    if (plan.each == most_scatter_items) {
+      return detail::launch_pass<most_scatter_items, true>(pass, out, also, on_stream);
+    }
+  }
+  return detail::launch_pass<more_scatter_items, true>(pass, out, also, on_stream);
+}
+
+/// The padded length of a bin, from the `starts` of all bins without padding; 0 past the last.
+template <class Position>
+struct padded_length {
+  span<const Position> starts;
+  run_padding padding;
+
+  KERF_DETAIL_DEVICE Position operator()(size_t bin) const {
+    return bin + 1 < starts.size() ? padding(starts[bin + 1] - starts[bin]) : 0;
+  }
+};
+
+template <class Position, class Runs, class... Options>
+status pad_offsets(span<Position> starts, const Runs& out, const Options&... options) {
+  return device::exclusive_scan(kerf::generate(starts.size(), padded_length<Position>{starts, out.padding}),
+                                span(out.offsets, starts.size()), kerf::accumulator<Position>, options...);
 }
 
 struct earlier_place {
@@ -103,8 +131,7 @@ status launch_passes(const Job& job, const Pass& first, const sort_schedule& pla
   };
   KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.starts.data(), 0xff, scratch.starts.size_bytes(), on_stream),
                             "clear the scratch"));
-  KERF_DETAIL_TRY(
-      detail::launch_pass<keyed_scatter_items, true>(first, to_copy(0), {scratch.keys[0], kept, nullptr}, on_stream));
+  KERF_DETAIL_TRY(detail::launch_keyed(plan, first, to_copy(0), {scratch.keys[0], kept, nullptr}, on_stream));
   for (unsigned step = 1; step < plan.passes; ++step) {
     const unsigned to = step % 2;
     const bool last = step + 1 == plan.passes;
@@ -114,26 +141,21 @@ status launch_passes(const Job& job, const Pass& first, const sort_schedule& pla
         first.mask,           first.tables};
     key_outputs<Position> also = {scratch.keys[to], nullptr, last ? scratch.starts.data() : nullptr};
     if (Job::padded || !last) {
-      KERF_DETAIL_TRY(detail::launch_pass<keyed_scatter_items, true>(pass, to_copy(to), also, on_stream));
+      KERF_DETAIL_TRY(detail::launch_keyed(plan, pass, to_copy(to), also, on_stream));
     } else if constexpr (!Job::padded) {
       also.keys = nullptr;
       const sorted_runs<decltype(job.out.order), Position> out = {job.out.order, size, nullptr, {}};
-      KERF_DETAIL_TRY(detail::launch_pass<keyed_scatter_items, true>(pass, out, also, on_stream));
+      KERF_DETAIL_TRY(detail::launch_keyed(plan, pass, out, also, on_stream));
     }
   }
   const auto room = kerf::workspace(scratch.for_scan);
   if constexpr (Job::padded) {
-    const auto launch = [&](auto kernel, size_t threads, const auto&... arguments) {
-      const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(threads, count_threads), size_t{1} << 24));
-      return detail::launch_own(kernel, blocks, count_threads, kerf::layout(), on_stream, arguments...,
-                                span<const Position>(scratch.starts), job.out);
-    };
-    const span offsets(job.out.offsets, scratch.starts.size());
     KERF_DETAIL_TRY(detail::close_gaps(scratch.starts, scratch.starts.data(), room, kerf::stream(on_stream)));
-    KERF_DETAIL_TRY(launch(measure_runs<Position, decltype(job.out)>, offsets.size()));
-    KERF_DETAIL_TRY(device::exclusive_scan(offsets, offsets, room, kerf::stream(on_stream)));
+    KERF_DETAIL_TRY(detail::pad_offsets(scratch.starts, job.out, room, kerf::stream(on_stream)));
+    const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(size, count_threads), size_t{1} << 24));
     const unsigned from = (plan.passes - 1) % 2;
-    return launch(pad_runs<Position, decltype(job.out)>, size, scratch.keys[from], scratch.indices[from]);
+    return detail::launch_own(pad_runs<Position, decltype(job.out)>, blocks, count_threads, kerf::layout(), on_stream,
+                              scratch.keys[from], scratch.indices[from], span<const Position>(scratch.starts), job.out);
   } else {
     return detail::close_gaps(scratch.starts, job.out.offsets, room, kerf::stream(on_stream));
   }
@@ -144,9 +166,8 @@ template <class Position, class Job>
 status size_scans(const Job& job, size_t& bytes) {
   const span starts(static_cast<Position*>(nullptr), size_t{job.bins} + 1);
   if constexpr (Job::padded) {
-    const span offsets(job.out.offsets, starts.size());
     size_t of_sum = 0;
-    KERF_DETAIL_TRY(device::exclusive_scan(offsets, offsets, kerf::workspace_size_to(of_sum)));
+    KERF_DETAIL_TRY(detail::pad_offsets(starts, job.out, kerf::workspace_size_to(of_sum)));
     KERF_DETAIL_TRY(detail::close_gaps(starts, starts.data(), kerf::workspace_size_to(bytes)));
     bytes = larger(bytes, of_sum);
     return {};
@@ -172,6 +193,10 @@ status launch_sort_with(const Job& job, const sort_schedule& plan, const Options
         scratch.tables};
     if (plan.passes > 1) return detail::launch_passes(job, pass, plan, scratch, on_stream);
     if constexpr (sizeof(Position) == sizeof(unsigned)) {
+      if (plan.source == count_source::samples) {
+        return detail::launch_own(sort_small<plain<decltype(pass)>, decltype(job.out)>, pass.tables.tiles, plan.threads,
+                                  small_sort_layout(pass.tables.pitch, plan.tile_size()), on_stream, pass, job.out);
+      }
       if (plan.each == few_scatter_items) {
         return detail::launch_pass<few_scatter_items, false>(pass, job.out, {}, on_stream);
       }
@@ -182,6 +207,21 @@ status launch_sort_with(const Job& job, const sort_schedule& plan, const Options
     return detail::launch_pass<more_scatter_items, false>(pass, job.out, {}, on_stream);
   };
   return detail::with_scratch(divide(nullptr).bytes, launch, options...);
+}
+
+template <class Job, class... Options>
+status launch_sparse(const Job& job, unsigned multiprocessors, const Options&... options) {
+  using pass = sort_pass<typename Job::sample, decltype(job.binner), unsigned>;
+  const auto size = static_cast<unsigned>(job.samples.size());
+  const unsigned blocks =
+      larger(divide_up<unsigned>(size, warp_size), smaller((job.bins / sparse_threads) + 1, multiprocessors));
+  const auto launch = [&](byte* /*scratch*/) {
+    return detail::launch_own(
+        sort_sparse<pass, decltype(job.out)>, blocks, sparse_threads, sparse_sort_layout(size),
+        detail::stream_of(options...),
+        pass{job.samples.data(), size, nullptr, nullptr, job.binner, job.bins, job.bins, 0, ~0U, {}}, job.out);
+  };
+  return detail::with_scratch(0, launch, options...);
 }
 
 template <class Job, class... Options>
@@ -200,6 +240,11 @@ status launch_sort(const Job& job, const Options&... options) {
   const sort_shape shape = {job.samples.size(), job.bins, job.out.capacity > ~0U};
   const sort_schedule plan =
       detail::option_or<sort_schedule_option>(schedule_sort(shape, multiprocessors, shared_bytes), options...);
+  if constexpr (!Job::padded && !has_option<sort_schedule_option, Options...>) {
+    if (plan.passes > 1 && shape.samples <= most_sparse_samples && shape.bins <= most_sparse_bins) {
+      return detail::launch_sparse(job, static_cast<unsigned>(multiprocessors), options...);
+    }
+  }
   if constexpr ((is_sink<decltype(job.out.order)> || cuda::std::is_same_v<decltype(job.out.order), uint64*>) &&
                 sizeof(*job.out.offsets) == 8) {
     if (plan.wide) return detail::launch_sort_with<uint64>(job, plan, options...);

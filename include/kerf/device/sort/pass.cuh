@@ -7,7 +7,7 @@ namespace kerf::detail {
 
 /// Where a tile's block finds the counts of the other tiles.
 enum class count_source {
-  samples,  // it counts all other samples itself: one launch
+  samples,  // it counts all samples itself, in small.cuh: one launch
   tiles,    // it adds up the rows of a table, which has one for each tile: two launches
   stripes   // a kernel has scanned the totals of stripes, which are a few neighbouring tiles each: three launches
 };
@@ -98,7 +98,8 @@ KERF_DETAIL_DEVICE void count_other_tiles(Pass& pass, span<Position> others) {
   if (First == count_source::stripes || tables.source == count_source::stripes) {
     const unsigned stripe = blockIdx.x / tables.stripe_tiles;
     const bool opens_stripe = stripe * tables.stripe_tiles == blockIdx.x;
-    KERF_DETAIL_UNROLL_IF(true, 2)
+    // If this is unrolled, the samples whose loads are in flight do not fit in registers.
+    KERF_DETAIL_NO_UNROLL
     for (unsigned digit = threadIdx.x; digit < pass.radix; digit += blockDim.x) {
       const Position before = tables.stripe_row(stripe)[digit];
       const Position in_stripe = opens_stripe ? 0 : tables.tile_row(blockIdx.x - 1)[digit];
@@ -107,20 +108,7 @@ KERF_DETAIL_DEVICE void count_other_tiles(Pass& pass, span<Position> others) {
     }
     return;
   }
-  const block_histogram<Position> sides(others, synced);
-  if (tables.source == count_source::tiles) detail::add_other_rows(tables, sides);
-  if constexpr (First == count_source::samples) {
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned side = 0; side < 2 && tables.source == count_source::samples; ++side) {
-      const auto samples =
-          side == 0 ? pass.from_tile(0).first(size_t{blockIdx.x} * tables.tile_size) : pass.from_tile(blockIdx.x + 1);
-      const auto bin_on_side = [&](const typename Pass::sample& x) {
-        const unsigned key = pass.key_of(x);
-        return key < pass.bins ? (side * tables.pitch) + key : ~0U;
-      };
-      if (!samples.empty()) sides.add_range(samples, bin_on_side, synced);
-    }
-  }
+  detail::add_other_rows(tables, block_histogram<Position>(others, synced));
 }
 
 }  // namespace kerf::detail
