@@ -97,7 +97,13 @@ kerf::detail::forced_top_k_schedule forced(size_t k, int team_shift, unsigned pa
   return {{64, static_cast<unsigned>(kerf::select_cells(k)), team_shift, parts, by_digits, {1 << 20, 4, 2}}};
 }
 
-/// Each kernel in turn: warps, blocks, clusters, parts with and without a cluster, and digits.
+kerf::detail::forced_top_k_schedule held(size_t k, int shift) {
+  auto schedule = forced(k, 0, 1);
+  schedule.value.held_shift = shift;
+  return schedule;
+}
+
+/// Each kernel in turn: warps, blocks, clusters, held rows, parts with and without a cluster, and digits.
 template <class T, class Index, class Score = T, class... Options>
 void check_every_kernel(std::mt19937_64& engine, Options... options) {
   for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 1); ++round) {
@@ -109,6 +115,8 @@ void check_every_kernel(std::mt19937_64& engine, Options... options) {
     const size_t k = 33 + up_to_power(engine, 9);
     check(4, 3000 + up_to_power(engine, 13), k, forced(k, 0, 1));
     check(2, 3000 + up_to_power(engine, 13), k, forced(k, test::uniform(engine, 1, 3), 1));
+    const size_t held_k = kerf::detail::has_option<kerf::detail::best_first_option, Options...> ? 1 + (k % 64) : k;
+    check(3, 513 + up_to_power(engine, 12), held_k, held(held_k, test::uniform(engine, 1, test::on_gpu ? 4 : 2)));
     check(2, up_to_power(engine, 14), k, forced(k, test::uniform(engine, 0, 1), test::uniform(engine, 2U, 7U)));
     if constexpr (!kerf::detail::has_option<kerf::detail::best_first_option, Options...>) {
       check(2, up_to_power(engine, 12), 33 + up_to_power(engine, 12), forced(0, 0, 3, true));
@@ -143,6 +151,31 @@ TEST_CASE("long rows of equal, crowded or masked scores overflow no list") {
     expected.push_back(i);
   }
   CHECK(winners_of(scores, 50) == expected);
+}
+
+TEST_CASE("a cluster that holds a row shares ties out among its blocks") {
+  std::vector<float> scores(2000, 1);
+  scores[1999] = scores[700] = 2;
+  indices expected = counting(0, 1299);
+  expected.push_back(1999);
+  CHECK(winners_of(scores, 1300, held(1300, 2)) == expected);
+  CHECK(winners_of(scores, 4, held(4, 2), kerf::best_first) == indices{700, 1999, 0, 1});
+  // Only the last of three digits tells these apart, and the places past the end lose to the lowest score.
+  for (size_t i = 0; i < scores.size(); ++i) {
+    const size_t steps = (1999 - i) / 10;
+    scores[i] = -1 - (static_cast<float>(steps) * 0x1p-23F);
+  }
+  CHECK(winners_of(scores, 30, held(30, 2)) == counting(1970, 30));
+  CHECK(winners_of(scores, 2000, held(2000, 2), kerf::smallest) == counting(0, 2000));
+}
+
+TEST_CASE("best_first orders many winners that tie below a few others") {
+  std::vector<float> scores(6000, -infinity);
+  indices expected = {5999, 4000, 4001};
+  scores[5999] = 5;
+  scores[4000] = scores[4001] = -1e30F;
+  for (const long long i : counting(0, 597)) expected.push_back(i);
+  CHECK(winners_of(scores, 600, forced(600, 0, 1), kerf::best_first) == expected);
 }
 
 TEST_CASE("every kernel selects what a stable sort does, for scores of each width") {
@@ -197,7 +230,8 @@ TEST_CASE("every schedule has room for its list, and keeps its scratch under 1% 
     const size_t wanted = std::min(shape.k, shape.cols);
     const bool can_sort = !plan.by_digits && shape.cols / plan.parts < detail::most_listed_size - 4096 &&
                           detail::list_capacity(plan.cells, wanted, shape.score_bytes == 8 ? 3 : 2) >= wanted;
-    const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && (can_sort || shape.k > 4096) &&
+    const bool holds = plan.held_shift == 0 || shape.cols <= size_t{1024} * detail::held_by_thread << plan.held_shift;
+    const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && holds && (can_sort || shape.k > 4096) &&
                           scratch <= std::max<size_t>(shape.rows * shape.cols * item_bytes / 100, 1 << 20);
     faults += is_right ? 0 : 1;
     ++kinds[plan.by_digits ? 3 : plan.parts > 1 ? 2 : std::min(plan.team_shift, 1)];
@@ -261,6 +295,7 @@ TEST_CASE("one block takes the place of a cluster that cannot be had") {
   auto engine = test::random_engine(5);
   const kerf_emulator::scoped_cluster_limit limit(2);
   check_rows<float, int>(engine, 2, 5000, 40, forced(40, 2, 1));
+  CHECK(winners_of(std::vector<float>(3000), 40, held(40, 2)) == counting(0, 40));
 }
 
 #else
@@ -279,6 +314,18 @@ TEST_CASE("a replayed graph reads its lengths afresh") {
     CHECK(cudaMemcpyAsync(length.data(), later.data(), sizeof(int), cudaMemcpyDefault, stream) == cudaSuccess);
   });
   CHECK(out.to_host() == counting(77'677, 100));
+  CHECK(cudaStreamDestroy(stream) == cudaSuccess);
+}
+
+TEST_CASE("the largest cluster that holds a row can be captured in a graph") {
+  std::vector<float> scores(200'000);
+  std::iota(scores.begin(), scores.end(), 0.F);
+  const test::device_vector<float> in(scores);
+  test::device_vector<long long> out(100);
+  cudaStream_t stream = nullptr;
+  REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
+  test::replay_as_graph(stream, 2, [&] { CHECK(kerf::device::top_k(in, out, kerf::stream(stream)).ok()); });
+  CHECK(out.to_host() == counting(199'900, 100));
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 

@@ -5,7 +5,7 @@
 
 namespace kerf::detail {
 
-/// A kernel whose `ptxVersion` is lower must not make the three calls below.
+/// A kernel whose `ptxVersion` is lower must not make the calls below.
 inline constexpr int first_ptx_with_clusters = 90;
 
 /// The first half of a barrier for a whole cluster. `Publishes` makes this thread's writes visible beyond it.
@@ -19,6 +19,17 @@ KERF_DETAIL_DEVICE void cluster_arrive() {
   } else {
     asm volatile("barrier.cluster.arrive.relaxed;" : : : "memory");
   }
+#endif
+}
+
+/// The same, which publishes only this thread's writes to its own block's shared memory. That spares a fence that waits
+/// for L2, where the compiler has the instruction.
+KERF_DETAIL_DEVICE void cluster_arrive_with_shared() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ >= 13
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" : : : "memory");
+  detail::cluster_arrive<false>();
+#else
+  detail::cluster_arrive<true>();
 #endif
 }
 

@@ -73,8 +73,8 @@ class candidate_list {
       : group(threads),
         rank(detail::as_index(threads.thread_rank())),
         size(detail::as_index(threads.num_threads())),
-        header(*reinterpret_cast<select_header<Key>*>(aligned(cells))),
-        room(aligned(cells) + header_cells - cells_in_vector, cells.size() - header_cells),
+        header(*reinterpret_cast<select_header<Key>*>(detail::first_vector(cells))),
+        room(detail::first_vector(cells) + header_cells - cells_in_vector, cells.size() - header_cells),
         capacity(list_capacity(static_cast<unsigned>(cells.size()), k, sizeof(stored) / sizeof(unsigned))),
         entries(reinterpret_cast<stored*>(room.data() + list_bins)),
         bin_bits(smaller(bit_length(size) + 1, bit_length(list_bins - 1))) {}
@@ -88,6 +88,7 @@ class candidate_list {
   stored* const entries;
   const int bin_bits;  // a small group has fewer bins
   Key least = 0;       // of the keys at the last `cut`
+  unsigned ties = 0;   // the winners that have the key of its bound, if it had to look at their indices
 
   /// A new scan, for use between two barriers. One that was kept would take registers from the reading of the row.
   [[nodiscard]] KERF_DETAIL_DEVICE block_scan<unsigned, any_size, Group> scan() const {
@@ -133,10 +134,12 @@ class candidate_list {
     Key high = 0;
     find_range(count, make_key, low, high);
     least = low;
+    ties = 0;
     Key tie = 0;
     for (bool by_index = false;;) {
       if (low == high && !by_index) {
         by_index = true;
+        ties = wanted;
         tie = low;
         low = 0;
         high = last;
@@ -157,10 +160,6 @@ class candidate_list {
   }
 
  private:
-  KERF_DETAIL_DEVICE static unsigned* aligned(span<unsigned> cells) {
-    return cells.data() + (padding_to(cells.data(), vector_bytes) / sizeof(unsigned));
-  }
-
   KERF_DETAIL_DEVICE void reset_range() const {
     header.least = ~Key{0};
     header.most = 0;

@@ -18,7 +18,7 @@ __host__ __device__ constexpr size_t most_indexed() {
   static_assert(cuda::std::is_integral_v<Index> && (sizeof(Index) == 4 || sizeof(Index) == 8),
                 "kerf: the indices of top-k must be integers of 32 or 64 bits");
   static_assert(!cuda::std::is_const_v<Index>, "kerf: the indices of top-k cannot be const");
-  return sizeof(Index) == 8 ? ~size_t{0} : (cuda::std::is_signed_v<Index> ? 0x80000000U : 0xffffffffU);
+  return largest_integer<Index> + (cuda::std::is_signed_v<Index> ? 1 : 0);
 }
 
 /// A winner's score in the type of `values_to`.

@@ -120,12 +120,20 @@ KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned 
   const int dropped_bits = sizeof(Key) == 8 ? larger(key_bits - 32, 0) : 0;
   const int index_shift = 32 - bit_length(last | 1);
   const int place_shift = 16 - bit_length(wanted);
+  // The winners that tie with the bound, as masked scores do, get their share of the positions to themselves.
+  const bool has_ties = by_key && list.ties > most_in_first_bin;
+  const unsigned before_ties = has_ties ? ((wanted - list.ties) << 16) / wanted << 16 : 0;
+  const int tie_shift = 32 - detail::bit_length(smaller(bound.index, last) | 1);
   bool equalized = false;
   const auto bin_of = [&](value x) {
     // The first 32 bits of the key's offset and then the index, each without its leading zeros.
     const auto offset = static_cast<unsigned>((x.key - list.least) >> dropped_bits);
     const unsigned long long both = (static_cast<unsigned long long>(offset) << 32) | (x.index << index_shift);
     auto position = static_cast<unsigned>(both >> (key_bits - dropped_bits));
+    if (has_ties) {
+      position = x.key == bound.key ? before_ties + __umulhi(x.index << tie_shift, ~before_ties)
+                                    : __umulhi(position, before_ties);
+    }
     if (equalized) {
       // The place, with 16 bits of fraction, that it would have if each thread's bins were evenly filled.
       const unsigned owners = (1U << list.bin_bits) / cells_in_vector;

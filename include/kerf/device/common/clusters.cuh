@@ -21,6 +21,19 @@ status is_built_for_clusters(Kernel* kernel, bool& answer) {
   return detail::ask_once(kernel, answer, ask);
 }
 
+/// The same, which also allows the kernel clusters of more than the portable size. A context that is made later may
+/// lack that permission, and its launch then fails like any other whose cluster is too large.
+template <class Kernel>
+status allow_large_clusters(Kernel* kernel, bool& answer) {
+  const auto ask = [&](bool& known) -> status {
+    KERF_DETAIL_TRY(detail::is_built_for_clusters(kernel, known));
+    if (!known) return {};
+    return from_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+                     "allow large clusters");
+  };
+  return detail::ask_once(kernel, answer, ask);
+}
+
 /// Launches a kernel that `is_built_for_clusters`, with `clusters` along x and their `blocks` along y. If they are too
 /// large, it launches nothing and gives cudaErrorInvalidClusterSize. That depends on the stream's context: a green one
 /// may have few multiprocessors that work together. A launch finds it out at no cost, but in a graph it fails too late.

@@ -47,13 +47,15 @@ struct cluster_team {
       KERF_DETAIL_NO_UNROLL
       for (unsigned i = list.rank; i < count; i += list.size) of_leader[i] = list.entries[i];
     }
-    sync();  // after this, no block touches another's memory, so any may end
+    // After this barrier no block touches another's memory, so any may end.
+    cluster_arrive<true>();
+    cluster_wait();
     return total;
   }
 
- private:
+  /// A barrier after which each block may read what the others wrote to their own shared memory.
   KERF_DETAIL_DEVICE static void sync() {
-    cluster_arrive<true>();
+    cluster_arrive_with_shared();
     cluster_wait();
   }
 };

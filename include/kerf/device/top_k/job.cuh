@@ -5,6 +5,7 @@
 #include <kerf/block/select/keys.cuh>
 #include <kerf/block/select/options.cuh>
 #include <kerf/core/operators.cuh>
+#include <kerf/tile/places.cuh>
 
 namespace kerf::detail {
 
@@ -37,7 +38,7 @@ struct top_k_job {
   [[nodiscard]] __host__ __device__ size_t k() const { return indices.cols; }
 
   [[nodiscard]] KERF_DETAIL_DEVICE score_row<Item, Transform> row(size_t y) const {
-    const size_t size = lengths == nullptr ? scores.cols : detail::length_within(scores.cols, kerf::length(lengths[y]));
+    const size_t size = lengths == nullptr ? scores.cols : detail::length_of(lengths, y, scores.cols);
     return {detail::as_pointer(scores.data) + (size == 0 ? 0 : y * scores.row_stride), size, scores.col_stride,
             transform, largest};
   }

@@ -32,9 +32,27 @@ status launch_teams(const Job& job, size_t tasks, const top_k_schedule& plan, cu
                             plan.pacing);
 }
 
+/// Gives each row a cluster that holds it, and says whether it could. Not every device and context has such clusters.
+/// Any other fault is left for the next launch to report.
+template <class Job>
+bool try_launch_held(const Job& job, int shift, cudaStream_t on_stream) {
+  const auto kernel = select_held_rows<Job>;
+  bool has_clusters = false;
+  if (!detail::allow_large_clusters(kernel, has_clusters).ok() || !has_clusters) return false;
+  const auto warps = divide_up<size_t>(larger<size_t>(job.scores.cols, 1), size_t{held_by_thread} * warp_size << shift);
+  const status launched = detail::launch_clusters(kernel, static_cast<unsigned>(job.scores.rows), 1U << shift,
+                                                  static_cast<unsigned>(warps) * warp_size, held_layout(), on_stream,
+                                                  job, cluster_team{shift});
+  return launched.ok();
+}
+
 template <class Job>
 status launch_scheduled(Job job, const top_k_shape& shape, const top_k_schedule& plan, byte* scratch,
                         cudaStream_t on_stream) {
+  if constexpr (Job::is_direct && Job::most_score_bytes <= sizeof(unsigned)) {
+    const bool suits = job.scores.col_stride == 1 && (!job.best_first || shape.k <= most_held_best_first);
+    if (suits && plan.held_shift > 0 && detail::try_launch_held(job, plan.held_shift, on_stream)) return {};
+  }
   const size_t parts = shape.rows * plan.parts;
   job.parts = plan.parts;
   if (plan.parts == 1) return detail::launch_teams<false>(job, shape.rows, plan, on_stream);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/device/common/scratch.cuh>
+#include <kerf/device/top_k/held_row.cuh>
 #include <kerf/device/top_k/kernels.cuh>
 
 namespace kerf::detail {
@@ -13,6 +14,7 @@ struct top_k_schedule {
   unsigned parts;  // in a row
   bool by_digits;  // whether the parts go to `select_by_digits`
   top_k_pacing pacing;
+  int held_shift = 0;  // log2 of the blocks that hold a row in their registers instead, if they can be had; or 0
 };
 
 /// An option with which tests replace the device's schedule.
@@ -78,6 +80,16 @@ inline top_k_schedule sized_blocks(top_k_schedule plan, const top_k_shape& shape
   return plan;
 }
 
+/// The `held_shift` for a device with clusters. Blocks of 256 threads are fastest, and clusters get half the device.
+inline int held_shift_for(const top_k_shape& shape, size_t multiprocessors) {
+  constexpr size_t least_cols = 1 << 14;
+  constexpr size_t best_in_block = size_t{256} * held_by_thread;
+  constexpr size_t most_blocks = 16;  // in a cluster of an H100
+  const size_t blocks = smaller(smaller(shape.cols / best_in_block, multiprocessors / shape.rows / 2), most_blocks);
+  const int shift = bit_length(blocks | 1) - 1;
+  return shape.cols >= least_cols && shape.cols <= size_t{max_block_size} * held_by_thread << shift ? shift : 0;
+}
+
 inline top_k_schedule schedule_top_k(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes,
                                      bool clusters) {
   const size_t wanted = smaller(shape.k, shape.cols);
@@ -91,6 +103,7 @@ inline top_k_schedule schedule_top_k(const top_k_shape& shape, size_t multiproce
                    most_cells);
   };
   top_k_schedule plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size)), 0, 1, false, {}};
+  if (clusters) plan.held_shift = held_shift_for(shape, multiprocessors);
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool lists = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
   const size_t row_bytes = shape.cols * shape.item_bytes;
@@ -100,7 +113,7 @@ inline top_k_schedule schedule_top_k(const top_k_shape& shape, size_t multiproce
     plan.cells = header_cells + (cells_per_digit << most_digit_bits);
     if (blocks_for_row > 2 && row_bytes >= bytes_worth_a_launch &&
         shape.scratch_bytes(blocks_for_row, true) <= shape.most_scratch_bytes()) {
-      return {max_block_size, plan.cells, 0, static_cast<unsigned>(blocks_for_row), true, {}};
+      return {max_block_size, plan.cells, 0, static_cast<unsigned>(blocks_for_row), true, {}, plan.held_shift};
     }
   } else {
     // Clusters cannot fill every multiprocessor, so they are given half.
