@@ -169,6 +169,15 @@ TEST_CASE("a cluster that holds a row shares ties out among its blocks") {
   CHECK(winners_of(scores, 2000, held(2000, 2), kerf::smallest) == counting(0, 2000));
 }
 
+TEST_CASE("best_first serves a k on both sides of the most that a cluster with a held row can order") {
+  std::vector<float> scores(2000);
+  std::iota(scores.begin(), scores.end(), 0.F);
+  for (const size_t k : {kerf::detail::most_held_best_first, kerf::detail::most_held_best_first + 1}) {
+    const indices ascending = counting(static_cast<long long>(scores.size() - k), k);
+    CHECK(winners_of(scores, k, held(k, 2), kerf::best_first) == indices(ascending.rbegin(), ascending.rend()));
+  }
+}
+
 TEST_CASE("best_first orders many winners that tie below a few others") {
   std::vector<float> scores(6000, -infinity);
   indices expected = {5999, 4000, 4001};
@@ -365,5 +374,8 @@ TEST_SUITE("races") {
   TEST_CASE("the blocks of a cluster, and the steps of a selection by digits, have their barriers") {
     auto engine = test::random_engine(7);
     check_every_kernel<float, int>(engine);
+    std::vector<float> scores(2000);
+    scores[700] = scores[1999] = 1;
+    CHECK(winners_of(scores, 3, held(3, 2), kerf::best_first) == indices{700, 1999, 0});
   }
 }
