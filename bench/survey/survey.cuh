@@ -97,14 +97,14 @@ struct family {
 
   /// `share` is how many of every 100 workloads are of this kind, when all families are linked.
   family(const char* its_name, size_t its_share, workload its_run) noexcept
-      : name(its_name), share(its_share), run(its_run), next(first) {
+      : name(its_name), share(its_share), run(its_run) {
     first = this;
   }
 
   const char* name;
   size_t share;
   workload run;
-  const family* next;
+  const family* next = first;
   static inline const family* first = nullptr;
 };
 

@@ -20,6 +20,7 @@ void on_host(span<const float> scores, span<int> indices, span<const int> fixed,
   (void)kerf::device::top_k(rows, indices);         // error: top_k_rows takes images
   (void)kerf::device::top_k_rows(scores, indices);  // error: takes two rank-2 mdspans
   (void)kerf::device::top_k(scores, fixed);         // error: the indices of top-k cannot be const
+  (void)kerf::device::top_k(scores, 10, indices);   // error: a range of indices, whose size is k
   (void)kerf::values_to(scores);                    // error: values_to takes memory that can be written
   (void)kerf::length_from(real);                    // error: length_from takes a pointer to integers
 }

@@ -74,7 +74,13 @@ template <class Scores, class Indices, class... Options>
 static status top_k(Scores&& scores, Indices&& indices, Options... options) {
   static_assert(!detail::is_image<detail::plain<Scores>> && !detail::is_image<detail::plain<Indices>>,
                 "kerf: top_k takes ranges; top_k_rows takes images");
-  return detail::top_k_of(scores, detail::as_plane(indices), options...);
+  constexpr bool has_indices = detail::is_range<Indices> || detail::is_image<detail::plain<Indices>>;
+  static_assert(has_indices, "kerf: top_k takes the scores and then a range of indices, whose size is k");
+  if constexpr (has_indices) {
+    return detail::top_k_of(scores, detail::as_plane(indices), options...);
+  } else {
+    return {};
+  }
 }
 
 /// The same for each row of an image. k is the width of `indices`.

@@ -19,7 +19,7 @@ template <int Most, class Reach>
 status check_radius(Reach radius, const char* name) {
   if (window_reach(radius).furthest() <= Most) return {};
   if constexpr (!is_centred<Reach>) {
-    return refuse(cudaErrorInvalidValue, "kerf: %s is a reach with a side that is negative or above %d", name, Most);
+    return refuse(cudaErrorInvalidValue, "kerf: %s is a reach, and each of its sides must be from 0 to %d", name, Most);
   } else {
     return refuse(cudaErrorInvalidValue, "kerf: %s is %lld, and must be from 0 to %d", name,
                   static_cast<long long>(radius), Most);
