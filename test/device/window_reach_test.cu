@@ -59,7 +59,7 @@ TEST_CASE("a trailing window of two") {
   CHECK(out.to_host() == std::vector<float>{1, 3, 6, 12});
   test::check_refused(kerf::device::window_rows(in, out, kerf::reach(3, -1)),
                       "the radius is a reach, and each of its sides must be from 0 to");
-  test::check_refused(kerf::device::window_box(in, out, kerf::reach(4097, 0), 1), "negative or above 4096");
+  test::check_refused(kerf::device::window_box(in, out, kerf::reach(4097, 0), 1), "must be from 0 to 4096");
 }
 
 TEST_CASE("windows of any reach equal the direct loop") {
