@@ -209,10 +209,13 @@ TEST_CASE("a sort takes any binner") {
 TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
   const test::device_vector<int> samples(3000);
   test::device_vector<unsigned> calls{0};
+  // The second pass reads slots that the first has left out. In fresh scratch, initcheck would report that.
+  test::device_vector<char> workspace(size_t{1} << 17);
   for (const unsigned passes : {1U, 2U}) {
     test::device_vector<int> order(3000 + 100);
     test::device_vector<int> offsets(10 + 1);
     test::run(sort_by_bin(samples, fickle{calls.data(), 10}, order.span().first(3000), offsets,
+                          kerf::workspace(workspace),
                           forced_sort{{passes, 2, 32, more_scatter_items, count_source::tiles, 1, false}}));
     const auto written = order.to_host();
     CHECK(std::count(written.begin() + 3000, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
