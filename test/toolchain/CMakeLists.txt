@@ -118,3 +118,11 @@ foreach(header IN LISTS headers)
     set_source_files_properties("${unit}" PROPERTIES SKIP_PRECOMPILE_HEADERS TRUE)
   endif()
 endforeach()
+
+# kerf.cuh has them in the order of the alphabet. A name that two of them use may clash in the other order only.
+list(REVERSE headers)
+list(REMOVE_ITEM headers kerf/kerf.cuh)
+list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n")
+string(JOIN "" included ${headers})
+file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/reversed.cpp" CONTENT "#include <cuda_runtime.h>\n${included}")
+target_sources(headers_alone PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/reversed.cpp")

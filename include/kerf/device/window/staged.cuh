@@ -12,11 +12,11 @@ namespace {
 
 /// The threads on a multiprocessor at once, which sets the registers that each may have.
 template <class A, bool Box>
-inline constexpr int resident_threads = sizeof(A) <= 4 ? (Box ? 1024 : 768) : 512;
+inline constexpr int resident_window_threads = sizeof(A) <= 4 ? (Box ? 1024 : 768) : 512;
 
 /// A block takes one tile. Neighbouring blocks take neighbours in the output's memory.
 template <class Recipe, class In, class Out, bool Box, int Threads>
-__global__ void __launch_bounds__(Threads, resident_threads<typename Recipe::accumulator, Box> / Threads)
+__global__ void __launch_bounds__(Threads, resident_window_threads<typename Recipe::accumulator, Box> / Threads)
     staged_window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, staged_plan plan) {
   using accumulator = typename Recipe::accumulator;
   const unsigned fast = blockIdx.x;
