@@ -218,7 +218,6 @@ TEST_CASE("segments of equal keys equal a serial loop") {
   }
 }
 
-#ifndef KERF_CHECKS
 TEST_CASE("keys are compared as values, whether they are as wide as the items or wider") {
   auto engine = test::random_engine(7);
   check_places_in_runs<int, float>(engine, {0.F, -0.F, NAN, 1.F});
@@ -226,6 +225,7 @@ TEST_CASE("keys are compared as values, whether they are as wide as the items or
   check_places_in_runs<unsigned char, char>(engine, {'a', 'b'});
 }
 
+#ifndef KERF_CHECKS
 TEST_CASE("offsets that decrease, are negative or run past the end touch nothing outside the ranges") {
   auto engine = test::random_engine(4);
   constexpr long long size = 20'000;
