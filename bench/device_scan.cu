@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "support/known_sums.cuh"
 #include "support/report.cuh"
 #include "support/timing.cuh"
 
@@ -15,12 +16,9 @@ using cuda::std::span;
 
 constexpr size_t gibibyte = size_t{1} << 30;
 
-/// Item i is level(i + 1) - level(i), so every partial sum is small, exact in every type, and known without a scan.
-__device__ int level(size_t i) { return static_cast<int>(bench::random_bits(i) % 128); }
-
 template <class T>
 struct difference {
-  __device__ T operator()(size_t i) const { return static_cast<T>(level(i + 1) - level(i)); }
+  __device__ T operator()(size_t i) const { return bench::sum_between<T>(i, i + 1); }
 };
 
 struct shape {
@@ -58,7 +56,7 @@ struct is_wrong {
   size_t cols;
 
   __device__ double operator()(size_t i) const {
-    return out[first + i] == static_cast<T>(level(first + i + 1) - level(first + (i / cols * cols))) ? 0 : 1;
+    return out[first + i] == bench::sum_between<T>(first + (i / cols * cols), first + i + 1) ? 0 : 1;
   }
 };
 

@@ -12,16 +12,17 @@
 #endif
 
 #include "support/compare.cuh"
+#include "support/known_sums.cuh"
 #include "support/report.cuh"
 
 namespace {
 
+using bench::is_segment_sum;
+using bench::level;
+using bench::segment_of;
 using cuda::std::span;
 
 constexpr size_t items = size_t{1} << 27;
-
-/// Item i is level(i + 1) - level(i), so every sum of neighbours is small, exact, and known without a scan.
-__device__ int level(size_t i) { return static_cast<int>(bench::random_bits(i) % 128); }
 
 struct difference {
   size_t step;
@@ -56,28 +57,6 @@ __global__ void count_plainly(size_t size, cell_of_pair cell, int* counts) {
     atomicAdd(counts + cell(i), 1);
   }
 }
-
-/// The number of the segment that holds an item.
-struct segment_of {
-  span<const int> offsets;
-  __device__ int operator()(size_t i) const {
-    size_t low = 0;
-    for (size_t high = offsets.size() - 1; high - low > 1;) {
-      const size_t middle = (low + high) / 2;
-      (static_cast<size_t>(offsets[middle]) <= i ? low : high) = middle;
-    }
-    return static_cast<int>(low);
-  }
-};
-
-struct is_segment_sum {
-  const float* out;
-  const int* keys;
-  const int* offsets;
-  __device__ bool operator()(size_t i) const {
-    return out[i] == static_cast<float>(level(i + 1) - level(static_cast<size_t>(offsets[keys[i]])));
-  }
-};
 
 struct is_column_sum {
   const float* out;

@@ -10,14 +10,10 @@ namespace {
 using bench::ids_kind;
 using cuda::std::span;
 
-struct own_index {
-  __device__ size_t operator()(size_t i) const { return i; }
-};
-
 template <class Index>
 class table {
  public:
-  explicit table(bench::report& report) : report_(report) { bench::fill(indices_.span(), own_index{}); }
+  explicit table(bench::report& report) : report_(report) { bench::fill(indices_.span(), bench::own_index{}); }
 
   /// Every array starts `offset` items past an aligned address.
   void measure(size_t size, unsigned bins, ids_kind kind = ids_kind::uniform, size_t offset = 0) {

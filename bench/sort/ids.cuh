@@ -42,4 +42,8 @@ struct is_in_order {
   }
 };
 
+struct own_index {
+  __device__ size_t operator()(size_t i) const { return i; }
+};
+
 }  // namespace bench

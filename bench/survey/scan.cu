@@ -5,10 +5,14 @@
 
 #include <cub/device/device_scan.cuh>
 
+#include "../support/known_sums.cuh"
 #include "survey.cuh"
 
 namespace {
 
+using bench::is_segment_sum;
+using bench::segment_of;
+using bench::sum_between;
 using cuda::std::span;
 using survey::arena;
 using survey::draws;
@@ -36,14 +40,6 @@ struct several {
     return true;
   }
 };
-
-/// Item i is level(i + 1) - level(i), so every sum of neighbours is small, exact, and known without a scan.
-__device__ int level(size_t i) { return static_cast<int>(bench::random_bits(i) % 128); }
-
-template <class T>
-__device__ T sum_between(size_t first, size_t end) {
-  return static_cast<T>(level(end) - level(first));
-}
 
 /// Where the items of a workload lie, in the input and in the output alike.
 struct placing {
@@ -186,19 +182,6 @@ result scan_any_type(draws& draw, arena& memory) {
   }
 }
 
-/// The segment that holds an item.
-struct segment_of {
-  span<const int> offsets;
-  __device__ int operator()(size_t i) const {
-    size_t low = 0;
-    for (size_t high = offsets.size() - 1; high - low > 1;) {
-      const size_t middle = (low + high) / 2;
-      (static_cast<size_t>(offsets[middle]) <= i ? low : high) = middle;
-    }
-    return static_cast<int>(low);
-  }
-};
-
 /// Cuts that are `mean` apart, each moved back by up to `shake` of those distances.
 struct shaken_cut {
   size_t mean;
@@ -207,15 +190,6 @@ struct shaken_cut {
   __device__ int operator()(size_t k) const {
     if (k * mean >= items) return static_cast<int>(items);
     return k < shake ? 0 : static_cast<int>(((k / shake * shake) * mean) - (bench::random_bits(k / shake) % mean));
-  }
-};
-
-struct is_segment_sum {
-  const float* out;
-  const int* keys;
-  const int* offsets;
-  __device__ bool operator()(size_t i) const {
-    return out[i] == sum_between<float>(static_cast<size_t>(offsets[keys[i]]), i + 1);
   }
 };
 

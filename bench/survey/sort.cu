@@ -53,10 +53,6 @@ struct key_at {
   }
 };
 
-struct own_index {
-  __device__ unsigned operator()(size_t i) const { return static_cast<unsigned>(i); }
-};
-
 /// Whether slot i of the order and offset i agree with CUB's order, in which the samples in no bin come last.
 template <class T>
 struct agrees {
@@ -111,7 +107,7 @@ survey::result sort_of(const std::string& type, size_t most_bins, survey::draws&
   const auto sorted_keys = memory.take<Key>(size);
   const auto indices = memory.take<unsigned>(size);
   const auto expected = memory.take<unsigned>(size);
-  bench::fill(indices, own_index{});
+  bench::fill(indices, bench::own_index{});
   const int bits = kerf::detail::bit_length(kind == ids::padded ? bins : bins - 1);
   const auto with_cub = [&](void* scratch) {
     bench::check(cub::DeviceRadixSort::SortPairs(scratch, bytes, keys.data(), sorted_keys.data(), indices.data(),
