@@ -206,7 +206,7 @@ class staged_tile {
     using unit_word = word_of<alignof(T)>;
     constexpr int words = sizeof(T) / sizeof(unit_word);
     // The items in flight at once. Narrow ones cannot be loaded in the background, so each batch is waited for.
-    constexpr int batch = smaller(Shape::run, sizeof(T) < 4 && cuda::std::is_const_v<T> ? 32 : 8);
+    constexpr int batch = smaller(Shape::run, sizeof(T) < 4 && cuda::std::is_const_v<T> ? 16 : 8);
     KERF_DETAIL_NO_UNROLL
     for (int done = 0; done < Shape::run; done += batch) {
       [[maybe_unused]] unit_word held[batch * words] = {};

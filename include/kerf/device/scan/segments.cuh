@@ -90,7 +90,7 @@ struct segments_of_keys {
   template <class Job>
   KERF_DETAIL_DEVICE void mark(const Job& job, unsigned /*tile*/, const tile_heads& heads) {
     static_assert(has_equals<decltype(key(job.in.cols))>, "kerf: the keys of segments_by need an operator==");
-    heads.mark_each<typename Job::shape, smaller(Job::shape::run, 8)>(job.in.cols, [&](size_t place) {
+    heads.mark_each<typename Job::shape, smaller(Job::shape::run, 16)>(job.in.cols, [&](size_t place) {
       const size_t i = Job::reversed ? job.in.cols - place : place;
       return !(key(i - 1) == key(i));
     });
