@@ -234,12 +234,25 @@ TEST_CASE("tall windows of columns that lie along memory equal the direct loop")
   }
 }
 
+TEST_CASE("long windows along rows that lie side by side equal the direct loop") {
+  auto engine = test::random_engine(11);
+  for (int round = 0; round < test::rounds(12); ++round) {
+    const problem given = {test::uniform(engine, 2, 10),
+                           random_size(engine, 1500) + 20,
+                           {0, 0},
+                           random_sides(engine, 90),
+                           window_model::rules[round % 3]};
+    check_sums(engine, given, public_box(given));
+  }
+}
+
 TEST_CASE("floats are rounded alike at any address and strides") {
   auto engine = test::random_engine(4);
-  // One pass, rows alone, and two passes.
+  // One pass, rows alone, two passes, tiny rows, and long windows of one round and of two.
   for (const problem& given :
        {problem{1030, 7, {2, 2}, {3, 1}, rule::mirror}, problem{1030, 7, {0, 0}, {30, 30}, rule::clamp},
-        problem{1030, 7, {300, 300}, {2, 2}, rule::skip}}) {
+        problem{1030, 7, {300, 300}, {2, 2}, rule::skip}, problem{1030, 5, {0, 0}, {4, 2}, rule::mirror},
+        problem{11, 2500, {0, 0}, {700, 20}, rule::skip}, problem{3, 5000, {0, 0}, {1300, 1300}, rule::mirror}}) {
     const auto values = test::random_values(engine, given.size(), -1.0F, 1.0F);
     const test::device_vector<float> in(values);
     test::device_vector<float> out(values.size());

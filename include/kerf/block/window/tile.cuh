@@ -13,9 +13,16 @@
 
 namespace kerf::detail {
 
-/// In place of device/window/crossing.cuh: each thread reads and writes its own line.
+/// Each thread reads and writes for itself. device/window/crossing.cuh has the other ways.
 struct uncrossed_lines {
   static constexpr bool possible = false;
+
+  /// The lane for which this one reads, or writes, and the bytes from its own line's buffer to that lane's.
+  KERF_DETAIL_DEVICE static int served_lane(bool /*reads*/, int own) { return own; }
+  KERF_DETAIL_DEVICE static int served_buffer(bool /*reads*/) { return 0; }
+
+  /// Waits for the threads that serve each other.
+  KERF_DETAIL_DEVICE static void sync() { __syncwarp(); }
 };
 
 template <class Recipe, int Piece, int Lanes, class In, class Out, class Group, class Crossed = uncrossed_lines>
@@ -120,14 +127,25 @@ class window_tile {
     if constexpr (Crossed::possible) {
       if (crossed_.reads() && in_.holds(place, stretch_size)) return crossed_.read(place);
     }
-    if (in_.holds(place, stretch_size) && in_.stride() == fast_stride(in_.stride())) {
-      return in_.template read_inside<Piece>(place + own_.lane, Lanes, fast_stride(in_.stride()));
+    const int lane = crossed_.served_lane(true, own_.lane);
+    if (in_.holds(place, stretch_size) && is_fast(in_.stride())) {
+      return in_.template read_inside<Piece>(place + lane, Lanes, fast_stride(in_.stride()));
     }
-    return in_.template read<Piece>(place + own_.lane, Lanes);
+    return in_.template read<Piece>(place + lane, Lanes);
   }
 
   /// The stride that the fast reads and writes are for. Along a row it is 1, which makes their offsets constants.
-  KERF_DETAIL_DEVICE static size_t fast_stride(size_t stride) { return Lanes == 1 ? stride : 1; }
+  KERF_DETAIL_DEVICE static size_t fast_stride(size_t stride) {
+    if constexpr (Lanes == 1) return stride;
+    if constexpr (cuda::std::is_same_v<Crossed, uncrossed_lines>) return 1;
+    // Otherwise the compiler would keep each multiple in registers of its own.
+    return (size_t{kept_in_register(static_cast<unsigned>(stride >> 32))} << 32) |
+           kept_in_register(static_cast<unsigned>(stride));
+  }
+
+  KERF_DETAIL_DEVICE static bool is_fast(size_t stride) {
+    return Lanes == 1 || !cuda::std::is_same_v<Crossed, uncrossed_lines> || stride == 1;
+  }
 
   template <bool Reverse>
   KERF_DETAIL_DEVICE void begin(scan<Reverse>& half, int round, items<In, Piece> raw) {
@@ -179,7 +197,7 @@ class window_tile {
     for (int i = 0; i < Piece; ++i) values[i] = detail::convert<Out>(windows[i]);
     if constexpr (transposes_as<Out>) transpose<false>(values);
 
-    const int place = output_place(round) + own_.lane;
+    const int place = output_place(round) + crossed_.served_lane(false, own_.lane);
     if constexpr (Crossed::possible) {
       if (crossed_.writes()) {
         crossed_.write(place, outputs_ - place, values);
@@ -194,7 +212,7 @@ class window_tile {
         if (i * Lanes < room) *address = values[i];
       }
     };
-    if (out_stride_ == fast_stride(out_stride_)) {
+    if (is_fast(out_stride_)) {
       store(fast_stride(out_stride_));
     } else {
       store(out_stride_);
@@ -206,18 +224,20 @@ class window_tile {
   KERF_DETAIL_DEVICE void transpose([[maybe_unused]] items<T, Piece>& values) const {
     if constexpr (Lanes != 1) {
       T* buffer = reinterpret_cast<T*>(storage_.buffer(own_.stretch, stretch_size));
+      T* served = reinterpret_cast<T*>(reinterpret_cast<byte*>(buffer) + crossed_.served_buffer(ToBlocked));
+      const int lane = crossed_.served_lane(ToBlocked, own_.lane);
       // The other lanes may still be reading the last transpose.
-      __syncwarp();
+      crossed_.sync();
       if constexpr (ToBlocked) {
         KERF_DETAIL_UNROLL
-        for (int i = 0; i < Piece; ++i) buffer[own_.lane + (i * Lanes)] = values[i];
-        __syncwarp();
+        for (int i = 0; i < Piece; ++i) served[lane + (i * Lanes)] = values[i];
+        crossed_.sync();
         values = detail::load_words<T, Piece>(buffer + (own_.lane * Piece));
       } else {
         detail::store_words(buffer + (own_.lane * Piece), values);
-        __syncwarp();
+        crossed_.sync();
         KERF_DETAIL_UNROLL
-        for (int i = 0; i < Piece; ++i) values[i] = buffer[own_.lane + (i * Lanes)];
+        for (int i = 0; i < Piece; ++i) values[i] = served[lane + (i * Lanes)];
       }
     }
   }

@@ -1,15 +1,57 @@
-// How a warp that has a line for each lane reads and writes lines that lie along memory.
-//
-// The lanes' own accesses would each touch another cache line. So the warp moves one lane's piece at a time, and the
-// pieces pass through shared memory.
+// How the scanning kernel reads and writes lines that lie the other way in memory. The lanes' own accesses would each
+// touch another cache line, so they move items for each other, which pass through shared memory.
 #pragma once
 
-#include <kerf/core/items.cuh>
+#include <kerf/arch/named_barriers.cuh>
+#include <kerf/block/window/tile.cuh>
 
 namespace kerf::detail {
 
+/// For a block with a warp for each stretch of `Lines` lines, which lie side by side in the input or the output. The
+/// warps of one stretch take the lines in turn there. They transpose their items anyway, and do that across the lines.
+template <int Lines, int Stretches>
+class lines_side_by_side : public uncrossed_lines {
+ public:
+  /// The lines have their shared memory `pitch` bytes apart.
+  KERF_DETAIL_DEVICE lines_side_by_side(bool in_input, bool in_output, int pitch)
+      : in_input_(in_input), in_output_(in_output), pitch_(pitch) {}
+
+  /// The least such pitch that starts the lines in different banks.
+  __host__ __device__ static constexpr int pitch_for(size_t bytes) {
+    return static_cast<int>(round_up<size_t>(bytes, line_bytes) + (line_bytes / Lines));
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int served_line(bool reads) const {
+    return static_cast<int>(crosses(reads) ? threadIdx.x % Lines : threadIdx.z);
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int served_lane(bool reads, int own) const {
+    return crosses(reads) ? static_cast<int>(((threadIdx.z * warp_size) + threadIdx.x) / Lines) : own;
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int served_buffer(bool reads) const {
+    return (served_line(reads) - static_cast<int>(threadIdx.z)) * pitch_;
+  }
+
+  /// A barrier whose number is no constant would reserve them all.
+  KERF_DETAIL_DEVICE static void sync() {
+    KERF_DETAIL_UNROLL
+    for (int stretch = 0; stretch < Stretches; ++stretch) {
+      if (threadIdx.y == as_index(stretch)) sync_named(1 + stretch, Lines * warp_size);
+    }
+  }
+
+ private:
+  [[nodiscard]] KERF_DETAIL_DEVICE bool crosses(bool reads) const { return reads ? in_input_ : in_output_; }
+
+  bool in_input_;
+  bool in_output_;
+  int pitch_;
+};
+
+/// For a warp with a line for each lane, where the lines lie along memory. It moves one lane's piece at a time.
 template <class In, class Out, int Piece>
-class crossed_lines {
+class crossed_lines : public uncrossed_lines {
   static constexpr int pitch = Piece + 1;  // odd, which spreads the lanes over the banks
   static constexpr size_t item_bytes = larger(sizeof(In), sizeof(Out));
 

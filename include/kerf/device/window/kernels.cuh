@@ -42,6 +42,16 @@ struct window_tuning {
   }
 };
 
+/// The rows that a block takes where they lie side by side. More would fill a sector better, but leave too few
+/// registers.
+template <class Recipe, class In>
+inline constexpr int lines_in_sector = window_tuning<Recipe, In, row_lanes>::item_bytes <= 4 ? 8 : 4;
+
+/// Wider items fill a good part of a sector even one at a time.
+template <class Recipe, class In, class Out>
+inline constexpr bool has_side_by_side_kernel =
+    larger(window_tuning<Recipe, In, row_lanes>::item_bytes, sizeof(Out)) <= 8;
+
 namespace {
 
 /// Reduces windows along the rows of `in`, which for columns is an image's transpose. `out` takes those from item
@@ -76,6 +86,31 @@ __global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
   }
 }
 
+/// The same along rows that lie side by side in memory. A block takes `Lines` of them, and each gets the same bits.
+template <class Recipe, class In, class Out, int Lines, class Tuning = window_tuning<Recipe, In, row_lanes>>
+__global__ void __launch_bounds__(Lines* Tuning::warps* warp_size, 1)
+    side_by_side_kernel(plane<const In> in, plane<Out> out, Recipe recipe, window_plan plan, size_t from,
+                        size_t tiles) {
+  using shared = lines_side_by_side<Lines, Tuning::warps>;
+  const size_t tile = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
+  if (tile >= tiles) return;
+  const auto layout = Tuning::layout(plan);
+  const int pitch = shared::pitch_for(layout.bytes());
+  const shared lines(detail::is_column_major(in), detail::is_column_major(out), pitch);
+  const window_storage storage(layout.carve({dynamic_shared() + (threadIdx.z * as_index(pitch)), layout.bytes()}), plan,
+                               0, 1);
+  // As above, the last line is repeated.
+  const auto wanted = [&](bool reads) {
+    return (size_t{blockIdx.x} * Lines) + detail::as_index(lines.served_line(reads));
+  };
+  const auto row = [&](bool reads) { return smaller(wanted(reads), in.rows - 1); };
+  window_tile<Recipe, Tuning::piece, row_lanes, In, Out, whole_block, shared>(
+      this_block(), recipe, plan, {static_cast<int>(threadIdx.y), static_cast<int>(threadIdx.x)}, storage,
+      {&in(row(true), 0), in.col_stride, in.cols}, {&out(row(false), 0), out.col_stride, out.cols},
+      tile * static_cast<size_t>(plan.tile), from, row(false) == wanted(false), lines)
+      .reduce();
+}
+
 /// Shares a line's segments out evenly among tiles of at most `most_stretches`, and drops stretches that would idle.
 inline window_plan plan_evenly(size_t size, window_reach reach, int stretch_size, int most_stretches) {
   const window_plan widest(reach, stretch_size, most_stretches);
@@ -96,6 +131,20 @@ status launch_windows(plane<const In> in, plane<Out> out, size_t from, const Rec
   const size_t across = tuning::down_columns ? tiles : bundles;
   const dim3 grid = grid_of(tuning::down_columns ? bundles : tiles, across);
   const dim3 block(warp_size, static_cast<unsigned>(plan.stretches));
+  if constexpr (!tuning::down_columns && has_side_by_side_kernel<Recipe, In, Out>) {
+    constexpr int lines = lines_in_sector<Recipe, In>;
+    if ((detail::is_column_major(in) || detail::is_column_major(out)) && in.rows >= lines) {
+      const auto layout = kerf::array<byte, vector_bytes>(
+          lines * lines_side_by_side<lines, tuning::warps>::pitch_for(tuning::layout(plan).bytes()));
+      size_t shared_bytes = 0;
+      KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+      if (layout.bytes() <= shared_bytes) {
+        return detail::launch_own(side_by_side_kernel<Recipe, In, Out, lines>,
+                                  grid_of(divide_up<size_t>(in.rows, lines), tiles), dim3(block.x, block.y, lines),
+                                  layout, on_stream, in, out, recipe, plan, from, tiles);
+      }
+    }
+  }
   using crossed = crossed_lines<In, Out, tuning::piece>;
   if constexpr (tuning::down_columns && crossed::possible) {
     const auto layout =

@@ -19,8 +19,10 @@ bool is_small(const plane<T>& pixels, size_t at_once = 512) {
 template <class Recipe, class In, class Out>
 status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Recipe& recipe, window_reach reach,
                    cudaStream_t on_stream) {
-  staged_windows<false, Recipe, In, Out> staged(in, out, from, recipe, reach);
-  if (!detail::is_small(out) && staged.suits()) return staged.launch(on_stream);
+  if (!detail::is_small(out)) {
+    staged_windows<false, Recipe, In, Out> staged(in, out, from, recipe, reach);
+    if (staged.suits()) return staged.launch(on_stream);
+  }
   return detail::launch_windows<row_lanes>(in, out, from, recipe, reach, on_stream);
 }
 
@@ -33,8 +35,10 @@ status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Rec
   constexpr unsigned tallest_overlap = 48;
   const bool scans_faster = window_tuning<Recipe, In, column_lanes>::plain_sum && sizeof(Out) >= 4 &&
                             in.cols >= warp_size && reach.before + reach.after > tallest_overlap;
-  staged_windows<false, Recipe, In, Out> staged(in.transposed(), out.transposed(), from, recipe, reach);
-  if (!scans_faster && !detail::is_small(out, warp_size) && staged.suits()) return staged.launch(on_stream);
+  if (!scans_faster && !detail::is_small(out, warp_size)) {
+    staged_windows<false, Recipe, In, Out> staged(in.transposed(), out.transposed(), from, recipe, reach);
+    if (staged.suits()) return staged.launch(on_stream);
+  }
   return detail::launch_windows<column_lanes>(in.transposed(), out.transposed(), from, recipe, reach, on_stream);
 }
 

@@ -9,26 +9,13 @@
 #pragma once
 
 #include <kerf/block/window/plan.cuh>
+#include <kerf/device/common/transfer.cuh>
 
 namespace kerf::detail {
 
-/// Divides by multiplying. It is exact while the product of the two numbers is below 2^31.
-struct small_divisor {
-  int value = 1;
-  unsigned factor = 1U << 31;
-
-  small_divisor() = default;
-  __host__ __device__ explicit small_divisor(int divisor)
-      : value(divisor), factor(divide_up(1U << 31, as_index(divisor))) {}
-
-  [[nodiscard]] KERF_DETAIL_DEVICE int quotient(int x) const {
-    return static_cast<int>(__umulhi(2 * as_index(x), factor));
-  }
-};
-
 /// How many neighbouring windows share a core: one, three, half a piece, or a whole piece. They must all overlap, so
-/// short windows allow only few.
-enum class sharing : unsigned char { none, three, half, all };
+/// short windows allow only few. In a *tiny* line they share none, and the line is staged without its borders.
+enum class sharing : unsigned char { tiny_line, none, three, half, all };
 
 /// The outputs of a piece, for items of `In` and accumulators of `A`.
 template <class In, class A>
@@ -43,7 +30,10 @@ struct piece_sizes {
   /// For windows that share nothing.
   static constexpr int least = 3;
 
-  static sharing choose(int overlap, size_t outputs) {
+  static sharing choose(int overlap, size_t outputs, size_t size) {
+    // These bounds are where one kind overtook another on an H100.
+    const size_t most_tiny = sizeof(In) >= 4 ? 4 : overlap <= 4 ? 15 : 6;
+    if (outputs == size && size <= most_tiny) return sharing::tiny_line;
     if (overlap < 2 || outputs <= 2 * least) return sharing::none;
     return overlap >= usual - 1 ? sharing::all : (overlap >= half - 1 ? sharing::half : sharing::three);
   }
@@ -79,27 +69,6 @@ struct tile_extent {
   int low;   // the first place that holds an item of the line
   int high;  // past the last
   int end;   // past the last place that a piece reads
-};
-
-/// Lines in shared memory. Their origin counts as `dynamic_shared_address` does, and their steps are in bytes.
-template <class T>
-struct shared_lines {
-  int origin;
-  int line_step;
-  int step;
-
-  KERF_DETAIL_DEVICE T& operator[](int place) const { return detail::at_shared_address<T>(origin + (place * step)); }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines from(int line, int place) const {
-    return {origin + (line * line_step) + (place * step), line_step, step};
-  }
-
-  /// The same for many accesses in a loop. The compiler would keep each multiple of the step in a register of its own.
-  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines walked_from(int line, int place) const {
-    return {from(line, place).origin, line_step, static_cast<int>(kept_in_register(as_index(step)))};
-  }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines transposed() const { return {origin, step, line_step}; }
 };
 
 /// The items that the windows of one piece see, from the first of the first window on. With `Skips`, only those from
@@ -226,6 +195,7 @@ class piece_windows {
   /// Collective, and a barrier on entry. Each later barrier separates writes from other threads' reads of them.
   KERF_DETAIL_DEVICE void reduce() {
     __syncthreads();
+    if (pass_.shared == sharing::tiny_line) return reduce_tiny_lines();
     if (extent_.low > -pass_.before || extent_.high < filled_end()) {
       fill_borders();
       __syncthreads();
@@ -321,12 +291,52 @@ class piece_windows {
       const small_divisor period(2 * longest);
       fill_each([&](shared_lines<In> outwards, int count, int first) {
         KERF_DETAIL_NO_UNROLL
-        for (int i = first; i <= count; i += pass_.fillers) {
-          const int phase = i - (period.quotient(i) * period.value);
-          outwards[i] = outwards[larger(-phase, phase - period.value)];
-        }
+        for (int i = first; i <= count; i += pass_.fillers) outwards[i] = outwards[-mirrored(i, period)];
       });
     }
+  }
+
+  /// A thread takes several lines at once, so it finds each place past a border once for all of them.
+  KERF_DETAIL_DEVICE void reduce_tiny_lines() {
+    constexpr int batch = sizeof(accumulator) <= 4 ? 8 : sizeof(accumulator) <= 16 ? 2 : 1;
+    const int last = extent_.outputs - 1;
+    const bool skips = recipe_.border == border_rule::skip;
+    const small_divisor period(larger(2 * last, 1));
+    const auto inside = [&](int place) {
+      return recipe_.border == border_rule::mirror ? mirrored(larger(place, -place), period)
+                                                   : larger(smaller(place, last), 0);
+    };
+    KERF_DETAIL_NO_UNROLL
+    for (auto first = static_cast<int>(threadIdx.x); first < lines_; first += batch * Threads) {
+      const auto item = [&](int i, int place) {
+        const In raw = in_.from(smaller(first + (i * Threads), lines_ - 1), 0)[place];
+        return detail::as_item<accumulator>(recipe_.transform(raw));
+      };
+      KERF_DETAIL_NO_UNROLL
+      for (int x = 0; x <= last; ++x) {
+        const int low = skips ? larger(x - pass_.before, 0) : x - pass_.before;
+        const int high = skips ? smaller(x + pass_.after, last) : x + pass_.after;
+        items<accumulator, batch> windows;
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < batch; ++i) windows[i] = item(i, inside(low));
+        KERF_DETAIL_NO_UNROLL
+        for (int place = low + 1; place <= high; ++place) {
+          KERF_DETAIL_UNROLL
+          for (int i = 0; i < batch; ++i)
+            windows[i] = detail::apply(recipe_.op.on_items(), windows[i], item(i, inside(place)));
+        }
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < batch; ++i) {
+          if (first + (i * Threads) < lines_) out_.from(first + (i * Threads), 0)[x] = detail::convert<Out>(windows[i]);
+        }
+      }
+    }
+  }
+
+  /// How far inside its end a line has what a mirror shows `distance` outside it.
+  KERF_DETAIL_DEVICE static int mirrored(int distance, small_divisor period) {
+    const int phase = distance - (period.quotient(distance) * period.value);
+    return smaller(phase, period.value - phase);
   }
 
   /// Total i is that of the items which the windows of piece i + 1 start with.

@@ -1,7 +1,7 @@
 // The kernel for short windows, which stages a tile in shared memory. There any strides and any width are the same
 // work, and a box needs no second launch.
 //
-// tiling.cuh plans the tiles on the host, transfer.cuh moves them, and pieces.cuh reduces them.
+// tiling.cuh plans the tiles on the host, common/transfer.cuh moves them, and pieces.cuh reduces them.
 #pragma once
 
 #include <kerf/device/window/grid.cuh>

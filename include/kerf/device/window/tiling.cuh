@@ -1,7 +1,7 @@
 // How an image is cut into tiles that are staged in shared memory, with all that their windows reach.
 #pragma once
 
-#include <kerf/device/window/transfer.cuh>
+#include <kerf/device/window/pieces.cuh>
 
 namespace kerf::detail {
 
@@ -39,7 +39,11 @@ struct axis_tiling {
     const window_reach reach = useful_reach(given, size, border);
     pass.before = static_cast<int>(reach.before);
     pass.after = static_cast<int>(reach.after);
-    pass.shared = Sizes::choose(overlap(), outputs);
+    pass.shared = Sizes::choose(overlap(), outputs, size);
+    if (is_tiny()) {
+      span = pass.piece = larger(static_cast<int>(size), 1);
+      return;
+    }
     pass.piece = pass.shared == sharing::none ? Sizes::least : Sizes::usual;
     // Posting the totals reads each item once more, so one total in a core would gain nothing.
     const int whole_pieces = ((overlap() + 1) / Sizes::usual) - 1;
@@ -52,6 +56,8 @@ struct axis_tiling {
 
   /// The items that two neighbouring windows have in common.
   [[nodiscard]] int overlap() const { return pass.before + pass.after; }
+
+  [[nodiscard]] bool is_tiny() const { return pass.shared == sharing::tiny_line; }
 
   /// The places of a whole tile's input, and those of its output.
   [[nodiscard]] int staged() const { return lead + span + trail; }
@@ -120,7 +126,8 @@ class tile_planner {
   /// Whether the windows are short enough. The strides have no say in that, since it decides how floats are rounded.
   [[nodiscard]] bool suits() const {
     constexpr int widest = larger(larger(sizeof(In), sizeof(A)), sizeof(Out));
-    if (larger(x_.lead + x_.trail, y_.lead + y_.trail) > staged_tuning::halo_bytes / widest) return false;
+    const auto halo = [](const axis_tiling& axis) { return larger(axis.lead + axis.trail, axis.overlap()); };
+    if (larger(halo(x_), halo(y_)) > staged_tuning::halo_bytes / widest) return false;
     if constexpr (!Box) return true;
     // A tile must have as many outputs as it has places around them, in each direction.
     const auto least_span = [](const axis_tiling& axis) {
@@ -142,7 +149,7 @@ class tile_planner {
     const bool along_lines = !Box && alignof(In) < 4 && !detail::runs_down(in_) && !detail::runs_down(out_) &&
                              in_.row_stride * sizeof(In) % vector_bytes != 0 &&
                              x_.span >= staged_tuning::pieces_for_lanes * x_.pass.piece;
-    const transfer_plan in(in_, {x_.staged(), rows, false, y_.tiles == 1, along_lines, along_lines}, threads);
+    const transfer_plan in(in_, {x_.staged(), rows, x_.is_tiny(), y_.tiles == 1, along_lines, along_lines}, threads);
     const transfer_plan out(
         out_, {x_.written(), y_.written(), x_.tiles == 1, y_.tiles == 1, Box || along_lines, along_lines}, threads);
     set_lines(x_, rows);

@@ -5,9 +5,33 @@
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
-#include <kerf/device/window/pieces.cuh>
+#include <kerf/arch/registers.cuh>
+#include <kerf/core/divisor.cuh>
+#include <kerf/core/items.cuh>
+#include <kerf/core/thread.cuh>
 
 namespace kerf::detail {
+
+/// Lines in shared memory. Their origin counts as `dynamic_shared_address` does, and their steps are in bytes.
+template <class T>
+struct shared_lines {
+  int origin;
+  int line_step;
+  int step;
+
+  KERF_DETAIL_DEVICE T& operator[](int place) const { return detail::at_shared_address<T>(origin + (place * step)); }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines from(int line, int place) const {
+    return {origin + (line * line_step) + (place * step), line_step, step};
+  }
+
+  /// The same for many accesses in a loop. The compiler would keep each multiple of the step in a register of its own.
+  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines walked_from(int line, int place) const {
+    return {from(line, place).origin, line_step, static_cast<int>(kept_in_register(as_index(step)))};
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines transposed() const { return {origin, step, line_step}; }
+};
 
 /// The narrowest word in which rows of `T` move. A pitch in shared memory is a whole number of these, if the image's
 /// is.
@@ -15,7 +39,7 @@ template <class T>
 inline constexpr int bank_word_bytes = larger<int>(alignof(T), 4);
 
 /// A copy from global memory is slower if the two halves of a sector land in different sectors of shared memory.
-inline constexpr int window_sector_bytes = 32;
+inline constexpr int sector_bytes = 32;
 
 /// Whether neighbours in memory are neighbours in a column.
 template <class T>
@@ -66,7 +90,7 @@ struct transfer_plan {
     // Neighbouring lanes then have neighbouring rows, which must start in different banks.
     const bool spreads = buffer.lanes_in_x == down && rows > 1;
     joins = dense && (down ? buffer.whole_y : buffer.whole_x) && global_pitch == as_index(row_bytes) &&
-            (!spreads || row_bytes % (2 * narrow) != 0);
+            (!spreads || row_bytes % (alignof(T) < 4 ? vector_bytes : 2 * narrow) != 0);
     pitch = spreads && !joins ? detail::spread_pitch<T>(cols, rows) : row_bytes;
 
     const auto real_cols = static_cast<int>(smaller<size_t>(down ? memory.rows : memory.cols, as_index(cols)));
@@ -80,10 +104,9 @@ struct transfer_plan {
     } else if (dense && sizeof(T) != narrow && (alignof(T) >= 4 || pays(narrow))) {
       word = narrow;
     }
-    const int kept =
-        word == vector_bytes && !spreads && moved_bytes >= 2 * int{line_bytes} ? window_sector_bytes : word;
+    const int kept = word == vector_bytes && !spreads && moved_bytes >= 2 * int{line_bytes} ? sector_bytes : word;
     if (word != 0 && !joins) pitch += static_cast<int>((global_pitch - as_index(pitch)) & as_index(kept - 1));
-    bytes = round_up(rows * pitch, vector_bytes) + window_sector_bytes;
+    bytes = round_up(rows * pitch, vector_bytes) + sector_bytes;
     deal_out(moved_rows, word == 0 ? real_cols : larger(moved_bytes / word, 1), threads);
   }
 
@@ -118,8 +141,7 @@ class tile_transfer {
         rows_(plan.down ? width : height),
         cols_(plan.down ? height : width) {
     const int offset = ((plan.down ? x : y) * plan.pitch) + ((plan.down ? y : x) * int{sizeof(T)});
-    shared_ =
-        buffer + offset + static_cast<int>((address_of(corner) - as_index(buffer + offset)) % window_sector_bytes);
+    shared_ = buffer + offset + static_cast<int>((address_of(corner) - as_index(buffer + offset)) % sector_bytes);
     if (plan.joins) {
       cols_ *= rows_;
       rows_ = 1;
