@@ -1,5 +1,7 @@
-// Scans of shapes and types that have a path of their own: tiny rows, narrow items at odd addresses, columns of any
-// type, and wide accumulators.
+// Scans of shapes and types that have a path of their own: very many rows, narrow items at odd addresses, columns of
+// any type, and wide accumulators.
+#include <cuda_fp16.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -8,7 +10,6 @@
 namespace {
 
 using kerf::device::exclusive_scan_rows;
-using kerf::device::inclusive_scan_rows;
 using test::affine;
 
 struct pixel {
@@ -31,6 +32,11 @@ struct compose_each {
   }
 };
 
+five_maps random_maps(std::mt19937_64& engine) {
+  const auto map = [&] { return test::random_map(engine); };
+  return {{map(), map(), map(), map(), map()}};
+}
+
 /// Makes items of random bits.
 template <class T>
 auto any_bits(std::mt19937_64& engine) {
@@ -42,17 +48,53 @@ auto any_bits(std::mt19937_64& engine) {
   };
 }
 
-/// A forced schedule takes the kernel for tiny rows however few there are. The kernel for short rows must agree.
-template <class T, class Scan>
-void check_tiny_rows(const std::vector<T>& items, size_t width, Scan scan) {
-  INFO(items.size(), " items in rows of ", width);
-  const test::device_vector<T> in(items);
-  test::device_vector<T> expected(items);
-  test::device_vector<T> in_place(items);
-  const auto rows_of = [&](auto* data) { return kerf::image(data + 1, (items.size() - 1) / width, width); };
-  test::run(scan(rows_of(in.data()), rows_of(expected.data())));
-  test::run(scan(rows_of(static_cast<const T*>(in_place.data())), rows_of(in_place.data()), test::without_clusters()));
-  CHECK(test::first_difference(in_place.to_host(), expected.to_host()) == "");
+/// Gives each row a thread, however few there are.
+const kerf::detail::forced_schedule serially = {{1 << 20, false, true}};
+
+/// A compiler may fuse this product with a sum that follows it.
+struct square {
+  __host__ __device__ float operator()(float x) const { return x * x; }
+};
+
+/// Rows of `cols` that fill more than a block, at any strides.
+test::scan_shape many_rows(std::mt19937_64& engine, size_t cols) {
+  const size_t rows = test::uniform<size_t>(engine, 1, 40) + std::max<size_t>(cols > 600 ? 0 : 128, 6000 / cols);
+  return {rows, cols, test::random_placing(engine, rows, cols), test::random_placing(engine, rows, cols),
+          engine() % 3 == 0};
+}
+
+/// A thread for each row must round as the other kernels do, in the results and in the totals.
+template <class Scan>
+void check_serial_bits(std::mt19937_64& engine, size_t cols, Scan scan) {
+  const test::scan_shape shape = many_rows(engine, cols);
+  INFO(shape.rows, " x ", cols);
+  const test::device_vector<float> in(test::random_values(engine, shape.in.index(shape.rows, cols), -1.F, 3.F));
+  const auto results = [&](auto... schedule) {
+    const size_t size = shape.out.index(shape.rows, cols);
+    test::device_vector<float> out(std::vector<float>(size + shape.rows));
+    test::run(scan(shape.in.view(in.data(), shape.rows, cols), shape.out.view(out.data(), shape.rows, cols),
+                   kerf::total_to(out.data() + size), schedule...));
+    return out.to_host();
+  };
+  CHECK(test::first_difference(results(serially), results()) == "");
+}
+
+/// Plans for large images, which need not exist.
+template <class In, class Out, class Value = Out>
+void check_serial_bytes(std::mt19937_64& engine) {
+  using namespace kerf::detail;
+  using base = scan_job<scan_kind::inclusive, false, Value, In, Out, sum, unchanged>;
+  for (int round = 0; round < test::rounds(3000); ++round) {
+    const auto rows = test::uniform<size_t>(engine, 1, 100'000);
+    const auto cols = test::uniform<size_t>(engine, 1, size_t{1} << (round % 13));
+    const test::placing from = test::random_placing(engine, rows, cols);
+    const test::placing to = test::random_placing(engine, rows, cols);
+    device_scan_job<base, not_given, not_given, not_given> job{};
+    job.in = {nullptr, rows, cols, from.row_stride, from.col_stride};
+    job.out = {nullptr, rows, cols, to.row_stride, to.col_stride};
+    INFO(rows, " x ", cols, " of ", sizeof(In), " to ", sizeof(Out));
+    if (suits_serial_rows(job, true)) REQUIRE(plan_serial_rows(job).bytes <= 64 << 10);
+  }
 }
 
 /// Rows at each address modulo four, in the input and in the output.
@@ -80,24 +122,44 @@ void check_columns(std::mt19937_64& engine, Options... options) {
 
 }  // namespace
 
-TEST_CASE("tiny rows of floats get the bits of short rows") {
+TEST_CASE("a thread that scans a whole row of floats gets the bits of the other kernels") {
   auto engine = test::random_engine(1);
-  for (const size_t width : {1, 2, 3, 5, 7, 11, 16, 17}) {
-    const auto items = test::random_values(engine, test::uniform<size_t>(engine, 100, 10'000), -1.F, 3.F);
-    check_tiny_rows(items, width, [](auto in, auto out, auto... schedule) {
-      return exclusive_scan_rows(in, out, kerf::init(0.1F), kerf::reverse, schedule...);
+  for (const size_t cols : {1, 3, 8, 32, 33, 97, 200, 700, 1024, 1025}) {
+    check_serial_bits(engine, cols, [](auto... arguments) {
+      return exclusive_scan_rows(arguments..., kerf::init(0.1F), kerf::reverse, kerf::transform(square{}));
     });
   }
 }
 
-TEST_CASE("tiny rows of bytes start afresh anywhere in a run") {
+TEST_CASE("a thread for each row matches a serial loop at any width and strides") {
   auto engine = test::random_engine(2);
-  for (const size_t width : {1, 3, 17, 33, 64}) {
-    std::vector<unsigned char> items(test::uniform<size_t>(engine, 1000, 5000));
-    std::generate(items.begin(), items.end(), any_bits<unsigned char>(engine));
-    check_tiny_rows(items, width,
-                    [](auto in, auto out, auto... schedule) { return inclusive_scan_rows(in, out, schedule...); });
+  for (int round = 0; round < test::rounds(20); ++round) {
+    const auto cols = test::uniform<size_t>(engine, 1, size_t{1} << (round % 10));
+    test::check_scan<false, unsigned char>(many_rows(engine, cols), any_bits<unsigned char>(engine), serially);
+    test::check_scan<false, unsigned short>(many_rows(engine, cols), any_bits<unsigned short>(engine), kerf::reverse,
+                                            serially);
+    if (cols > 200) continue;
+    test::check_scan<false, pixel>(many_rows(engine, cols), any_bits<pixel>(engine), kerf::reverse, serially);
+    test::check_scan<true, affine>(
+        many_rows(engine, cols), [&] { return test::random_map(engine); }, kerf::op(test::compose_strictly{}),
+        kerf::init(test::random_map(engine)), serially);
   }
+}
+
+TEST_CASE("a thread for each row needs no more shared memory than the oldest chip has") {
+  auto engine = test::random_engine(9);
+  check_serial_bytes<unsigned char, unsigned char>(engine);
+  check_serial_bytes<unsigned char, float>(engine);
+  check_serial_bytes<__half, __half, float>(engine);
+  check_serial_bytes<pixel, pixel>(engine);
+  check_serial_bytes<double, double>(engine);
+  check_serial_bytes<unsigned char, unsigned char, double2>(engine);
+}
+
+TEST_CASE("a row of structs is moved as words") {
+  auto engine = test::random_engine(7);
+  test::check_scan<false, five_maps>(
+      {2, 700, {1, 701, 1}, {0, 700, 1}, false}, [&] { return random_maps(engine); }, kerf::op(compose_each{}));
 }
 
 TEST_CASE("narrow items are scanned at any address, and their neighbours stay") {
@@ -105,6 +167,11 @@ TEST_CASE("narrow items are scanned at any address, and their neighbours stay") 
   check_odd_addresses<unsigned char>(engine);
   check_odd_addresses<unsigned short>(engine, kerf::reverse);
   check_odd_addresses<pixel>(engine, kerf::reverse);
+}
+
+TEST_CASE("a block takes 32 columns of a wide image whose lines are not whole sectors") {
+  auto engine = test::random_engine(10);
+  test::check_scan<false, unsigned>({131, 1100, {0, 1, 131}, {0, 1, 131}, false}, any_bits<unsigned>(engine));
 }
 
 TEST_CASE("columns of narrow and odd items match a serial loop") {
@@ -119,15 +186,18 @@ TEST_SUITE("races") {
     auto engine = test::random_engine(5);
     test::check_scan<false, unsigned char>({9, 133, {1, 134, 1}, {3, 133, 1}, false}, any_bits<unsigned char>(engine));
   }
+
+  TEST_CASE("one part of many rows does not race with the next") {
+    auto engine = test::random_engine(8);
+    test::check_scan<false, unsigned char>({130, 601, {1, 602, 1}, {3, 601, 1}, false}, any_bits<unsigned char>(engine),
+                                           serially);
+  }
 }
 
 TEST_SUITE("large") {
   TEST_CASE("a wide accumulator passes its first checkpoints") {
     auto engine = test::random_engine(6);
-    const auto make = [&] {
-      const auto map = [&] { return test::random_map(engine); };
-      return five_maps{{map(), map(), map(), map(), map()}};
-    };
+    const auto make = [&] { return random_maps(engine); };
     test::check_scan<false, five_maps>(test::packed(1, (150 * test::tile_of<five_maps>)+7), make,
                                        kerf::op(compose_each{}));
   }

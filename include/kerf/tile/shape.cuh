@@ -60,6 +60,10 @@ struct tile_offsets {
   template <class T>
   KERF_DETAIL_DEVICE static unsigned of_bytes(unsigned at) {
     constexpr unsigned used = Shape::piece * sizeof(T);
+    if constexpr (!Reverse && used == Shape::piece_bytes) {
+      constexpr unsigned in_run = Shape::run * sizeof(T);
+      return at + (at / in_run * (unsigned{Shape::run_bytes} - in_run));
+    }
     return of_piece(at / used * Shape::piece) + (Reverse ? used - 4 - (at % used) : at % used);
   }
 };

@@ -130,6 +130,11 @@ class staged_tile {
     }
   }
 
+  /// Of the piece that is `turn` times `ahead` items on. The product is cheaper, where it is right.
+  KERF_DETAIL_DEVICE static unsigned offset_in_turn(int turn, int ahead) {
+    return Shape::run <= warp_size ? as_index(turn) * offset_of(ahead) : offset_of(turn * ahead);
+  }
+
   template <class T>
   [[nodiscard]] KERF_DETAIL_DEVICE byte* slot(int item) const {
     return piece_at(item) + offsets::template within_piece<T>(as_index(item));
@@ -164,7 +169,8 @@ class staged_tile {
     if (across && 1 << bits <= block_size()) {
       // A thread then stays in one row, and takes even steps in both memories, which needs a third of the instructions.
       const int ahead = block_size() >> bits;
-      return ahead >= Shape::run ? move_in_row<true>(memory, bits, ahead) : move_in_row<false>(memory, bits, 1);
+      return ahead >= (Shape::run <= warp_size ? Shape::run : piece) ? move_in_row<true>(memory, bits, ahead)
+                                                                     : move_in_row<false>(memory, bits, 1);
     }
     move_items<T>([&](int turn, T*& unit, byte*& kept) {
       const int own = (turn * block_size()) + rank_;
@@ -179,21 +185,21 @@ class staged_tile {
     });
   }
 
-  /// The threads take the `1 << bits` rows in turn. Those of one row take its items in turn too, if that makes them
-  /// `WholeRuns` apart, and otherwise take a run each.
-  template <bool WholeRuns, class T>
+  /// The threads take the `1 << bits` rows in turn. Those of one row take its items `InTurn` too, if that makes them
+  /// whole pieces apart, and otherwise take a run each.
+  template <bool InTurn, class T>
   KERF_DETAIL_DEVICE void move_in_row(const plane<T>& memory, int bits, int ahead) const {
     const int row = rank_ & ((1 << bits) - 1);
-    const int first = (rank_ >> bits) * (WholeRuns ? 1 : Shape::run);
+    const int first = (rank_ >> bits) * (InTurn ? 1 : Shape::run);
     if (row >= place_.rows || first >= place_.cols_in(row)) return;
     const int turns = divide_up(place_.cols_in(row) - first, ahead);
     const size_t step = place_.first_col + as_index(first);
     T* start = &memory(place_.first_row + as_index(row), Reverse ? place_.length(row, memory.cols) - 1 - step : step);
     const ptrdiff_t stride = static_cast<ptrdiff_t>(memory.col_stride) * (Reverse ? -ahead : ahead);
-    byte* own = WholeRuns ? slot<T>((row << place_.shift) + first) : piece_at((row << place_.shift) + first);
+    byte* own = InTurn ? slot<T>((row << place_.shift) + first) : piece_at((row << place_.shift) + first);
     const auto locate = [&](int turn, T*& unit, byte*& kept) {
       unit = start + (turn * stride);
-      kept = own + (WholeRuns ? as_index(turn) * offset_of(ahead) : offset_in_run<T>(turn));
+      kept = own + (InTurn ? offset_in_turn(turn, ahead) : offset_in_run<T>(turn));
       return true;
     };
     if (turns >= Shape::run) return move_items<T>(locate);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
+#include <kerf/core/divisor.cuh>
 #include <kerf/tile/shape.cuh>
 
 namespace kerf::detail {
@@ -30,7 +31,7 @@ struct warp_mover {
     }
     if constexpr (!OneRow) {
       // Addresses within one row take a third of the instructions. But narrow items wait for each row's loads.
-      if (1 << shift >= (sizeof(word) >= 4 ? 4 : warp_size) * Shape::run) {
+      if (1 << shift >= (sizeof(word) >= 4 ? 4 : 8) * Shape::run) {
         KERF_DETAIL_NO_UNROLL
         for (unsigned row = 0; row < rows; ++row) {
           const warp_mover<Shape, Reverse, true> of_row = {storage + offsets::of_piece(row << shift), lane, 1, cols, 0};
@@ -55,6 +56,10 @@ struct warp_mover {
         __syncwarp();  // a word and an item at the edge may share bytes
       }
     }
+    if constexpr (OneRow && !Reverse && sizeof(word) >= 4 && sizeof(T) > sizeof(word) &&
+                  Shape::piece_bytes == piece * sizeof(T)) {
+      if (col_stride == 1) return move_as_words(first);
+    }
     move_units<1, word>(first, row_stride, col_stride, cols - skipped, skipped);
   }
 
@@ -72,9 +77,11 @@ struct warp_mover {
   /// Splits a number into a row and a place in it, for rows of `width`. Their product is under 2^31.
   struct row_splitter {
     unsigned width;
-    unsigned reciprocal = OneRow ? 0 : divide_up(1U << 31, width);
+    small_divisor divisor = small_divisor(OneRow ? 1 : static_cast<int>(width));
 
-    [[nodiscard]] KERF_DETAIL_DEVICE unsigned row(unsigned i) const { return OneRow ? 0 : __umulhi(2 * i, reciprocal); }
+    [[nodiscard]] KERF_DETAIL_DEVICE unsigned row(unsigned i) const {
+      return OneRow ? 0 : as_index(divisor.quotient(static_cast<int>(i)));
+    }
     [[nodiscard]] KERF_DETAIL_DEVICE unsigned col(unsigned i) const { return i - (row(i) * width); }
   };
 
@@ -130,6 +137,18 @@ struct warp_mover {
     }
   }
 
+  /// `load_each` if `Word` is const, and otherwise the reverse.
+  template <unsigned Turns, class Word, class Global, class Kept>
+  KERF_DETAIL_DEVICE void move_each(unsigned count, Global global, Kept kept) const {
+    if constexpr (cuda::std::is_const_v<Word>) {
+      load_each<Turns, plain<Word>>(count, global, kept);
+    } else {
+      // Results are marked to leave L2 first, so that they do not push out prefetched input.
+      for_each<Turns>(
+          count, [&](unsigned own, unsigned ahead) { detail::store_streaming(global(own, ahead), *kept(own, ahead)); });
+    }
+  }
+
   /// Moves `units` units of `Count` items in each row. After the edge of a row, `skipped` items are left out.
   template <unsigned Count, class Word, class T>
   KERF_DETAIL_DEVICE void move_units(T* first, size_t row_stride, size_t col_stride, unsigned units,
@@ -155,14 +174,24 @@ struct warp_mover {
       byte* unit = storage + offsets::of_piece(item) + (Count == 1 ? offsets::template within_piece<T>(item) : 0);
       return reinterpret_cast<Word*>(unit + (is_linear ? offsets::of_piece(ahead * Count) : 0)) + (i % words);
     };
-    const unsigned count = rows * units * words;
-    if constexpr (!cuda::std::is_const_v<T>) {
-      // Results are marked to leave L2 first, so that they do not push out prefetched input.
-      for_each<turns>(
-          count, [&](unsigned own, unsigned ahead) { detail::store_streaming(global(own, ahead), *kept(own, ahead)); });
-    } else {
-      load_each<turns, Word>(count, global, kept);
-    }
+    move_each<turns, global_word>(rows * units * words, global, kept);
+  }
+
+  /// Moves one row of structs whose words have the same order in both memories, so only the runs' padding counts.
+  template <class T>
+  KERF_DETAIL_DEVICE void move_as_words(T* first) const {
+    using word = word_of<alignof(T)>;
+    using global_word = cuda::std::conditional_t<cuda::std::is_const_v<T>, const word, word>;
+    constexpr unsigned in_item = sizeof(T) / alignof(T);
+    constexpr unsigned in_run = Shape::run * in_item;
+    constexpr unsigned padding = (Shape::run_bytes / sizeof(word)) - in_run;
+    const auto global = [&](unsigned own, unsigned ahead) {
+      return reinterpret_cast<global_word*>(first) + own + ahead;
+    };
+    const auto kept = [&](unsigned own, unsigned ahead) {
+      return reinterpret_cast<word*>(storage) + (own + ((own + ahead) / in_run * padding)) + ahead;
+    };
+    move_each<in_run, global_word>(cols * in_item, global, kept);
   }
 
   /// Moves narrow items four bytes at a time. Each aligned word is cut from two aligned words of the other memory;

@@ -9,9 +9,9 @@
 
 namespace kerf::detail {
 
-/// On an H100, wide images were faster with 16 columns in a block than with 8, and with two such blocks than with
-/// three, which spill registers.
-inline constexpr int most_column_threads = 512;
+/// The threads of a block that takes 16 columns. On an H100, wide images were faster with two such blocks than with
+/// three smaller ones.
+inline constexpr int wide_column_threads = 512;
 
 /// The carries of such a scan. In `look_back::exchange`, each warp of a block combines a *span* of 32 tiles' totals.
 /// Here a warp does that for the last span only, and reads the totals of the earlier ones.
@@ -103,7 +103,7 @@ namespace {
 /// A block has `1 << shift` items of each row of its bundle. Blocks take the first items of all bundles before the
 /// next. Each also fetches the items of the block that is `lead` ahead.
 template <class Job>
-__global__ void __launch_bounds__(most_column_threads, 2)
+__global__ void __launch_bounds__(max_block_size, 1)
     scan_long_columns(Job job, column_carry<typename Job::value> carry, int shift, unsigned bundles, unsigned lead) {
   using shape = typename Job::shape;
   assume_flat_block();

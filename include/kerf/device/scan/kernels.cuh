@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
 }
 
 /// Scans rows of a few tiles with no scratch, and gives the bits of `scan_long_rows`. A row goes to a cluster, whose
-/// blocks read each other's totals from shared memory, or else to one block, which takes its tiles in turn.
+/// blocks write their totals to the later ones' shared memory, or else to one block, which takes its tiles in turn.
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, unsigned tiles_in_row) {
   using value = typename Job::value;
@@ -111,18 +111,22 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
   const bool clustered = gridDim.y > 1;
   unsigned tile = blockIdx.y;
   const auto start = job.start(blockIdx.x);  // before the barriers, since the row's total may overwrite it
+  if (clustered) cluster_arrive<false>();
   const auto exchange = [&](const value& total) {
-    if (scanner.rank() == 0) totals[tile] = total;
     if (clustered) {
+      cluster_wait();  // a block has shared memory only once it has started
+      if (threadIdx.x > tile && threadIdx.x < tiles_in_row)
+        *detail::in_cluster_block(totals + tile, threadIdx.x) = total;
       cluster_arrive<true>();
       cluster_wait();
+    } else if (scanner.rank() == 0) {
+      totals[tile] = total;
     }
     cluster_totals<value, Job::shape::threads> lanes;
     const auto since = detail::combine_totals(lanes, tile, job.op, [&](unsigned i, value& seen) {
-      seen = clustered ? *detail::in_cluster_block(totals + i, i) : totals[i];
+      seen = totals[i];
       return true;
     });
-    if (clustered) cluster_arrive<false>();
     return detail::combine(start, since, job.op);
   };
   KERF_DETAIL_NO_UNROLL
@@ -131,7 +135,6 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
                              size_t{tile} * Job::shape::size, exchange);
     __syncwarp();  // the next tile overwrites what another lane may still be storing
   } while (!clustered && ++tile < tiles_in_row);
-  if (clustered) cluster_wait();  // a block's shared memory must outlast its readers
 }
 
 /// Zeroes the scratch for `scan_long_rows`, and has a tile for each block fetched while that kernel is being launched.

@@ -5,14 +5,15 @@
 #include <kerf/device/common/scratch.cuh>
 #include <kerf/device/scan/columns.cuh>
 #include <kerf/device/scan/segmented.cuh>
-#include <kerf/device/scan/tiny_rows.cuh>
+#include <kerf/device/scan/serial_rows.cuh>
 
 namespace kerf::detail {
 
-/// How rows of several tiles are scanned. Nothing here changes a result.
+/// How rows are scanned. Nothing here changes a result.
 struct scan_schedule {
-  size_t l2_bytes;   // sets how much input is fetched early
-  bool may_cluster;  // where the device and the build allow it
+  size_t l2_bytes;      // sets how much input is fetched early
+  bool may_cluster;     // where the device and the build allow it
+  bool serial = false;  // a thread takes each row if it can, however few there are
 };
 
 /// An option with which tests replace the device's schedule.
@@ -24,14 +25,12 @@ using forced_schedule = option<scan_schedule_option, scan_schedule>;
 inline constexpr size_t l2_bytes_per_lead_byte = 25;
 inline constexpr size_t l2_bytes_per_first_byte = 4;
 
-/// Blocks of columns take longer, and were fastest with a lead of 6 MiB.
+/// Columns were fastest with a lead of 6 MiB, and segments with 1 MiB.
 inline constexpr size_t l2_bytes_per_column_lead_byte = 8;
+inline constexpr size_t l2_bytes_per_segment_lead_byte = 50;
 
 /// On an H100, a memset of 2 KiB cost a fifth of a launch, and one of over 4 KiB a whole launch.
 inline constexpr size_t most_bytes_to_memset = 4096;
-
-/// Fewer rows take less time than the second launch, which is for those that fill no run.
-inline constexpr size_t least_tiny_rows = size_t{1} << 18;
 
 namespace {
 
@@ -97,14 +96,26 @@ status with_starts_apart(Job job, size_t bytes, Work work, const Options&... opt
 template <class Job, class Value = typename Job::value>
 inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(Value)) <= vector_bytes;
 
+/// A block has a warp for each column of its bundle. Memory must read a sector that is written in parts, so where 16
+/// columns are not whole sectors, a wide image gets bundles of 32.
+template <class Job>
+unsigned column_threads(const Job& job, size_t shared_bytes) {
+  constexpr size_t least_rows_for_32 = 128;
+  const auto fit = [&](size_t blocks, unsigned threads) {
+    return blocks * detail::column_layout<Job>(threads).bytes() <= shared_bytes;
+  };
+  const size_t edges = address_of(job.out.data) | ((job.out.col_stride | 16) * sizeof(*job.out.data));
+  if (job.in.rows >= least_rows_for_32 && edges % sector_bytes != 0 && fit(1, max_block_size)) return max_block_size;
+  return job.in.rows > Job::shape::threads / warp_size && fit(2, wide_column_threads) ? wide_column_threads
+                                                                                      : Job::shape::threads;
+}
+
 template <class Job, class T>
 status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch, cudaStream_t on_stream) {
   using shape = typename Job::shape;
   size_t shared_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-  const bool is_wide = job.in.rows > shape::threads / warp_size &&
-                       2 * detail::column_layout<Job>(most_column_threads).bytes() <= shared_bytes;
-  const unsigned threads = is_wide ? most_column_threads : shape::threads;
+  const unsigned threads = detail::column_threads(job, shared_bytes);
   const int row_bits = smaller(detail::bit_length(job.in.rows - 1), bit_length((threads / warp_size) - 1));
   const int shift = detail::bit_length((threads * shape::run) - 1) - row_bits;
   const size_t bundles = divide_up(job.in.rows, size_t{1} << row_bits);
@@ -125,28 +136,6 @@ status launch_short_scans(const Job& job, int shift, cudaStream_t on_stream) {
   const auto rows_in_tile = static_cast<size_t>(Job::shape::size >> shift);
   return detail::launch_own(scan_short_rows<Job, ByBlock>, static_cast<unsigned>(divide_up(job.in.rows, rows_in_tile)),
                             Job::shape::threads, Job::plan(0, short_row_gaps<Job, ByBlock>), on_stream, job, shift);
-}
-
-/// Whether a job can have a kernel for tiny rows: it has nothing of its own for each row.
-template <class Job>
-inline constexpr bool has_tiny_kernel =
-    Job::shape::run > 1 && !Job::has_lengths && !Job::reads_starts && !is_given<decltype(Job::totals)>;
-
-/// Scans the packed rows that fill whole runs, if that is worth a launch, and leaves the others in `job`.
-template <class Job>
-status launch_tiny_rows(Job& job, size_t least_rows, cudaStream_t on_stream) {
-  using shape = typename Job::shape;
-  const size_t width = job.in.cols;
-  if (job.in.rows < least_rows || width > shape::run / 2 || !job.in.contiguous() || !job.out.contiguous()) return {};
-  const size_t in_run = shape::run / width;
-  const size_t runs = job.in.rows / in_run;
-  Job joined = job;
-  joined.in = {job.in.data, runs, in_run * width, in_run * width, 1};
-  joined.out = {job.out.data, runs, in_run * width, in_run * width, 1};
-  job.in = job.in.from(runs * in_run, 0);
-  job.out = job.out.from(runs * in_run, 0);
-  return detail::launch_own(scan_tiny_rows<Job>, static_cast<unsigned>(divide_up<size_t>(runs, shape::threads)),
-                            shape::threads, Job::staging(), on_stream, joined, rows_in_run<shape::run>(width));
 }
 
 template <class Job>
@@ -172,6 +161,14 @@ status launch_scan(const Job& job, const Options&... options) {
   const auto tiles_in_row = static_cast<unsigned>(divide_up<size_t>(cols, shape::size));
   [[maybe_unused]] const bool in_columns = detail::is_column_major(job.in) || detail::is_column_major(job.out);
 
+  // The size of a workspace is that for the other kernels, which a smaller input may need.
+  if constexpr (OfImages && has_serial_kernel<Job> && !has_option<workspace_size_option, Options...>) {
+    if (detail::suits_serial_rows(job, detail::option_or<scan_schedule_option>(scan_schedule{}, options...).serial)) {
+      const auto launch = [&](byte* /*scratch*/) { return detail::launch_serial_rows(job, on_stream); };
+      return detail::with_scratch(0, launch, options...);
+    }
+  }
+
   if constexpr (takes_columns) {
     if (in_columns && cols > warp_size * shape::run) {
       const column_carry<typename Job::value> of_columns = {
@@ -192,12 +189,7 @@ status launch_scan(const Job& job, const Options&... options) {
       if constexpr (takes_columns && !Job::has_lengths) {
         if (in_columns) return detail::launch_short_scans<true>(job, shift, on_stream);
       }
-      Job rest = job;
-      if constexpr (OfImages && has_tiny_kernel<Job>) {
-        const size_t least_rows = has_option<scan_schedule_option, Options...> ? 1 : least_tiny_rows;
-        KERF_DETAIL_TRY(detail::launch_tiny_rows(rest, least_rows, on_stream));
-      }
-      return detail::launch_short_scans<Job::has_lengths>(rest, shift, on_stream);
+      return detail::launch_short_scans<Job::has_lengths>(job, shift, on_stream);
     };
     return detail::with_scratch(0, launch, options...);
   }
@@ -249,12 +241,16 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
       segments.first_cuts = reinterpret_cast<size_t*>(scratch + cleared);
       if (is_given<decltype(job.totals)>) tasks = larger(tasks, segments.count);
     }
-    const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(tasks, shape::threads), most_preparing_blocks));
+    const auto tiles_in = [&](size_t bytes) {
+      return static_cast<unsigned>(smaller(bytes / (shape::size * (shape::widest + Segments::bytes_each)), tiles));
+    };
+    const unsigned fetched = tiles_in(l2_bytes / l2_bytes_per_first_byte);
+    const auto blocks = larger(
+        static_cast<unsigned>(smaller(divide_up<size_t>(tasks, shape::threads), most_preparing_blocks)), fetched);
     const span<uint4> words(reinterpret_cast<uint4*>(scratch), cleared / sizeof(uint4));
     KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, blocks, shape::threads, kerf::layout(),
-                                       on_stream, job, segments, static_cast<unsigned>(tiles), words));
-    const auto lead = static_cast<unsigned>(l2_bytes / l2_bytes_per_lead_byte /
-                                            (shape::size * (shape::widest + Segments::bytes_each)));
+                                       on_stream, job, segments, static_cast<unsigned>(tiles), fetched, words));
+    const unsigned lead = tiles_in(l2_bytes / l2_bytes_per_segment_lead_byte);
     return detail::launch_own(scan_segments<Job, Segments>, static_cast<unsigned>(tiles), shape::threads,
                               plan::layout(), on_stream, job, segments, carry{scratch, tiles}, lead);
   };

@@ -83,9 +83,14 @@ struct tile_segments {
 
 namespace {
 
+/// The first `fetched` blocks also fetch a tile, as in `prepare_long_rows`.
 template <class Job, class Segments>
 __global__ void __launch_bounds__(Job::shape::threads)
-    prepare_segments(Job job, Segments segments, unsigned tiles, span<uint4> scratch) {
+    prepare_segments(Job job, Segments segments, unsigned tiles, unsigned fetched, span<uint4> scratch) {
+  if (blockIdx.x < fetched) {
+    detail::prefetch_tile(job, blockIdx.x, ~0U);
+    if constexpr (!Segments::numbered) segments.prefetch(job, blockIdx.x);
+  }
   detail::clear_by_grid(scratch);
   segments.prepare(job, tiles);
 }
