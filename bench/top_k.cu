@@ -18,7 +18,7 @@ constexpr int vocabulary = 128'256;
 constexpr int small_vocabulary = 50'257;
 
 /// Times one shape. Calls take turns among 256 MiB of scores, so that none finds its own in L2.
-template <class T, int Cols>
+template <class T, int Cols, int MostK = 2048>
 void measure(bench::report& report, const std::string& label, size_t rows, std::initializer_list<int> ks,
              pattern kind = pattern::normal, span<const float> given = {}) {
   const std::string shape = label + " " + std::to_string(rows) + " x " + std::to_string(Cols);
@@ -64,8 +64,8 @@ void measure(bench::report& report, const std::string& label, size_t rows, std::
            [&](const T* in) { return call(scratch.data(), bytes, in, count, k, values.data(), winners.data()); });
     };
     if constexpr (Cols <= vocabulary) {
-      time_cub("cub", true, bench::cub_top_k_rows<Cols, true, T>, static_cast<int>(rows));
-      time_cub("cub_any_ties", false, bench::cub_top_k_rows<Cols, false, T>, static_cast<int>(rows));
+      time_cub("cub", true, bench::cub_top_k_rows<Cols, MostK, true, T>, static_cast<int>(rows));
+      time_cub("cub_any_ties", false, bench::cub_top_k_rows<Cols, MostK, false, T>, static_cast<int>(rows));
     }
     if constexpr (Cols >= vocabulary) {
       if (rows == 1) time_cub("cub_one_row", false, bench::cub_top_k<T>, Cols);
@@ -133,8 +133,11 @@ int main(int argc, char** argv) {
   measure<float, 32'768>(report, "f32", 4096, {50, 2048});
   measure<float, small_vocabulary>(report, "f32", 4096, {50, 2048});
   measure<__nv_bfloat16, small_vocabulary>(report, "bf16", 4096, {50});
-  measure<float, 2048>(report, "f32", 65'536, {50});
-  measure<float, 256>(report, "f32", 131'072, {8});
+  measure<float, 2048, 64>(report, "f32", 65'536, {50});
+  measure<float, 1024, 64>(report, "f32", 32'768, {50});
+  measure<float, 256, 8>(report, "f32", 131'072, {8});
+  measure<float, 64, 8>(report, "f32", 524'288, {8});
+  measure<float, 8, 2>(report, "f32", 4'194'304, {2});
   measure<float, 1 << 28>(report, "f32", 1, {2048, 1 << 20});
 
   for (const auto& [label, kind] : {std::pair{"equal", pattern::equal},
@@ -144,7 +147,7 @@ int main(int argc, char** argv) {
                                     {"masked", pattern::masked},
                                     {"runs", pattern::runs}}) {
     for (const size_t rows : {1024U, 8U, 1U}) measure<float, vocabulary>(report, label, rows, {50, 2048}, kind);
-    measure<float, 256>(report, label, 131'072, {8}, kind);
+    measure<float, 256, 8>(report, label, 131'072, {8}, kind);
     measure<float, 1 << 28>(report, label, 1, {2048}, kind);
   }
 

@@ -33,12 +33,11 @@ cudaError_t cub_top_k_batch(void* scratch, size_t& bytes, const T* scores, int p
   }
 }
 
-/// The same, where CUB knows the length of the rows as a constant.
-template <int Cols, bool ByIndex, class T>
+/// The same, where CUB knows the length of the rows and a bound on k as constants.
+template <int Cols, int MostK, bool ByIndex, class T>
 cudaError_t cub_top_k_rows(void* scratch, size_t& bytes, const T* scores, int rows, int k, T* values, int* winners) {
   return cub_top_k_batch<ByIndex>(scratch, bytes, scores, Cols, rows, cuda::args::constant<Cols>{},
-                                  cuda::args::immediate{k, cuda::args::bounds<1, (Cols > 2048 ? 2048 : Cols / 32)>()},
-                                  k, values, winners);
+                                  cuda::args::immediate{k, cuda::args::bounds<1, MostK>()}, k, values, winners);
 }
 
 /// For one row, with any ties.

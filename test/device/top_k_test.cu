@@ -103,13 +103,23 @@ kerf::detail::forced_top_k_schedule held(size_t k, int shift) {
   return schedule;
 }
 
-/// Each kernel in turn: warps, blocks, clusters, held rows, parts with and without a cluster, and digits.
+kerf::detail::forced_top_k_schedule by_threads(size_t k) {
+  auto schedule = forced(k, 0, 1);
+  schedule.value.by_threads = true;
+  return schedule;
+}
+
+/// Each kernel in turn: threads, warps, blocks, clusters, held rows, parts with and without a cluster, and digits.
 template <class T, class Index, class Score = T, class... Options>
 void check_every_kernel(std::mt19937_64& engine, Options... options) {
   for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 1); ++round) {
     const auto check = [&](size_t rows, size_t cols, size_t k, kerf::detail::forced_top_k_schedule schedule) {
       check_rows<T, Index, Score>(engine, rows, cols, k, schedule, options...);
     };
+    for (const size_t cols : {1 + (engine() % 16), 17 + up_to_power(engine, 9)}) {
+      const size_t few = 1 + (engine() % std::min<size_t>(cols, 70));
+      check(1 + (12'000 / (cols + 8)), cols, few, by_threads(few));
+    }
     check(11, 1 + (engine() % 256), 1 + (engine() % 32), {});
     check(9, 257 + (engine() % 256), 1 + (engine() % 32), {});
     const size_t k = 33 + up_to_power(engine, 9);
@@ -185,6 +195,38 @@ TEST_CASE("best_first orders many winners that tie below a few others") {
   scores[4000] = scores[4001] = -1e30F;
   for (const long long i : counting(0, 597)) expected.push_back(i);
   CHECK(winners_of(scores, 600, forced(600, 0, 1), kerf::best_first) == expected);
+}
+
+TEST_CASE("a thread for each row selects from rows and columns that have no lengths") {
+  auto engine = test::random_engine(21);
+  for (int round = 0; round < test::rounds(8); ++round) {
+    const size_t cols = 1 + up_to_power(engine, 7);
+    const size_t rows = 1 + (11'000 / (cols + 8));
+    const size_t k = 1 + (engine() % cols);
+    const test::placing in_at = random_placing(engine, rows, cols);
+    // The worst score has the key of an entry that is none.
+    auto scores = test::random_values<unsigned long long>(engine, in_at.index(rows, cols), 0, round % 2 == 0 ? 2 : 999);
+    std::vector<int> expected;
+    for (size_t y = 0; y < rows; ++y) {
+      std::vector<unsigned long long> row(cols);
+      for (size_t x = 0; x < cols; ++x) row[x] = scores[in_at.index(y, x)];
+      for (const long long i : test::expected_winners(row, k, false, false)) expected.push_back(static_cast<int>(i));
+    }
+    const test::device_vector<unsigned long long> in(scores);
+    test::device_vector<int> out(rows * k);
+    test::run(
+        kerf::device::top_k_rows(in_at.view(in.data(), rows, cols), kerf::image(out.data(), rows, k), by_threads(k)));
+    CHECK(test::first_difference(out.to_host(), expected) == "");
+  }
+}
+
+TEST_CASE("a warp selects more winners than it has lanes, from up to 32 scores in each") {
+  auto engine = test::random_engine(22);
+  for (const size_t cols : {40, 256, 500, 513, 1023, 1024}) {
+    check_rows<float, int>(engine, 10, cols, 33 + (engine() % 480));
+    check_rows<signed char, long long>(engine, 10, cols, 1 + (engine() % 64), kerf::best_first);
+    check_rows<unsigned long long, int>(engine, 10, cols, 30 + (engine() % 35), kerf::best_first);
+  }
 }
 
 TEST_CASE("every kernel selects what a stable sort does, for scores of each width") {

@@ -12,7 +12,7 @@ __host__ __device__ constexpr bool fits_in_warp(size_t size, size_t k) {
   return size <= size_t{most_in_lane} * warp_size && k <= warp_size;
 }
 
-/// Selects from a row of up to `InLane` items for each lane. `cells` has one for each lane.
+/// Selects from a row of up to `InLane` items for each lane. `cells` has one for each winner.
 template <int InLane, class Row, class Out>
 KERF_DETAIL_DEVICE void select_in_warp(unsigned lane, const Row& row, unsigned k, bool best_first, unsigned* cells,
                                        const Out& out) {
@@ -23,15 +23,16 @@ KERF_DETAIL_DEVICE void select_in_warp(unsigned lane, const Row& row, unsigned k
   key keys[InLane];
   const int present = row.load_keys(lane * InLane, keys);
 
-  // The last winner lies between the best of the lanes' best keys and the k-th best of them. Only their top bits are
-  // compared, with the lane's number below, so that each round takes out exactly one lane.
+  // The last winner lies between the best of the lanes' best keys and the k-th best of them, if any. Only their top
+  // bits are compared, with the lane's number below, so that each round takes out exactly one lane.
   key own_best = keys[0];
   KERF_DETAIL_UNROLL
   for (int i = 1; i < InLane; ++i) own_best = smaller(own_best, keys[i]);
   unsigned own = (static_cast<unsigned>(own_best << unused_bits >> (key_bits - 32)) & ~(warp_size - 1U)) | lane;
   unsigned taken = warp_min(own);
   key low = key{taken & ~(warp_size - 1U)} << (key_bits - 32) >> unused_bits;
-  for (unsigned round = 1; round < wanted; ++round) {
+  if (wanted > warp_size) taken = ~0U;
+  for (unsigned round = 1; round < wanted && wanted <= warp_size; ++round) {
     if (own == taken) own = ~0U;
     taken = warp_min(own);
   }
@@ -59,20 +60,32 @@ KERF_DETAIL_DEVICE void select_in_warp(unsigned lane, const Row& row, unsigned k
                          [&](unsigned at, unsigned i) { cells[at] = (lane * InLane) + i; });
   }
   __syncwarp();
-  const bool has_winner = lane < wanted;
-  const unsigned index = has_winner ? cells[lane] : 0;
-  place = lane;
-  if (best_first) {
-    const entry<key> winner = {has_winner ? row.key_of(row[index]) : 0, lane};
-    if (has_winner) place = 0;
+  const auto winner_at = [&](unsigned slot) -> entry<key> {
+    return {slot < wanted && best_first ? row.key_of(row[cells[slot]]) : ~key{0}, slot};
+  };
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned first = 0; first < k; first += warp_size) {
+    const entry<key> winner = winner_at(first + lane);
+    const bool has_winner = winner.index < wanted;
+    place = 0;
     KERF_DETAIL_NO_UNROLL
-    for (unsigned other = 0; other < wanted; ++other) {
-      const entry<key> rival = {__shfl_sync(all_lanes, winner.key, static_cast<int>(other)), other};
-      if (has_winner && rival < winner) ++place;
+    for (unsigned others = 0; best_first && others < wanted; others += warp_size) {
+      const key held = others == first ? winner.key : winner_at(others + lane).key;
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned some = 0; some < warp_size && others + some < wanted; some += 4) {
+        // A slot with no winner comes after all that have one.
+        KERF_DETAIL_UNROLL
+        for (unsigned i = 0; i < 4; ++i) {
+          const entry<key> rival = {__shfl_sync(all_lanes, held, static_cast<int>(some + i)), others + some + i};
+          place = detail::add_if(rival < winner, 1U, place);
+        }
+      }
     }
+    if (!has_winner || !best_first) place = winner.index;
+    const unsigned index = has_winner ? cells[winner.index] : 0;
+    if (winner.index < k) out.set_index(place, has_winner ? index : no_winner);
+    if (has_winner && out.has_values()) out.set_value(place, row.score_of(row[index]));
   }
-  if (lane < k) out.set_index(place, has_winner ? index : no_winner);
-  if (has_winner && out.has_values()) out.set_value(place, row.score_of(row[index]));
 }
 
 }  // namespace kerf::detail

@@ -72,7 +72,7 @@ KERF_DETAIL_DEVICE void pick_winners(const Scan& scan, const Key (&keys)[Count],
     below = detail::add_if(keys[i] < last_key, 1U << i, below);
     tied = detail::add_if(keys[i] == last_key, 1U << i, tied);
   }
-  tied &= (1U << present) - 1;
+  tied &= Count == 32 && present == Count ? ~0U : (1U << present) - 1;
   // One sum carries both counts, in 16 bits each.
   const auto sums = scan.exclusive(detail::as_index(__popc(below) + (__popc(tied) << 16)));
   const auto ties_in = [&](unsigned both) { return static_cast<unsigned>(smaller<Size>(both >> 16, ties)); };

@@ -6,7 +6,7 @@
 
 namespace kerf::detail {
 
-/// The most that every chip with clusters allows.
+/// The most that needs no opting in.
 inline constexpr unsigned most_blocks_in_team = 8;
 
 /// A team of 2^`shift` blocks. One of a single block needs no cluster.

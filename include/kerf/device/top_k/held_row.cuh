@@ -142,7 +142,7 @@ __global__ void __launch_bounds__(max_block_size, 1) select_held_rows(Job job, c
     held_cut cut = {wanted};
     const unsigned last_key = detail::find_held_cut<order::width>(team, keys, counts, cut);
     // No block may end while another reads its counts, or writes to its list.
-    if (!job.best_first) cluster_arrive_with_shared();
+    if (!job.best_first) cluster_arrive<true>();
     const span<entry<unsigned>> list = cuda::std::get<2>(carved);
     const auto write = [&](unsigned place, unsigned index) {
       winners.set_index(place, index);

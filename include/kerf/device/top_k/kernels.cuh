@@ -60,16 +60,16 @@ namespace {
 
 /// Gives each row a warp.
 template <class Job, int InLane>
-__global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job) {
+__global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job, unsigned cells_each) {
   assume_flat_block();
   assume(blockDim.x == short_rows_threads);
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
-  const auto cells = kerf::array<unsigned>(short_rows_threads).carve();
+  const auto cells = kerf::array<unsigned>(short_rows_threads / warp_size * cells_each).carve();
   const unsigned warp = threadIdx.x / warp_size;
   const size_t y = (size_t{blockIdx.x} * (short_rows_threads / warp_size)) + warp;
   if (y >= job.scores.rows) return;
   detail::select_in_warp<InLane>(threadIdx.x % warp_size, job.row(y), static_cast<unsigned>(job.k()), job.best_first,
-                                 &cells[warp * warp_size], row_winners<Job>{job, y, 0, 0});
+                                 &cells[warp * cells_each], row_winners<Job>{job, y, 0, 0});
 }
 
 /// Gives each row, or each part of one, a team. The winners of parts are scores, so they need a kernel of their own,

@@ -2,16 +2,19 @@
 #pragma once
 
 #include <kerf/device/common/clusters.cuh>
+#include <kerf/device/top_k/many_rows.cuh>
 #include <kerf/device/top_k/schedule.cuh>
 
 namespace kerf::detail {
 namespace {
 
-template <class Job, int InLane>
+template <int InLane, class Job>
 status launch_short_rows(const Job& job, cudaStream_t on_stream) {
+  constexpr unsigned warps = short_rows_threads / warp_size;
+  const auto cells_each = static_cast<unsigned>(job.k());
   return detail::launch_own(select_short_rows<Job, InLane>,
-                            static_cast<unsigned>(divide_up<size_t>(job.scores.rows, short_rows_threads / warp_size)),
-                            short_rows_threads, kerf::array<unsigned>(short_rows_threads), on_stream, job);
+                            static_cast<unsigned>(divide_up<size_t>(job.scores.rows, warps)), short_rows_threads,
+                            kerf::array<unsigned>(warps * cells_each), on_stream, job, cells_each);
 }
 
 /// Gives each of `tasks` a cluster if the schedule asks for one and it can be had, or else one block.
@@ -84,16 +87,25 @@ status launch_top_k(const Job& job, const Options&... options) {
                              sizeof(*detail::as_pointer(job.scores.data)), Job::most_score_bytes};
   if (shape.rows == 0 || shape.k == 0)
     return detail::with_scratch(0, [](byte* /*scratch*/) { return status{}; }, options...);
-  const bool in_warps = fits_in_warp(shape.cols, shape.k);
+  // A forced schedule is for blocks, so it leaves warps only the rows that they take in a user's kernel too.
+  const bool in_warps = has_option<top_k_schedule_option, Options...> ? fits_in_warp(shape.cols, shape.k)
+                                                                      : suits_warps(shape, job.best_first);
   if (const size_t most = most_blocks * (in_warps ? short_rows_threads / warp_size : 1); shape.rows > most) {
     return refuse(cudaErrorInvalidValue, "kerf: top-k takes up to %zu rows of this shape, and was given %zu", most,
                   shape.rows);
   }
+  if constexpr (!is_counted<plain<decltype(*job.scores.data)>>) {
+    if (suits_many_rows(shape, job.best_first, detail::is_column_major(job.scores),
+                        detail::option_or<top_k_schedule_option>(top_k_schedule{}, options...).by_threads)) {
+      const auto launch = [&](byte* /*scratch*/) { return detail::launch_many_rows(job, shape, on_stream); };
+      return detail::with_scratch(0, launch, options...);
+    }
+  }
   if (in_warps) {
     const auto launch = [&](byte* /*scratch*/) {
-      return shape.cols <= most_in_lane / 2 * warp_size
-                 ? detail::launch_short_rows<Job, most_in_lane / 2>(job, on_stream)
-                 : detail::launch_short_rows<Job, most_in_lane>(job, on_stream);
+      if (shape.cols <= 8 * warp_size) return detail::launch_short_rows<8>(job, on_stream);
+      if (shape.cols <= 16 * warp_size) return detail::launch_short_rows<16>(job, on_stream);
+      return detail::launch_short_rows<32>(job, on_stream);
     };
     return detail::with_scratch(0, launch, options...);
   }

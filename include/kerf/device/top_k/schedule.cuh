@@ -14,7 +14,8 @@ struct top_k_schedule {
   unsigned parts;  // in a row
   bool by_digits;  // whether the parts go to `select_by_digits`
   top_k_pacing pacing;
-  int held_shift = 0;  // log2 of the blocks that hold a row in their registers instead, if they can be had; or 0
+  int held_shift = 0;       // log2 of the blocks that hold a row in their registers instead, if they can be had; or 0
+  bool by_threads = false;  // a thread takes each row if it can, however few there are
 };
 
 /// An option with which tests replace the device's schedule.
@@ -46,6 +47,22 @@ struct top_k_shape {
 };
 
 // The bounds in this file are where one schedule overtook another on an H100.
+
+/// Whether each row gets a warp. That orders its winners by comparing all pairs.
+inline bool suits_warps(const top_k_shape& shape, bool best_first) {
+  return shape.cols <= 1024 && shape.k <= (best_first ? 64 : 512);
+}
+
+/// Whether each row gets a thread, whose time grows with k. If `forced`, whether that is possible.
+inline bool suits_many_rows(const top_k_shape& shape, bool best_first, bool in_columns, bool forced) {
+  constexpr size_t least_rows = 8192;
+  if (shape.cols > 2048 || shape.k > shape.cols || shape.rows > 0x7fffffff) return false;
+  if (forced || shape.rows < least_rows) return forced;
+  if (shape.cols <= 96) return shape.k <= 64;
+  if (shape.cols <= 208) return shape.k * larger<size_t>(shape.score_bytes, 4) <= (best_first ? 192 : 64);
+  // A block would list the whole of a row that is a little too long for a warp.
+  return shape.k <= 8 && (in_columns || (shape.cols > 1024 && shape.cols <= 1280));
+}
 
 /// A block reads the first in about the time of a cluster's barriers, and the second in that of one more launch.
 inline constexpr size_t bytes_worth_a_block = 32 << 10;
