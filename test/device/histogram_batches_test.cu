@@ -69,6 +69,11 @@ TEST_CASE("short rows and columns of bytes each get their own histogram") {
   }
 }
 
+TEST_CASE("rows and columns of 16-bit samples are read in vectors at any address") {
+  auto engine = test::random_engine(6);
+  for (const int round : {0, 1, 4, 5}) check_batches<unsigned short, unsigned>(engine, round, 200, 90);
+}
+
 TEST_CASE("one load may hold several rows of bytes") {
   auto engine = test::random_engine(5);
   for (int round = 0; round < test::rounds(32); round += 4)

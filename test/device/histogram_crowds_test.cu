@@ -104,6 +104,24 @@ TEST_CASE("a whole and a partial warp each sum crowded weights in their own hist
   }
 }
 
+TEST_CASE("tiles of ids that lie close together are counted beside those that are sorted") {
+  auto engine = test::random_engine(6);
+  constexpr int bins = 200'000;
+  std::vector<int> ids;
+  // A tile each: in one set of cells, in several, too wide for them, in no bin, and at the last bins.
+  for (const auto& [low, high] :
+       {std::pair{5, 8196}, {70'000, 78'192}, {0, bins}, {-9, -1}, {bins - 20'000, bins + 9}}) {
+    const auto tile = test::random_values<int>(engine, kerf::detail::partition_plan::tile_size - 2, low, high);
+    ids.insert(ids.end(), tile.begin(), tile.end());
+    ids.insert(ids.end(), {low, high});
+  }
+  const device_vector<int> samples(ids);
+  device_vector<unsigned long long> counts(bins);
+  test::run(kerf::device::histogram(samples, counts, kerf::detail::force({histogram_strategy::partitioned})));
+  const auto expected = serial_sums<unsigned long long>(ids, std::vector<int>(ids.size(), 1), bins, 1);
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
 TEST_CASE("a block counts equal bytes in float cells") {
   const device_vector<unsigned char> bytes(std::vector<unsigned char>(1000, 7));
   std::vector<float> expected(256);

@@ -1,4 +1,6 @@
 // Histograms of samples at and beside edges: those of an edge_bins, which a guide table finds, and round numbers.
+#include <cuda_fp16.h>
+
 #include <algorithm>
 #include <cmath>
 #include <kerf/device/histogram.cuh>
@@ -109,7 +111,58 @@ void check_round_numbers(std::mt19937_64& engine, int bins, bool closed, Number 
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
+/// The floats at and beside the edges, and those that are special. The device must bin them as the host does, which
+/// uses no table.
+template <class Sample, class Binner>
+void check_table_of_edges(const Binner& binner, double lo, double hi, bool by_rows) {
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
+#endif
+  using limits = std::numeric_limits<float>;
+  std::vector<Sample> values;
+  std::vector<unsigned> expected(binner.size());
+  const auto add = [&](float x) {
+    values.push_back(static_cast<Sample>(x));
+    if (const int bin = binner(values.back()); bin >= 0) ++expected[static_cast<size_t>(bin)];
+  };
+  const auto bins = static_cast<int>(binner.size());
+  for (int copy = 0; copy < (test::on_gpu ? 3000 : 4); ++copy) {
+    for (int edge = -2; edge <= bins + 2; ++edge) {
+      const auto x = static_cast<float>(lo + ((hi - lo) * edge / bins));
+      for (const float near : {x, std::nextafter(x, limits::max()), std::nextafter(x, limits::lowest()), -x}) add(near);
+    }
+    for (const float x : {0.F, limits::denorm_min(), limits::min(), limits::infinity(), limits::quiet_NaN()}) {
+      add(x);
+      add(-x);
+    }
+  }
+  const device_vector<Sample> samples(values);
+  device_vector<unsigned> counts(expected.size());
+  INFO(lo, " to ", hi, " in ", bins);
+  test::run(kerf::device::histogram_rows(
+      kerf::image(samples.data(), 1, samples.size()), binner, kerf::image(counts.data(), 1, counts.size()),
+      kerf::detail::force({by_rows ? histogram_strategy::batched : histogram_strategy::shared})));
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
 }  // namespace
+
+TEST_CASE("a table of even edges gives floats and halves their exact bins") {
+  auto engine = test::random_engine(7);
+  for (int round = 0; round < test::rounds(36); ++round) {
+    const int bins = test::uniform(engine, 1, 100);
+    // Edges that are floats, decimals, or too small for a table. Zero is often one of them, or very near one.
+    const double units[] = {0.25, 0.01, 0.1, 1e-41, 3e20, 1e-25};
+    const double unit = units[round % 6];
+    const int first = test::uniform(engine, -bins - 3, 3);
+    const double lo = first * unit;
+    const double hi = (first + bins) * unit;
+    const kerf::even_bins open(lo, hi, bins);
+    const auto binner = round / 6 % 2 == 0 ? open.closed() : open;
+    check_table_of_edges<float>(binner, lo, hi, round / 12 == 1);
+    if (round % 6 < 3) check_table_of_edges<__half>(binner, lo, hi, round / 12 == 2);
+  }
+}
 
 TEST_CASE("even_bins is exact on zeros, round decimals and timestamps") {
   auto engine = test::random_engine(6);

@@ -48,4 +48,15 @@ __host__ __device__ inline bool float_at_most(float a, float b) {
 #endif
 }
 
+/// The same for `a < b`.
+__host__ __device__ inline bool float_below(float a, float b) {
+#ifdef __CUDA_ARCH__
+  int holds = 0;
+  asm("{.reg .pred p; setp.lt.f32 p, %1, %2; selp.s32 %0, 1, 0, p;}" : "=r"(holds) : "f"(a), "f"(b));
+  return holds != 0;
+#else
+  return a < b;
+#endif
+}
+
 }  // namespace kerf::detail

@@ -13,6 +13,8 @@ inline constexpr unsigned max_bins = 0x7fffffff;
 /// Lets the device layer check what a binner was made from.
 struct bins_access;
 struct even_bins_together;
+template <class Lo, class Hi>
+class guided_even_bins;
 
 }  // namespace detail
 
@@ -85,6 +87,7 @@ class even_bins {
  private:
   friend detail::bins_access;
   friend detail::even_bins_together;
+  friend detail::guided_even_bins<Lo, Hi>;
 
   static constexpr bool bounds_are_integers = cuda::std::is_integral_v<Lo> && cuda::std::is_integral_v<Hi>;
   template <class T>

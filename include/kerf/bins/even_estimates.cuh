@@ -103,6 +103,9 @@ class double_estimate {
     return fused(x, per_sample_, sum) + error;
   }
 
+  /// Where an edge is. If there is no doubt, that is off by a few roundings at most.
+  [[nodiscard]] __host__ __device__ double place_of(double edge) const { return -side(0, edge) / per_sample_; }
+
   template <class Sample>
   __host__ __device__ found_bin<uint64> operator()(Sample sample) const {
     const double x = detail::to_double(sample);

@@ -46,11 +46,13 @@ KERF_DETAIL_DEVICE bool sum_over_peers(unsigned lanes, Index bin, Cell& weight) 
   return place == 0;
 }
 
+/// Fewer turns at a cell cost less than summing over peers.
+inline constexpr int many_lanes = 6;
+
 /// Whether many of the `lanes` have the bin of the first.
 template <class Index>
 KERF_DETAIL_DEVICE bool many_agree(unsigned lanes, Index bin) {
-  constexpr int many = 6;  // fewer turns cost less than summing over peers
-  return __popc(__ballot_sync(lanes, bin == __shfl_sync(lanes, bin, __ffs(static_cast<int>(lanes)) - 1))) >= many;
+  return __popc(__ballot_sync(lanes, bin == __shfl_sync(lanes, bin, __ffs(static_cast<int>(lanes)) - 1))) >= many_lanes;
 }
 
 /// Whether so many lanes share each of 2^`copy_shift` copies of a cell that summing over a warp first is worth its
@@ -71,14 +73,15 @@ class crowd_adder {
   template <bool InVector, int Width>
   KERF_DETAIL_DEVICE void take(const items<Index, Width>& bins, const items<Cell, Width>& weights) {
     if constexpr (InVector) {
-      bool alike = combine_;
+      bool alike = true;
       KERF_DETAIL_UNROLL
       for (int i = 1; i < Width; ++i) alike = alike & (bins[i] == bins[0]);
-      if (alike) {
+      const unsigned lanes = combine_ ? __ballot_sync(__activemask(), alike) : 0;
+      if (alike && __popc(lanes) >= many_lanes) {
         Cell total = weights[0];
         KERF_DETAIL_UNROLL
         for (int i = 1; i < Width; ++i) total = sum{}(total, weights[i]);
-        if (detail::sum_over_peers(__activemask(), bins[0], total)) take_one(bins[0], total);
+        if (detail::sum_over_peers(lanes, bins[0], total)) take_one(bins[0], total);
         return;
       }
     }

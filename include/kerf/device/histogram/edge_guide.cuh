@@ -4,34 +4,17 @@
 
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_scan.cuh>
-#include <kerf/device/common/binners.cuh>
-#include <kerf/memory/layout.cuh>
+#include <kerf/device/histogram/guide.cuh>
 
 namespace kerf::detail {
 
-struct guide_plan {
-  unsigned entries = 0;  // a power of two, or 0 for no table
-  unsigned copied = 0;   // all the block's edges, or 0 if they stay in global memory
-};
-
-/// The least room that a guide is fast with: for a copy of the edge, and half an entry. Other binners need no guide.
-template <class Binner>
-constexpr size_t guide_bytes_per_bin(const Binner& /*binner*/) {
-  return 0;
-}
-
+/// For a copy of the edge, and half an entry.
 template <class Edge>
 constexpr size_t guide_bytes_per_bin(const edge_bins<Edge>& /*binner*/) {
   return sizeof(Edge) + (sizeof(unsigned) / 2);
 }
 
-/// A block has `room` bytes for the guide to `bins` of the bins, and will bin about `samples` samples.
-template <class Binner>
-guide_plan plan_guide(const Binner& /*binner*/, size_t /*bins*/, size_t /*room*/, size_t /*samples*/) {
-  return {};
-}
-
-template <class Edge>
+template <class Sample, class Edge>
 guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, size_t samples) {
   constexpr size_t most_edges = 0xffff;  // an entry holds two counts of them
   constexpr size_t entries_per_edge = 4;
@@ -48,11 +31,6 @@ guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, s
   const size_t entries = smaller(smaller(wanted, samples / 4), (room - (copied * sizeof(Edge))) / sizeof(unsigned));
   if (entries < smallest_table) return {};
   return {1U << (bit_length(entries) - 1), static_cast<unsigned>(copied)};
-}
-
-template <class Binner>
-__host__ __device__ auto guide_layout(const Binner& /*binner*/, guide_plan /*plan*/) {
-  return kerf::layout();
 }
 
 template <class Edge>
@@ -199,13 +177,6 @@ class guided_edges {
   span<unsigned> table_;
   entry_map<real> entry_of_;
 };
-
-/// The binner that a block uses in place of `binner`, for `bins` bins from `first` on. `parts` is what `guide_layout`
-/// carves to. Collective.
-template <class Binner, class Parts>
-KERF_DETAIL_DEVICE Binner guided(const Binner& binner, unsigned /*first*/, unsigned /*bins*/, const Parts& /*parts*/) {
-  return binner;
-}
 
 template <class Edge, class Parts>
 KERF_DETAIL_DEVICE binning_together<guided_edges<Edge>> guided(const edge_bins<Edge>& binner, unsigned first,

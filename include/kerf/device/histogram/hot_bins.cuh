@@ -64,7 +64,7 @@ class hot_bins {
   static constexpr unsigned words = entries + 1;  // the last counts the hot bins
   static constexpr unsigned vacant = ~0U;
 
-  KERF_DETAIL_DEVICE static unsigned entry_of(unsigned bin) { return (bin * golden_step) >> (32 - entry_bits); }
+  KERF_DETAIL_DEVICE static unsigned entry_of(unsigned bin) { return hashed(bin, entry_bits); }
 
   unsigned* table_;  // a bin times `most`, plus its number among the hot bins
   unsigned first_place_;

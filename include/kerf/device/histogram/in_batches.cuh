@@ -4,6 +4,7 @@
 
 #include <kerf/device/histogram/batch_plan.cuh>
 #include <kerf/device/histogram/edge_guide.cuh>
+#include <kerf/device/histogram/even_guide.cuh>
 #include <kerf/device/histogram/job.cuh>
 #include <kerf/device/histogram/queue.cuh>
 #include <kerf/tile/for_each.cuh>
@@ -71,6 +72,46 @@ KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<p
                    positions{}, visit);
 }
 
+/// The same for rows that lie apart, and are at least two vectors wide. It loads the aligned vectors that cover each,
+/// and leaves out what lies beside the row. That is within the image, except at the first row and the last.
+template <class T, class Binner, class Add>
+KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<plain<T>, ones>& starts, Binner& bin_of,
+                                         unsigned bins, Add add) {
+  constexpr unsigned width = vector_width<T, ones>;
+  struct covering {
+    uint4 packed;
+    unsigned start;
+    unsigned wanted;  // a bit for each sample
+  };
+  const auto cols = static_cast<int>(samples.cols);
+  const auto past_vector = [](T* at) { return static_cast<unsigned>(address_of(at) % vector_bytes / sizeof(T)); };
+  const size_t before = samples.row_stride % width == 0 ? past_vector(samples.data) : width - 1;
+  const plane<T> covered = {&samples(1, 0), samples.rows - 2, round_up<size_t>(before + samples.cols, width),
+                            samples.row_stride, 1};
+  const row_readers readers = detail::readers_of(this_block());
+  flat_walk<unsigned, T> walk(readers, covered, width);
+  const auto load = [&](unsigned /*i*/) {
+    const int x = static_cast<int>(walk.x - past_vector(walk.at));
+    const auto bits_below = [](int bit) { return (1U << larger(smaller(bit, int{width}), 0)) - 1; };
+    T* const aligned = walk.at - past_vector(walk.at) - (x < cols ? 0 : width);  // every vector has a sample
+    const covering loaded = {detail::load_words<uint4, 1>(aligned)[0], starts.start_of(walk.y + 1, as_index(x)),
+                             bits_below(cols - x) & ~bits_below(-x)};
+    walk.advance();
+    return loaded;
+  };
+  auto visit = [&](const covering& loaded) {
+    items<plain<T>, width> values;
+    detail::copy_bits(values, loaded.packed);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < int{width}; ++i) {
+      if ((loaded.wanted >> i & 1) == 0) continue;
+      add(loaded.start + (as_index(i) * starts.per_x) + detail::bin_or_none(detail::bin_index(bin_of(values[i])), bins),
+          1U);
+    }
+  };
+  detail::read_ahead<loads_in_flight - 1>(readers, static_cast<unsigned>(covered.size() / width), load, visit);
+}
+
 /// Counts the samples of one batch into `histogram`. Collective, with no barrier.
 template <class Job, class Binner>
 KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, region part, Binner& bin_of,
@@ -85,14 +126,20 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
       detail::add_within(histogram, place, weight);
     }
   };
-  const auto samples = Job::crop(job.samples, part);
-  const batch_starts<sample, decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
-                                                              plan.by_columns ? plan.pitch : 0};
+  auto samples = Job::crop(job.samples, part);
+  batch_starts<sample, decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
+                                                        plan.by_columns ? plan.pitch : 0};
   // Wider samples keep the memory busy enough when they are loaded one by one.
   if constexpr (!Job::weighted && sizeof(sample) <= 2 && alignof(sample) == sizeof(sample)) {
-    if (samples.contiguous() && !detail::is_all_vectors<vector_width<sample, ones>>(samples)) {
-      detail::count_across_rows(samples, starts, bin_of, bins, add);
-      return;
+    constexpr size_t width = vector_width<sample, ones>;
+    if (!detail::is_all_vectors<width>(samples)) {
+      if (samples.contiguous()) return detail::count_across_rows(samples, starts, bin_of, bins, add);
+      if (samples.col_stride == 1 && samples.rows > 2 && smaller(samples.cols, samples.row_stride) >= 2 * width) {
+        detail::count_inner_rows(samples, starts, bin_of, bins, add);
+        const auto last = static_cast<unsigned>(samples.rows - 1);
+        samples = {samples.data, 2, samples.cols, last * samples.row_stride, 1};
+        starts.per_y *= last;
+      }
     }
   }
   crowd_adder<unsigned, cell, decltype(add)> adder(add, Job::weighted && plan.combines);
@@ -170,8 +217,8 @@ status run_in_batches(Job job, const histogram_shape& shape, const device_limits
   }
   plan.stores = plan.stores && !queue.keep_counts;
   queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
-  const guide_plan guide =
-      detail::plan_guide(job.binner, shape.bins, plan.spare_bytes, job.samples.size() / plan.blocks);
+  const guide_plan guide = detail::plan_guide<typename Job::sample>(job.binner, shape.bins, plan.spare_bytes,
+                                                                    job.samples.size() / plan.blocks);
   return queue.run(count_batches<Job>, plan.blocks, plan.threads, detail::batch_layout(job, plan, guide), job, plan,
                    guide);
 }

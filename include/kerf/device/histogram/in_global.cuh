@@ -21,8 +21,6 @@ struct bin_cache {
   __host__ __device__ static auto plan() {
     return kerf::layout(kerf::array<Cell>(slots), kerf::array<unsigned>(slots));
   }
-
-  KERF_DETAIL_DEVICE static unsigned slot_of(unsigned bin) { return (bin * golden_step) >> (32 - slot_bits); }
 };
 
 namespace {
@@ -38,7 +36,7 @@ __global__ __launch_bounds__(bin_cache::threads, bin_cache::resident) void count
   job.template read<true>(part, job.block_binner(job.binner), true, [&](auto index, auto weight) {
     if (index >= job.block_bins()) return;
     const auto bin = static_cast<unsigned>(index);
-    const unsigned slot = bin_cache::slot_of(bin);
+    const unsigned slot = hashed(bin, bin_cache::slot_bits);
     const unsigned owner = atomicCAS(&owners[slot], bin_cache::vacant, bin);
     if (owner == bin || owner == bin_cache::vacant) {
       cached.add(slot, weight);

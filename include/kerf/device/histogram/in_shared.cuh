@@ -3,6 +3,7 @@
 
 #include <kerf/arch/global_memory.cuh>
 #include <kerf/device/histogram/edge_guide.cuh>
+#include <kerf/device/histogram/even_guide.cuh>
 #include <kerf/device/histogram/job.cuh>
 #include <kerf/device/histogram/queue.cuh>
 
@@ -88,7 +89,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
 template <class Job>
 status run_in_shared(const Job& job, const shared_plan& plan, histogram_queue queue) {
   const size_t samples = plan.regions.rows * smaller(plan.regions.cols, job.samples.cols);
-  const guide_plan guide = detail::plan_guide(detail::binner_to_guide(job), plan.slice_bins, plan.spare_bytes, samples);
+  const guide_plan guide = detail::plan_guide<typename Job::sample>(detail::binner_to_guide(job), plan.slice_bins,
+                                                                    plan.spare_bytes, samples);
   return queue.run(count_in_shared<Job>, plan.regions.count * plan.slices, plan.threads,
                    detail::shared_layout(job, plan, guide), job, plan, guide);
 }

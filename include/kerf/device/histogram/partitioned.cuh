@@ -26,10 +26,22 @@ inline auto partition_scratch(const partition_plan& plan) {
                       kerf::array<unsigned>(plan.buckets));
 }
 
+/// The least and the greatest of some bins.
+struct bin_range {
+  unsigned low = max_bins;
+  unsigned high = 0;
+
+  /// The range that covers both.
+  KERF_DETAIL_DEVICE bin_range operator+(bin_range other) const {
+    return {smaller(low, other.low), larger(high, other.high)};
+  }
+};
+
 __host__ __device__ inline auto sort_layout(const partition_plan& plan) {
   return kerf::layout(kerf::array<bucket_key, vector_bytes>(partition_plan::tile_size),
                       kerf::array<unsigned>(plan.buckets << plan.copy_shift),
-                      kerf::object<scan_storage<unsigned, partition_plan::sort_threads>>());
+                      kerf::object<scan_storage<unsigned, partition_plan::sort_threads>>(),
+                      kerf::object<scan_storage<bin_range, partition_plan::sort_threads>>());
 }
 
 /// Where a key waits in shared memory. If all are in one bucket, the lanes write at even steps of a 32nd of the tile;
@@ -37,6 +49,24 @@ __host__ __device__ inline auto sort_layout(const partition_plan& plan) {
 KERF_DETAIL_DEVICE unsigned shuffled(unsigned place) {
   constexpr unsigned vectors_across_banks = 8;
   return place ^ (place / (partition_plan::tile_size / warp_size) % vectors_across_banks * keys_in_vector);
+}
+
+/// The cells that fit in the place of a tile's keys.
+inline constexpr unsigned cells_in_keys = partition_plan::tile_size * sizeof(bucket_key) / sizeof(unsigned);
+
+/// Reading a tile four more times was still faster than sorting it, on an H100.
+inline constexpr unsigned most_narrow_bins = 4 * cells_in_keys;
+
+/// A tile whose bins lie close together, as sorted samples do, needs no sort. It is counted at once, as many bins at a
+/// time as there are `cells`.
+template <class Job>
+KERF_DETAIL_DEVICE void count_narrow_tile(Job& job, region part, bin_range range, span<unsigned> cells) {
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned first = range.low; first <= range.high; first += cells_in_keys) {
+    block_histogram histogram(cells.first(smaller(range.high - first + 1, +cells_in_keys)));
+    job.read(part, [&](auto bin, unsigned) { histogram.add(bin - first); });
+    histogram.flush_to(span(&job.counts(0, first), histogram.bins()));
+  }
 }
 
 namespace {
@@ -56,13 +86,23 @@ __global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Jo
   const auto cell_of = [&](auto bin) {
     return bin < job.block_bins() ? ((static_cast<unsigned>(bin) >> plan.key_bits) << plan.copy_shift) + copy : ~0U;
   };
+  unsigned short* starts = out.starts + (blockIdx.x * (plan.buckets + 1));
 
-  job.read(part, [&](auto bin, unsigned) { places.add(cell_of(bin)); });
+  bin_range own;
+  job.read(part, [&](auto bin, unsigned) {
+    places.add(cell_of(bin));
+    if (bin < job.block_bins()) own = own + bin_range{static_cast<unsigned>(bin), static_cast<unsigned>(bin)};
+  });
+  const bin_range range = block_scan(cuda::std::get<3>(carved), synced).reduce(own);
+  if (range.high < range.low + most_narrow_bins) {
+    for (unsigned bucket = threadIdx.x; bucket <= plan.buckets; bucket += blockDim.x) starts[bucket] = 0;
+    return detail::count_narrow_tile(job, part, range, span(reinterpret_cast<unsigned*>(keys.data()), cells_in_keys));
+  }
   const unsigned total = scan.exclusive_range(places.counts(), cells, synced);
   for (unsigned bucket = threadIdx.x; bucket <= plan.buckets; bucket += blockDim.x) {
     const auto start_of = [&](unsigned i) { return i < plan.buckets ? cells[i << plan.copy_shift] : total; };
     const unsigned size = start_of(bucket + 1) - start_of(bucket);
-    out.starts[(blockIdx.x * (plan.buckets + 1)) + bucket] = static_cast<unsigned short>(start_of(bucket));
+    starts[bucket] = static_cast<unsigned short>(start_of(bucket));
     if (size != 0) atomicAdd(&out.totals[bucket], size);
   }
   __syncthreads();  // claims change the starts

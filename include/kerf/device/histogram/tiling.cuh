@@ -8,6 +8,9 @@ namespace kerf::detail {
 /// 2^32 over the golden ratio. Its multiples spread numbers that lie at even steps over all 32 bits.
 inline constexpr unsigned golden_step = 0x9e3779b9U;
 
+/// A bin's place in a table of `1 << bits`.
+KERF_DETAIL_DEVICE unsigned hashed(unsigned bin, int bits) { return (bin * golden_step) >> (32 - bits); }
+
 /// A histogram call without its types.
 struct histogram_shape {
   size_t rows;
