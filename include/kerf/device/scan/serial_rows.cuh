@@ -174,7 +174,8 @@ serial_plan plan_serial_rows(const Job& job) {
       return (cols * int{sizeof(*memory.data)}) + (memory.contiguous() || detail::runs_down(memory) ? 0 : padding);
     };
     const int fitting = serial_tile_bytes / (row_bytes(job.in) + row_bytes(job.out));
-    rows = fitting < serial_threads ? fitting : fitting / serial_threads * serial_threads;
+    const auto share = static_cast<int>(smaller(job.in.rows / enough_serial_blocks, size_t{as_index(fitting)}));
+    rows = larger(smaller(fitting, serial_threads), share / serial_threads * serial_threads);
   } else {
     const auto is_too_many = [&] {
       return job.in.rows < as_index(rows) * enough_serial_blocks || rows * history_bytes > most_history_bytes;
@@ -208,7 +209,7 @@ bool suits_serial_rows(const Job& job, bool forced) {
   };
   if (in_vectors(job.in) && in_vectors(job.out)) return false;
   const bool packed = job.in.contiguous() && job.out.contiguous();
-  return cols <= (packed || has_narrow_words<Job> ? most_serial_cols<Job> : shape::run);
+  return cols <= size_t{packed || has_narrow_words<Job> ? most_serial_cols<Job> : shape::run};
 }
 
 namespace {
