@@ -132,6 +132,15 @@ TEST_CASE("a block counts equal bytes in float cells") {
 }
 
 TEST_SUITE("races") {
+  TEST_CASE("counting a narrow tile in two turns has no race") {
+    auto engine = test::random_engine(7);
+    const auto ids = test::random_values<int>(engine, 2000, 50'000, 60'000);
+    const device_vector<int> samples(ids);
+    device_vector<unsigned> counts(70'000);
+    test::run(kerf::device::histogram(samples, counts, kerf::detail::force({histogram_strategy::partitioned})));
+    CHECK(counts.to_host() == serial_sums<unsigned>(ids, std::vector<int>(ids.size(), 1), 70'000, 1));
+  }
+
   TEST_CASE("finding and folding hot bins has no race") {
     auto engine = test::random_engine(4);
     check_sums<float>(engine, test::crowded_ids(engine, 16'400, 2000, 0), 1, 2000, histogram_strategy::shared);

@@ -1,4 +1,5 @@
 // Histograms of samples at and beside edges: those of an edge_bins, which a guide table finds, and round numbers.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <algorithm>
@@ -160,6 +161,7 @@ TEST_CASE("a table of even edges gives floats and halves their exact bins") {
     const kerf::even_bins open(lo, hi, bins);
     const auto binner = round / 6 % 2 == 0 ? open.closed() : open;
     check_table_of_edges<float>(binner, lo, hi, round / 12 == 1);
+    if (round % 6 == 1) check_table_of_edges<__nv_bfloat16>(binner, lo, hi, false);
     if (round % 6 < 3) check_table_of_edges<__half>(binner, lo, hi, round / 12 == 2);
   }
 }

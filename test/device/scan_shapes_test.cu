@@ -10,6 +10,7 @@
 namespace {
 
 using kerf::device::exclusive_scan_rows;
+using kerf::device::inclusive_scan_rows;
 using test::affine;
 
 struct pixel {
@@ -54,6 +55,15 @@ const kerf::detail::forced_schedule serially = {{1 << 20, false, true}};
 /// A compiler may fuse this product with a sum that follows it.
 struct square {
   __host__ __device__ float operator()(float x) const { return x * x; }
+};
+
+/// It can be copied, but not assigned.
+struct reading {
+  const float value;
+};
+
+struct value_of {
+  __host__ __device__ float operator()(const reading& x) const { return x.value; }
 };
 
 /// Rows of `cols` that fill more than a block, at any strides.
@@ -144,6 +154,25 @@ TEST_CASE("a thread for each row matches a serial loop at any width and strides"
         many_rows(engine, cols), [&] { return test::random_map(engine); }, kerf::op(test::compose_strictly{}),
         kerf::init(test::random_map(engine)), serially);
   }
+}
+
+TEST_CASE("very many rows that overlap go on from their own totals, and their items need no assignment") {
+  constexpr size_t rows = 13'000;
+  constexpr size_t cols = 3;
+  auto engine = test::random_engine(11);
+  const auto numbers = test::random_values<short>(engine, rows + cols, -99, 99);
+  const std::vector<float> items(numbers.begin(), numbers.end());
+  std::vector<float> totals(items.rbegin(), items.rend());
+  const test::device_vector<float> in(items);
+  test::device_vector<float> sums(totals);
+  test::device_vector<float> out(rows * cols);
+  test::run(inclusive_scan_rows(kerf::image(reinterpret_cast<const reading*>(in.data()), rows, cols, 1, 1),
+                                kerf::image(out.data(), rows, cols), kerf::transform(value_of{}),
+                                kerf::init_from(sums.data()), kerf::total_to(sums.data())));
+  std::vector<float> expected;
+  for (size_t i = 0; i < rows * cols; ++i) expected.push_back(totals[i / cols] += items[(i / cols) + (i % cols)]);
+  CHECK(test::first_difference(out.to_host(), expected) == "");
+  CHECK(test::first_difference(sums.to_host(), totals) == "");
 }
 
 TEST_CASE("a thread for each row needs no more shared memory than the oldest chip has") {

@@ -220,6 +220,11 @@ TEST_CASE("a thread for each row selects from rows and columns that have no leng
   }
 }
 
+TEST_CASE("thousands of very short rows are served on the device's own schedule") {
+  auto engine = test::random_engine(23);
+  check_rows<float, int>(engine, 8200, 6, 2);
+}
+
 TEST_CASE("a warp selects more winners than it has lanes, from up to 32 scores in each") {
   auto engine = test::random_engine(22);
   for (const size_t cols : {40, 256, 500, 513, 1023, 1024}) {

@@ -195,6 +195,23 @@ void check_tile_bytes(std::mt19937_64& engine) {
   check(std::true_type{});
 }
 
+/// Bytes whose maps do not commute, along the rows of a column-major image.
+void check_side_by_side(std::mt19937_64& engine, const problem& given) {
+  const auto rows = static_cast<size_t>(given.rows);
+  const auto cols = static_cast<size_t>(given.cols);
+  const placing columns = {0, 1, rows};
+  const auto bytes = test::random_values<unsigned char>(engine, given.size(), 0, largest_item);
+  std::vector<test::affine_map<unsigned char>> maps;
+  for (const unsigned char byte : bytes) maps.push_back(to_map{}(byte));
+  const test::device_vector<unsigned char> in(spread(bytes, given, columns, bytes[0]));
+  test::device_vector<test::affine_map<unsigned char>> out(maps);
+  test::run(kerf::device::window_rows(columns.view(in.data(), rows, cols), columns.view(out.data(), rows, cols),
+                                      given.along.reach(), window_model::option_for(given.which),
+                                      kerf::op(test::compose{}), kerf::transform(item_to_map{})));
+  const auto expected = serial_boxes(maps, given, test::compose{});
+  CHECK(test::first_difference(out.to_host(), spread(expected, given, columns, maps[0])) == "");
+}
+
 auto public_box(const problem& given) {
   return [=](auto in, auto out) {
     return kerf::device::window_box(in, out, given.down.reach(), given.along.reach(),
@@ -243,6 +260,7 @@ TEST_CASE("long windows along rows that lie side by side equal the direct loop")
                            random_sides(engine, 90),
                            window_model::rules[round % 3]};
     check_sums(engine, given, public_box(given));
+    check_side_by_side(engine, given);
   }
 }
 
@@ -251,7 +269,7 @@ TEST_CASE("floats are rounded alike at any address and strides") {
   // One pass, rows alone, two passes, tiny rows, and long windows of one round and of two.
   for (const problem& given :
        {problem{1030, 7, {2, 2}, {3, 1}, rule::mirror}, problem{1030, 7, {0, 0}, {30, 30}, rule::clamp},
-        problem{1030, 7, {300, 300}, {2, 2}, rule::skip}, problem{1030, 5, {0, 0}, {4, 2}, rule::mirror},
+        problem{1030, 7, {300, 300}, {2, 2}, rule::skip}, problem{1030, 4, {0, 0}, {4, 2}, rule::mirror},
         problem{11, 2500, {0, 0}, {700, 20}, rule::skip}, problem{3, 5000, {0, 0}, {1300, 1300}, rule::mirror}}) {
     const auto values = test::random_values(engine, given.size(), -1.0F, 1.0F);
     const test::device_vector<float> in(values);
@@ -339,6 +357,7 @@ TEST_SUITE("races") {
     for (const rule which : window_model::rules) {
       check_maps<true>(engine, {40, 30, {2, 3}, {4, 1}, which});
       check_maps<false>(engine, {3, 300, {0, 0}, {40, 45}, which});
+      check_side_by_side(engine, {5, 700, {0, 0}, {40, 45}, which});
       const problem given = {100, 5, {30, 30}, {0, 0}, which};
       check_sums(engine, given, public_box(given));
     }

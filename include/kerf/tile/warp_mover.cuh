@@ -182,7 +182,7 @@ struct warp_mover {
   KERF_DETAIL_DEVICE void move_as_words(T* first) const {
     using word = word_of<alignof(T)>;
     using global_word = cuda::std::conditional_t<cuda::std::is_const_v<T>, const word, word>;
-    constexpr unsigned in_item = sizeof(T) / alignof(T);
+    constexpr unsigned in_item = sizeof(T) / sizeof(word);
     constexpr unsigned in_run = Shape::run * in_item;
     constexpr unsigned padding = (Shape::run_bytes / sizeof(word)) - in_run;
     const auto global = [&](unsigned own, unsigned ahead) {

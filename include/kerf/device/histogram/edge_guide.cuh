@@ -19,7 +19,8 @@ guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, s
   constexpr size_t most_edges = 0xffff;  // an entry holds two counts of them
   constexpr size_t entries_per_edge = 4;
   constexpr size_t smallest_table = 64;
-  constexpr size_t usual_table = 2 << 10;
+  // A finer table pays where samples crowd among close edges, and takes longer to build.
+  const size_t usual_table = smaller<size_t>(larger<size_t>(samples / 32, 2 << 10), 8 << 10);
   constexpr size_t largest_table = 16 << 10;
   constexpr size_t other_bytes = sizeof(scan_storage<unsigned>) + (4 * vector_bytes);  // with the padding of the parts
 

@@ -10,10 +10,12 @@ namespace kerf::detail {
 
 inline constexpr int serial_threads = 128;
 
-/// Whether a job can have this kernel. It stores whole rectangles, so all its rows must have one length.
+/// Whether a job can have this kernel. It stores whole rectangles, so all its rows must have one length. A transform
+/// whose result is not stored might be rounded in another way here.
 template <class Job, class Value = typename Job::value>
 inline constexpr bool has_serial_kernel =
-    !Job::has_lengths && larger(Job::shape::widest, sizeof(Value)) <= vector_bytes;
+    !Job::has_lengths && larger(Job::shape::widest, sizeof(Value)) <= vector_bytes &&
+    (Job::calls_once || cuda::std::is_same_v<decltype(Job::transform), unchanged>);
 
 /// One thread's scan of a row. It combines in the order of the other kernels, and so gives the same bits.
 template <class Job>
@@ -72,7 +74,7 @@ class serial_scan {
         // The compiler cannot move a load ahead of a store itself.
         items<item, some()> loaded;
         KERF_DETAIL_UNROLL
-        for (int k = 0; k < some(); ++k) loaded[k] = in[i + k];
+        for (int k = 0; k < some(); ++k) detail::copy_bits(loaded[k], item(in[i + k]));
         KERF_DETAIL_UNROLL
         for (int k = 0; k < some(); ++k) {
           const value x = value_of(loaded[k]);
@@ -197,7 +199,7 @@ template <class Job>
 bool suits_serial_rows(const Job& job, bool forced) {
   using shape = typename Job::shape;
   constexpr size_t least_rows = enough_serial_blocks * warp_size;
-  constexpr size_t most_rows = size_t{0x7fffffff} * 16;  // a block has at least 16
+  constexpr size_t most_rows = size_t{0x7fffffff} * 8;  // a block has at least 8
   const size_t cols = job.in.cols;
   if (job.in.size() == 0 || cols > serial_scan<Job>::most_cols || job.in.rows > most_rows) return false;
   if (forced || job.in.rows < least_rows) return forced;
@@ -209,13 +211,14 @@ bool suits_serial_rows(const Job& job, bool forced) {
   };
   if (in_vectors(job.in) && in_vectors(job.out)) return false;
   const bool packed = job.in.contiguous() && job.out.contiguous();
-  return cols <= size_t{packed || has_narrow_words<Job> ? most_serial_cols<Job> : shape::run};
+  return cols <= detail::as_index(packed || has_narrow_words<Job> ? most_serial_cols<Job> : shape::run);
 }
 
 namespace {
 
 template <class Job>
-__global__ void __launch_bounds__(serial_threads, 6) scan_serial_rows(Job job, serial_plan plan) {
+__global__ void __launch_bounds__(serial_threads, Job::resident_tiles > 1 ? 6 : 1)
+    scan_serial_rows(Job job, serial_plan plan) {
   assume_flat_block();
   const size_t top = size_t{blockIdx.x} * as_index(plan.rows);
   const auto rows = static_cast<int>(smaller<size_t>(job.in.rows - top, as_index(plan.rows)));

@@ -103,8 +103,11 @@ KERF_DETAIL_DEVICE void load_many_rows(const Job& job, const many_rows_plan& pla
 
 namespace {
 
+/// A transform may call a function of another file, which needs the registers that the other kernels allow.
 template <class Job>
-__global__ void __launch_bounds__(many_rows_plan::threads, 6) select_many_rows(Job job, many_rows_plan plan) {
+__global__ void __launch_bounds__(many_rows_plan::threads,
+                                  (Job::is_direct ? resident_threads : max_block_size) / many_rows_plan::threads)
+    select_many_rows(Job job, many_rows_plan plan) {
   using key = typename decltype(job.row(0))::key;
   constexpr int threads = many_rows_plan::threads;
   assume_flat_block();

@@ -42,10 +42,10 @@ struct window_tuning {
   }
 };
 
-/// The rows that a block takes where they lie side by side. More would fill a sector better, but leave too few
-/// registers.
-template <class Recipe, class In>
-inline constexpr int lines_in_sector = window_tuning<Recipe, In, row_lanes>::item_bytes <= 4 ? 8 : 4;
+/// The rows that a block takes where they lie side by side. Eight fill a sector better, if they leave a thread as many
+/// registers as it has in the other kernel.
+template <class Recipe, class In, class Tuning = window_tuning<Recipe, In, row_lanes>>
+inline constexpr int lines_in_sector = Tuning::item_bytes <= 4 && Tuning::blocks >= 8 ? 8 : 4;
 
 /// Wider items fill a good part of a sector even one at a time.
 template <class Recipe, class In, class Out>
