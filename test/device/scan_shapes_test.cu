@@ -224,6 +224,12 @@ TEST_SUITE("races") {
 }
 
 TEST_SUITE("large") {
+  TEST_CASE("one block takes both tiles of each of many rows") {
+    auto engine = test::random_engine(12);
+    test::check_scan<false, unsigned>(test::packed(kerf::detail::least_rows_without_pairs, test::tile_of<unsigned> + 9),
+                                      any_bits<unsigned>(engine));
+  }
+
   TEST_CASE("a wide accumulator passes its first checkpoints") {
     auto engine = test::random_engine(6);
     const auto make = [&] { return random_maps(engine); };

@@ -82,10 +82,18 @@ void check_keys(std::mt19937_64& engine, size_t size, Reverse... reverse) {
   CHECK(test::first_difference(out.to_host(), items) == "");
 }
 
+/// A key that is no number. Its note is not compared.
+struct tagged {
+  int tag;
+  int note;
+
+  __host__ __device__ bool operator==(const tagged& other) const { return tag == other.tag; }
+};
+
 /// Counts each item's place in its run of equal keys, which are drawn from `choices`.
 template <class Item, class Key>
 void check_places_in_runs(std::mt19937_64& engine, const std::vector<Key>& choices) {
-  const size_t size = test::tile_of<Item> + test::uniform<size_t>(engine, 1, 5000);
+  const size_t size = (2 * test::tile_of<Item>)+test::uniform<size_t>(engine, 1, 5000);
   std::vector<Key> keys(1);  // so that the others are misaligned
   while (keys.size() <= size) {
     const Key key = choices[test::uniform<size_t>(engine, 0, choices.size() - 1)];
@@ -223,6 +231,7 @@ TEST_CASE("keys are compared as values, whether they are as wide as the items or
   check_places_in_runs<int, float>(engine, {0.F, -0.F, NAN, 1.F});
   check_places_in_runs<int, double>(engine, {0.0, -0.0, NAN, 1.0});
   check_places_in_runs<unsigned char, char>(engine, {'a', 'b'});
+  check_places_in_runs<int, tagged>(engine, {{1, 1}, {1, 2}, {2, 1}});
 }
 
 #ifndef KERF_CHECKS

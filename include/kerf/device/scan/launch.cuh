@@ -32,6 +32,10 @@ inline constexpr size_t l2_bytes_per_segment_lead_byte = 50;
 /// On an H100, a memset of 2 KiB cost a fifth of a launch, and one of over 4 KiB a whole launch.
 inline constexpr size_t most_bytes_to_memset = 4096;
 
+/// So many rows fill an H100. Where a row has two tiles, one block is then faster than a cluster, whose second block
+/// often has little to do. With three tiles or more, a cluster is as fast or faster.
+inline constexpr unsigned least_rows_without_pairs = 512;
+
 namespace {
 
 /// Gives each row a cluster, or else one block.
@@ -40,9 +44,11 @@ status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_s
   const auto kernel = scan_few_tiles<Job>;
   const auto layout = Job::plan(tiles_in_row);
   const auto rows = static_cast<unsigned>(job.in.rows);
-  const status clustered =
-      detail::launch_clusters(kernel, rows, tiles_in_row, Job::shape::threads, layout, on_stream, job, tiles_in_row);
-  if (clustered.code() != cudaErrorInvalidClusterSize) return clustered;
+  if (tiles_in_row > 2 || rows < least_rows_without_pairs) {
+    const status clustered =
+        detail::launch_clusters(kernel, rows, tiles_in_row, Job::shape::threads, layout, on_stream, job, tiles_in_row);
+    if (clustered.code() != cudaErrorInvalidClusterSize) return clustered;
+  }
   return detail::launch_own(kernel, rows, Job::shape::threads, layout, on_stream, job, tiles_in_row);
 }
 

@@ -19,15 +19,21 @@ struct tile_heads {
     return words[as_index(item) / warp_size] >> (as_index(item) % warp_size);
   }
 
+  /// Whether the tile is full, and not the first of `length` items.
+  template <class Shape>
+  [[nodiscard]] KERF_DETAIL_DEVICE bool is_inner(size_t length) const {
+    return first > 0 && first + Shape::size <= length;
+  }
+
   /// Sets every bit to `is_head(place)`, with neighbouring lanes on neighbouring places and `Batch` calls at once. It
   /// asks only for places from 1 up to `length`. Collective.
   template <class Shape, int Batch, class IsHead>
   KERF_DETAIL_DEVICE void mark_each(size_t length, IsHead is_head) const {
-    const bool is_inner = Batch > 1 && first > 0 && first + Shape::size <= length;
+    const bool needs_no_tests = Batch > 1 && is_inner<Shape>(length);
     KERF_DETAIL_NO_UNROLL
     for (unsigned item = threadIdx.x; item < Shape::size; item += Batch * Shape::threads) {
       bool heads[Batch];
-      if (is_inner) {
+      if (needs_no_tests) {
         KERF_DETAIL_UNROLL
         for (size_t i = 0; i < Batch; ++i) heads[i] = is_head(first + item + (i * Shape::threads));
       } else {
@@ -41,6 +47,34 @@ struct tile_heads {
       for (unsigned i = 0; i < Batch; ++i) {
         const unsigned word = __ballot_sync(all_lanes, heads[i]);
         if (item % warp_size == 0) words[(item / warp_size) + (i * (Shape::threads / warp_size))] = word;
+      }
+    }
+  }
+
+  /// Marks where `key_at(place)`, a number, differs from the one before. A lane gets that one from its neighbour, so
+  /// each key is read once. The tile must be inner. Collective.
+  template <class Shape, class KeyAt>
+  KERF_DETAIL_DEVICE void mark_changes(KeyAt key_at) const {
+    using key = decltype(key_at(first));
+    constexpr unsigned batch = smaller(Shape::run, sizeof(key) <= 4 ? 16 : 8);  // more would spill registers
+    const unsigned lane = threadIdx.x % warp_size;
+    const unsigned first_word = threadIdx.x / warp_size * Shape::run;
+    key last = key_at(first + (size_t{first_word} * warp_size) - 1);
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned word = first_word; word < first_word + Shape::run; word += batch) {
+      const size_t place = first + ((word * warp_size) + lane);
+      key keys[batch];
+      KERF_DETAIL_UNROLL
+      for (size_t i = 0; i < batch; ++i) keys[i] = key_at(place + (i * warp_size));
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < batch; ++i) {
+        // The first lane needs the last one's key of the turn before.
+        const key before = detail::shuffle_words(lane == warp_size - 1 ? last : keys[i], [&](unsigned bits) {
+          return __shfl_sync(all_lanes, bits, static_cast<int>((lane - 1) % warp_size));
+        });
+        const unsigned changes = __ballot_sync(all_lanes, !(before == keys[i]));
+        if (lane == 0) words[word + i] = changes;
+        last = keys[i];
       }
     }
   }
@@ -90,6 +124,13 @@ struct segments_of_keys {
   template <class Job>
   KERF_DETAIL_DEVICE void mark(const Job& job, unsigned /*tile*/, const tile_heads& heads) {
     static_assert(has_equals<decltype(key(job.in.cols))>, "kerf: the keys of segments_by need an operator==");
+    if constexpr (cuda::std::is_arithmetic_v<plain<decltype(key(job.in.cols))>>) {
+      if (heads.is_inner<typename Job::shape>(job.in.cols)) {
+        heads.mark_changes<typename Job::shape>(
+            [&](size_t place) { return key(Job::reversed ? job.in.cols - 1 - place : place); });
+        return;
+      }
+    }
     heads.mark_each<typename Job::shape, smaller(Job::shape::run, 16)>(job.in.cols, [&](size_t place) {
       const size_t i = Job::reversed ? job.in.cols - place : place;
       return !(key(i - 1) == key(i));
