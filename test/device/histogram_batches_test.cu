@@ -60,6 +60,13 @@ void check_batches(std::mt19937_64& engine, int round, size_t most_rows, size_t 
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
+struct only_ones {
+  __host__ __device__ int operator()(unsigned short x) const {
+    if (x != 1) kerf::detail::trap();
+    return 0;
+  }
+};
+
 }  // namespace
 
 TEST_CASE("short rows and columns of bytes each get their own histogram") {
@@ -78,6 +85,40 @@ TEST_CASE("one load may hold several rows of bytes") {
   auto engine = test::random_engine(5);
   for (int round = 0; round < test::rounds(32); round += 4)
     check_batches<unsigned char, unsigned>(engine, round, 300, 7);
+}
+
+TEST_CASE("long rows of bytes with no gaps end inside a load") {
+  constexpr size_t rows = 144;
+  constexpr size_t cols = 2051;
+  constexpr size_t bins = 7;
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute few_blocks(cudaDevAttrMultiProcessorCount, 1);
+#endif
+  auto engine = test::random_engine(7);
+  const auto values = test::random_values<unsigned char>(engine, rows * cols, 0, bins - 1);
+  std::vector<unsigned> expected(rows * bins);
+  for (size_t i = 0; i < values.size(); ++i) ++expected[(i / cols * bins) + values[i]];
+  const device_vector<unsigned char> samples(values);
+  device_vector<unsigned> counts(expected.size());
+  test::run(
+      kerf::device::histogram_rows(kerf::image(samples.data(), rows, cols), kerf::image(counts.data(), rows, bins)));
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
+TEST_CASE("a binner never sees what lies between rows") {
+  constexpr size_t rows = 40;
+  constexpr size_t cols = 37;
+  constexpr size_t pitch = 45;
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute few_blocks(cudaDevAttrMultiProcessorCount, 1);
+#endif
+  std::vector<unsigned short> values(rows * pitch);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = i % pitch < cols ? 1 : 0;
+  const device_vector<unsigned short> samples(values);
+  device_vector<unsigned> counts(rows);
+  test::run(kerf::device::histogram_rows(kerf::image(samples.data(), rows, cols, pitch), only_ones{},
+                                         kerf::image(counts.data(), rows, 1)));
+  CHECK(counts.to_host() == std::vector<unsigned>(rows, cols));
 }
 
 TEST_CASE("short rows and columns each sum their own weights") {

@@ -222,6 +222,16 @@ TEST_CASE("the channels of interleaved pixels get their own histograms") {
   }
 }
 
+TEST_CASE("more channels than a warp has lanes are read at once") {
+  auto engine = test::random_engine(14);
+  for (const size_t channels : {33, 100, 200}) {
+    const auto offset = test::uniform<size_t>(engine, 0, 16);
+    const geometry where = {offset, channels, (test::on_gpu ? 30'000 : 200) + offset, 1, channels};
+    if (channels < 50) check_rows<unsigned char>(engine, where, 256, {kerf::detail::histogram_strategy::shared});
+    check_rows<int>(engine, where, 20, {kerf::detail::histogram_strategy::shared});
+  }
+}
+
 TEST_CASE("integer, float, double and fixed-point weights equal a serial sum") {
   auto engine = test::random_engine(5);
   const kerf::fixed_point format(1e6);

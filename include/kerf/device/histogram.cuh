@@ -30,7 +30,7 @@ status run_histogram(Job job, const Options&... options) {
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device.shared_bytes));
   device.shared_bytes = smaller(device.shared_bytes, overrides.shared_bytes);
   if constexpr (ByRows && !Job::weighted) {
-    if (detail::suits_channels(job, device))
+    if (detail::suits_channels(job, device, overrides.strategy))
       return without_scratch([&] { return detail::run_channels(job, device, queue); });
   }
   const histogram_shape shape = {job.samples.rows,

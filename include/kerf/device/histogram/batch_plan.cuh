@@ -24,7 +24,7 @@ inline size_t batch_pitch(const histogram_shape& shape) { return (shape.bins + 1
 /// Whether batches are faster than a block for each row. The thresholds are where the times cross on an H100.
 inline bool suits_batches(const histogram_shape& shape, bool by_columns, const device_limits& device,
                           histogram_strategy forced) {
-  constexpr size_t short_row = 4096;
+  const size_t short_row = shape.sample_bytes == 1 ? 24'576 : 4096;
   constexpr size_t samples_per_bin = 4;  // with fewer, it matters that a batch needs no clearing and no atomics
   if (batch_pitch(shape) * shape.cell_bytes > device.shared_bytes) return false;
   if (forced != histogram_strategy::automatic) return forced == histogram_strategy::batched;

@@ -14,8 +14,13 @@ constexpr size_t guide_bytes_per_bin(const edge_bins<Edge>& /*binner*/) {
   return sizeof(Edge) + (sizeof(unsigned) / 2);
 }
 
-template <class Sample, class Edge>
-guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, size_t samples) {
+struct edge_guide_plan {
+  unsigned entries = 0;  // a power of two, or 0 for no table
+  unsigned copied = 0;   // all the block's edges, or 0 if it keeps none
+};
+
+template <class Edge>
+edge_guide_plan plan_edge_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, size_t samples) {
   constexpr size_t most_edges = 0xffff;  // an entry holds two counts of them
   constexpr size_t entries_per_edge = 4;
   constexpr size_t smallest_table = 64;
@@ -34,8 +39,13 @@ guide_plan plan_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, s
   return {1U << (bit_length(entries) - 1), static_cast<unsigned>(copied)};
 }
 
+template <class Sample, class Edge, class Run>
+status with_guide(const edge_bins<Edge>& binner, size_t bins, size_t room, size_t samples, Run run) {
+  return run(detail::plan_edge_guide(binner, bins, room, samples));
+}
+
 template <class Edge>
-__host__ __device__ auto guide_layout(const edge_bins<Edge>& /*binner*/, guide_plan plan) {
+__host__ __device__ auto guide_layout(const edge_bins<Edge>& /*binner*/, edge_guide_plan plan) {
   return kerf::layout(kerf::array<unsigned>(plan.entries), kerf::array<Edge>(plan.copied),
                       kerf::array<scan_storage<unsigned>>(plan.entries == 0 ? 0 : 1));
 }
@@ -180,8 +190,8 @@ class guided_edges {
 };
 
 template <class Edge, class Parts>
-KERF_DETAIL_DEVICE binning_together<guided_edges<Edge>> guided(const edge_bins<Edge>& binner, unsigned first,
-                                                               unsigned bins, const Parts& parts) {
+KERF_DETAIL_DEVICE binning_together<guided_edges<Edge>> guided(const edge_bins<Edge>& binner, edge_guide_plan /*plan*/,
+                                                               unsigned first, unsigned bins, const Parts& parts) {
   const bool closed = bins_access::is_closed(binner) && first + bins == binner.size();
   return {guided_edges<Edge>(bins_access::edges(binner).subspan(first, size_t{bins} + 1), first, closed,
                              cuda::std::get<0>(parts), cuda::std::get<1>(parts), cuda::std::get<2>(parts))};

@@ -19,7 +19,7 @@ class guided_even_bins {
            lowest_bit - bit_length(binner.bins_) > cuda::std::numeric_limits<float>::min_exponent;
   }
 
-  /// `edges` is empty, or has room for one past the last. Collective.
+  /// `edges` has room for one past the last. Collective.
   KERF_DETAIL_DEVICE guided_even_bins(const even_bins<Lo, Hi>& binner, span<float> edges)
       : binner_(binner), edges_(edges) {
     KERF_DETAIL_NO_UNROLL
@@ -29,30 +29,12 @@ class guided_even_bins {
     }
   }
 
+  /// A sample in no bin gets some index from the number of bins on.
   template <class Sample>
-  KERF_DETAIL_DEVICE int operator()(Sample x) const {
-    return binner_(x);
-  }
-
-  template <class Sample, int Width>
-  KERF_DETAIL_DEVICE auto bin_together(const items<Sample, Width>& samples) const {
-    if constexpr (compares_as_float<Sample>) {
-      if (!edges_.empty()) {
-        items<unsigned, Width> bins;
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < Width; ++i) {
-          const float x = detail::to_real<float>(samples[i]);
-          const unsigned edge = smaller(binner_.in_float_(x).edge, binner_.bins_ + 1);
-          bins[i] = edge - (float_below(x, edges_[edge]) ? 1 : 0);
-        }
-        return bins;
-      }
-    }
-    if constexpr (Width > 1) {
-      return even_bins_together::bin(binner_, samples);
-    } else {
-      return detail::bin_each(binner_, samples);
-    }
+  KERF_DETAIL_DEVICE unsigned operator()(Sample sample) const {
+    const float x = detail::to_real<float>(sample);
+    const unsigned edge = smaller(binner_.in_float_(x).edge, binner_.bins_ + 1);
+    return edge - (float_below(x, edges_[edge]) ? 1 : 0);
   }
 
  private:
@@ -70,26 +52,32 @@ class guided_even_bins {
   span<const float> edges_;
 };
 
-template <class Sample, class Lo, class Hi>
-guide_plan plan_guide(const even_bins<Lo, Hi>& binner, size_t bins, size_t room, size_t samples) {
-  constexpr size_t samples_per_edge = 16;  // with fewer, finding the edges takes longer than it saves
-  const size_t edges = bins + 2;
-  const bool pays =
-      bins == binner.size() && edges * samples_per_edge <= samples && (edges * sizeof(float)) + vector_bytes <= room;
-  if (!compares_as_float<Sample> || !pays || !guided_even_bins<Lo, Hi>::can_list(binner)) return {};
-  return {0, static_cast<unsigned>(edges)};
+struct even_guide_plan {
+  unsigned edges;
+};
+
+template <class Sample, class Lo, class Hi, class Run>
+status with_guide([[maybe_unused]] const even_bins<Lo, Hi>& binner, [[maybe_unused]] size_t bins,
+                  [[maybe_unused]] size_t room, [[maybe_unused]] size_t samples, Run run) {
+  if constexpr (compares_as_float<Sample>) {
+    constexpr size_t samples_per_edge = 16;  // with fewer, finding the edges takes longer than it saves
+    const size_t edges = bins + 2;
+    const bool pays =
+        bins == binner.size() && edges * samples_per_edge <= samples && (edges * sizeof(float)) + vector_bytes <= room;
+    if (pays && guided_even_bins<Lo, Hi>::can_list(binner)) return run(even_guide_plan{static_cast<unsigned>(edges)});
+  }
+  return run(no_guide{});
 }
 
 template <class Lo, class Hi>
-__host__ __device__ auto guide_layout(const even_bins<Lo, Hi>& /*binner*/, guide_plan plan) {
-  return kerf::layout(kerf::array<float>(plan.copied));
+__host__ __device__ auto guide_layout(const even_bins<Lo, Hi>& /*binner*/, even_guide_plan plan) {
+  return kerf::layout(kerf::array<float>(plan.edges));
 }
 
 template <class Lo, class Hi, class Parts>
-KERF_DETAIL_DEVICE binning_together<guided_even_bins<Lo, Hi>> guided(const even_bins<Lo, Hi>& binner,
-                                                                     unsigned /*first*/, unsigned /*bins*/,
-                                                                     const Parts& parts) {
-  return {guided_even_bins<Lo, Hi>(binner, cuda::std::get<0>(parts))};
+KERF_DETAIL_DEVICE guided_even_bins<Lo, Hi> guided(const even_bins<Lo, Hi>& binner, even_guide_plan /*plan*/,
+                                                   unsigned /*first*/, unsigned /*bins*/, const Parts& parts) {
+  return {binner, cuda::std::get<0>(parts)};
 }
 
 }  // namespace kerf::detail

@@ -7,10 +7,7 @@
 
 namespace kerf::detail {
 
-struct guide_plan {
-  unsigned entries = 0;  // a power of two, or 0 for no table
-  unsigned copied = 0;   // all the block's edges, or 0 if it keeps none
-};
+struct no_guide {};
 
 /// The least room that the binner is fast with.
 template <class Binner>
@@ -18,21 +15,24 @@ constexpr size_t guide_bytes_per_bin(const Binner& /*binner*/) {
   return 0;
 }
 
-/// A block has `room` bytes for the guide to `bins` of the bins, and will bin about `samples` samples.
-template <class Sample, class Binner>
-guide_plan plan_guide(const Binner& /*binner*/, size_t /*bins*/, size_t /*room*/, size_t /*samples*/) {
-  return {};
+/// Gives `run(plan)` for the plan of a guide. A block has `room` bytes for the guide to `bins` of the bins, and will
+/// bin about `samples` samples. Each type of plan has its own kernel, so a guide does not pay for another way's
+/// registers.
+template <class Sample, class Binner, class Run>
+status with_guide(const Binner& /*binner*/, size_t /*bins*/, size_t /*room*/, size_t /*samples*/, Run run) {
+  return run(no_guide{});
 }
 
 template <class Binner>
-__host__ __device__ auto guide_layout(const Binner& /*binner*/, guide_plan /*plan*/) {
+__host__ __device__ auto guide_layout(const Binner& /*binner*/, no_guide /*plan*/) {
   return kerf::layout();
 }
 
 /// The binner that a block uses in place of `binner`, for `bins` bins from `first` on. `parts` is what `guide_layout`
 /// carves to. Collective, and a barrier must follow it.
 template <class Binner, class Parts>
-KERF_DETAIL_DEVICE Binner guided(const Binner& binner, unsigned /*first*/, unsigned /*bins*/, const Parts& /*parts*/) {
+KERF_DETAIL_DEVICE Binner guided(const Binner& binner, no_guide /*plan*/, unsigned /*first*/, unsigned /*bins*/,
+                                 const Parts& /*parts*/) {
   return binner;
 }
 

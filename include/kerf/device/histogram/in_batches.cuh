@@ -46,30 +46,44 @@ struct batch_starts {
   }
 };
 
+/// `positions`, with the room for a vector's bins that `batch_starts` leaves.
+struct batch_positions : positions {
+  static constexpr int ahead = loads_in_flight - 1;
+};
+
 /// Counts narrow samples whose rows follow each other with no gap, as one range, so in vectors whatever the rows'
 /// length.
 template <class T, class Binner, class Add>
 KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<plain<T>, ones>& starts, Binner& bin_of,
                                           unsigned bins, Add add) {
   const auto cols = static_cast<unsigned>(samples.cols);
+  constexpr unsigned long_row = 2048;  // most warps then meet no row's end
   const unsigned to_next_row = starts.per_y - (cols * starts.per_x);
   auto visit = [&](const auto& loaded) {
     const auto found = detail::bin_items(bin_of, loaded.samples());
     const auto position = static_cast<unsigned>(loaded.companions[0]);
     unsigned start = starts.start_of(position / cols, position % cols);
     unsigned row_end = cols - (position % cols);
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
-      if (detail::as_index(i) == row_end) {
-        start += to_next_row;
-        row_end += cols;
+    constexpr int width = plain<decltype(loaded)>::width;
+    const auto add_all = [&](bool meets_end) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < width; ++i) {
+        if (meets_end && detail::as_index(i) == row_end) {
+          start += to_next_row;
+          row_end += cols;
+        }
+        add(start + detail::bin_or_none(found[i], bins), 1U);
+        start += starts.per_x;
       }
-      add(start + detail::bin_or_none(found[i], bins), 1U);
-      start += starts.per_x;
+    };
+    if (cols >= long_row && row_end >= width) {
+      add_all(false);
+    } else {
+      add_all(true);
     }
   };
   detail::read_row(detail::readers_of(this_block()), samples.data, static_cast<unsigned>(samples.size()), 0,
-                   positions{}, visit);
+                   batch_positions{}, visit);
 }
 
 /// The same for rows that lie apart, and are at least two vectors wide. It loads the aligned vectors that cover each,
@@ -99,14 +113,16 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
     walk.advance();
     return loaded;
   };
+  // What lies beside a row is counted in a spare bin, which saves a branch. The binner gets a real sample in its place.
+  const plain<T> stand_in = *samples.data;
   auto visit = [&](const covering& loaded) {
+    const auto is_wanted = [&](int i) { return (loaded.wanted >> i & 1) != 0; };
     items<plain<T>, width> values;
     detail::copy_bits(values, loaded.packed);
     KERF_DETAIL_UNROLL
     for (int i = 0; i < int{width}; ++i) {
-      if ((loaded.wanted >> i & 1) == 0) continue;
-      add(loaded.start + (as_index(i) * starts.per_x) + detail::bin_or_none(detail::bin_index(bin_of(values[i])), bins),
-          1U);
+      const unsigned bin = detail::bin_or_none(detail::bin_index(bin_of(is_wanted(i) ? values[i] : stand_in)), bins);
+      add(is_wanted(i) ? loaded.start + (as_index(i) * starts.per_x) + bin : bins, 1U);
     }
   };
   detail::read_ahead<loads_in_flight - 1>(readers, static_cast<unsigned>(covered.size() / width), load, visit);
@@ -182,19 +198,19 @@ KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, p
   }
 }
 
-template <class Job>
-__host__ __device__ auto batch_layout(const Job& job, const batch_plan& plan, guide_plan guide) {
+template <class Job, class Guide>
+__host__ __device__ auto batch_layout(const Job& job, const batch_plan& plan, Guide guide) {
   return kerf::layout(kerf::array<typename Job::cell>(plan.cells), detail::guide_layout(job.binner, guide));
 }
 
 namespace {
 
-template <class Job>
-__global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, guide_plan guide) {
+template <class Job, class Guide>
+__global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, Guide guide) {
   assume_flat_block();
   const auto carved = detail::batch_layout(job, plan, guide).carve();
   const auto bins = static_cast<unsigned>(job.counts.cols);
-  auto bin_of = detail::guided(job.binner, 0, bins, cuda::std::get<1>(carved));
+  auto bin_of = detail::guided(job.binner, guide, 0, bins, cuda::std::get<1>(carved));
   block_histogram histogram(cuda::std::get<0>(carved), plan.places, synced);
   KERF_DETAIL_NO_UNROLL
   for (unsigned index = blockIdx.x; index < plan.regions.count; index += gridDim.x) {
@@ -217,10 +233,12 @@ status run_in_batches(Job job, const histogram_shape& shape, const device_limits
   }
   plan.stores = plan.stores && !queue.keep_counts;
   queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
-  const guide_plan guide = detail::plan_guide<typename Job::sample>(job.binner, shape.bins, plan.spare_bytes,
-                                                                    job.samples.size() / plan.blocks);
-  return queue.run(count_batches<Job>, plan.blocks, plan.threads, detail::batch_layout(job, plan, guide), job, plan,
-                   guide);
+  const auto run = [&](auto guide) {
+    return queue.run(count_batches<Job, decltype(guide)>, plan.blocks, plan.threads,
+                     detail::batch_layout(job, plan, guide), job, plan, guide);
+  };
+  return detail::with_guide<typename Job::sample>(job.binner, shape.bins, plan.spare_bytes,
+                                                  job.samples.size() / plan.blocks, run);
 }
 
 }  // namespace

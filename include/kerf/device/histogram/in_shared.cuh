@@ -31,8 +31,8 @@ __host__ __device__ decltype(auto) binner_to_guide(const Job& job) {
   }
 }
 
-template <class Job>
-__host__ __device__ auto shared_layout(const Job& job, const shared_plan& plan, guide_plan guide) {
+template <class Job, class Guide>
+__host__ __device__ auto shared_layout(const Job& job, const shared_plan& plan, Guide guide) {
   return kerf::layout(kerf::array<typename Job::cell>(plan.cells),
                       hot_bins::layout(Job::floating_cells ? plan.hot_step : 0),
                       detail::guide_layout(detail::binner_to_guide(job), guide));
@@ -42,8 +42,8 @@ namespace {
 
 /// Each block counts one slice of the bins over one region. Blocks that share a region are neighbours, so they run
 /// together, and all but the first find it in the L2 cache.
-template <class Job>
-__global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan, guide_plan guide) {
+template <class Job, class Guide>
+__global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan, Guide guide) {
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
   const region part = Job::region_of(plan.regions, blockIdx.x / slices);
@@ -55,7 +55,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   // Bytes come too fast to leave time for bin_places, and their copies make it needless.
   const auto place_of = [&](unsigned bin) { return Job::counts_bytes ? bin : bin_places{bins}(bin); };
   const auto carved = detail::shared_layout(job, plan, guide).carve();
-  auto bin_of = job.block_binner(detail::guided(detail::binner_to_guide(job), first, bins, cuda::std::get<2>(carved)));
+  auto bin_of =
+      job.block_binner(detail::guided(detail::binner_to_guide(job), guide, first, bins, cuda::std::get<2>(carved)));
   const unsigned places = Job::counts_bytes ? Job::byte_values : bin_places{bins}.size();
   const unsigned hot_step = Job::floating_cells ? plan.hot_step : 0;
   block_histogram histogram(cuda::std::get<0>(carved), places + (hot_bins::most * hot_step), synced);
@@ -89,10 +90,12 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
 template <class Job>
 status run_in_shared(const Job& job, const shared_plan& plan, histogram_queue queue) {
   const size_t samples = plan.regions.rows * smaller(plan.regions.cols, job.samples.cols);
-  const guide_plan guide = detail::plan_guide<typename Job::sample>(detail::binner_to_guide(job), plan.slice_bins,
-                                                                    plan.spare_bytes, samples);
-  return queue.run(count_in_shared<Job>, plan.regions.count * plan.slices, plan.threads,
-                   detail::shared_layout(job, plan, guide), job, plan, guide);
+  const auto run = [&](auto guide) {
+    return queue.run(count_in_shared<Job, decltype(guide)>, plan.regions.count * plan.slices, plan.threads,
+                     detail::shared_layout(job, plan, guide), job, plan, guide);
+  };
+  return detail::with_guide<typename Job::sample>(detail::binner_to_guide(job), plan.slice_bins, plan.spare_bytes,
+                                                  samples, run);
 }
 
 /// The reader's companion that gives each element of interleaved pixels the first bin of its channel. The block's size
@@ -153,13 +156,23 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
   for (unsigned i = threadIdx.x; i < plan.slice_bins; i += blockDim.x) job.flush(i / bins, i % bins, totals[i]);
 }
 
-/// Whether the rows are interleaved channels whose bins fit in shared memory together.
+/// Whether the rows are interleaved channels whose bins fit in shared memory together. More than 32 channels could also
+/// go in batches. On an H100 those are faster for small inputs, and for bytes in few bins.
 template <class Job>
-bool suits_channels(const Job& job, const device_limits& device) {
+bool suits_channels(const Job& job, const device_limits& device, histogram_strategy forced) {
+  constexpr size_t most_channels = 200;
+  constexpr size_t large_bytes = 64 << 20;
+  constexpr size_t least_byte_bins = 32;
   const auto& samples = job.samples;
-  return samples.rows > 1 && samples.row_stride == 1 && samples.col_stride >= samples.rows &&
-         samples.col_stride <= warp_size &&
-         samples.rows * job.block_bins() <= bin_places::most_bins_in(device.shared_bytes / sizeof(unsigned));
+  if (samples.rows <= 1 || samples.row_stride != 1 || samples.col_stride < samples.rows ||
+      samples.rows * job.block_bins() > bin_places::most_bins_in(device.shared_bytes / sizeof(unsigned))) {
+    return false;
+  }
+  if (samples.col_stride <= warp_size) return true;
+  if (samples.col_stride != samples.rows || samples.rows > most_channels) return false;
+  if (forced != histogram_strategy::automatic) return forced == histogram_strategy::shared;
+  return samples.size() * sizeof(typename Job::sample) >= large_bytes &&
+         (!Job::counts_bytes || job.counts.cols >= least_byte_bins);
 }
 
 template <class Job>
@@ -175,7 +188,8 @@ status run_channels(const Job& job, const device_limits& device, histogram_queue
   shared_plan plan = plan_shared(elements, device);
   const size_t step = period * tiling::column_step;
   plan.regions = cut_into(elements, 1, divide_up(plan.regions.cols, step) * step);
-  const size_t threads = larger<size_t>(plan.threads / warp_size / period, 1) * period * warp_size;
+  const size_t threads_step = period <= warp_size ? period * warp_size : period;
+  const size_t threads = larger<size_t>(plan.threads / threads_step, 1) * threads_step;
   return queue.run(count_channels<Job>, plan.regions.count, static_cast<unsigned>(threads),
                    kerf::array<unsigned>(plan.cells), job, plan);
 }
