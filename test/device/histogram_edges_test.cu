@@ -146,6 +146,27 @@ void check_table_of_edges(const Binner& binner, double lo, double hi, bool by_ro
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
+/// Hundredths in the first `channels` of every `period` floats. `on_host` bins as `binner` does.
+template <class Binner>
+void check_channels(std::mt19937_64& engine, size_t channels, size_t period, const Binner& binner,
+                    const Binner& on_host) {
+  const size_t pixels = (test::on_gpu ? 1'000'000 : 5000) / period;
+  const size_t bins = binner.size();
+  std::vector<float> values(pixels * period);
+  std::vector<unsigned> expected(channels * bins);
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<float>(test::uniform(engine, -5, 105)) / 100;
+    const auto bin = static_cast<size_t>(on_host(values[i]));
+    if (i % period < channels && bin < bins) ++expected[(i % period * bins) + bin];
+  }
+  const device_vector<float> samples(values);
+  device_vector<unsigned> counts(expected.size());
+  test::run(kerf::device::histogram_rows(kerf::image(samples.data(), channels, pixels, 1, period), binner,
+                                         kerf::image(counts.data(), channels, bins),
+                                         kerf::detail::force({histogram_strategy::shared})));
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
+}
+
 }  // namespace
 
 TEST_CASE("a table of even edges gives floats and halves their exact bins") {
@@ -163,6 +184,17 @@ TEST_CASE("a table of even edges gives floats and halves their exact bins") {
     check_table_of_edges<float>(binner, lo, hi, round / 12 == 1);
     if (round % 6 == 1) check_table_of_edges<__nv_bfloat16>(binner, lo, hi, false);
     if (round % 6 < 3) check_table_of_edges<__half>(binner, lo, hi, round / 12 == 2);
+  }
+}
+
+TEST_CASE("interleaved channels share one guide") {
+  auto engine = test::random_engine(8);
+  const kerf::even_bins tenths(0.1, 0.9, 8);
+  const std::vector<float> edges = {0, 0.01F, 0.04F, 0.09F, 0.25F, 1};
+  const device_vector<float> levels(edges);
+  for (const auto& [channels, period] : {std::pair<size_t, size_t>{3, 4}, {35, 35}}) {
+    check_channels(engine, channels, period, tenths, tenths);
+    check_channels(engine, channels, period, kerf::edge_bins(levels), kerf::edge_bins(edges));
   }
 }
 

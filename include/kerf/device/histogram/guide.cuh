@@ -16,8 +16,7 @@ constexpr size_t guide_bytes_per_bin(const Binner& /*binner*/) {
 }
 
 /// Gives `run(plan)` for the plan of a guide. A block has `room` bytes for the guide to `bins` of the bins, and will
-/// bin about `samples` samples. Each type of plan has its own kernel, so a guide does not pay for another way's
-/// registers.
+/// bin about `samples` samples. Each type of plan has its own kernel: one with both ways to bin would spill registers.
 template <class Sample, class Binner, class Run>
 status with_guide(const Binner& /*binner*/, size_t /*bins*/, size_t /*room*/, size_t /*samples*/, Run run) {
   return run(no_guide{});

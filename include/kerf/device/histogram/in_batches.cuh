@@ -56,8 +56,8 @@ struct batch_positions : positions {
 template <class T, class Binner, class Add>
 KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<plain<T>, ones>& starts, Binner& bin_of,
                                           unsigned bins, Add add) {
-  const auto cols = static_cast<unsigned>(samples.cols);
   constexpr unsigned long_row = 2048;  // most warps then meet no row's end
+  const auto cols = static_cast<unsigned>(samples.cols);
   const unsigned to_next_row = starts.per_y - (cols * starts.per_x);
   auto visit = [&](const auto& loaded) {
     const auto found = detail::bin_items(bin_of, loaded.samples());

@@ -126,16 +126,18 @@ struct channel_starts {
 };
 
 /// The rows of the samples are channels. Each block reads its pixels once, as one range, for all of them.
-template <class Job>
-__global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan) {
+template <class Job, class Guide>
+__global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan, Guide guide) {
   assume_flat_block();
   const auto period = static_cast<unsigned>(job.samples.col_stride);
   const unsigned bins = job.block_bins();
   const region part = plan.regions.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + part.x, 1, part.cols, part.cols, 1};
   const unsigned spare = plan.slice_bins;  // for samples in no bin, and for what lies between channels, such as alpha
-  block_histogram histogram(kerf::array<unsigned>(plan.cells).carve(), spare + 1, synced);
-  auto bin_of = job.block_binner(job.binner);
+  const auto carved = detail::shared_layout(job, plan, guide).carve();
+  auto bin_of =
+      job.block_binner(detail::guided(detail::binner_to_guide(job), guide, 0, bins, cuda::std::get<2>(carved)));
+  block_histogram histogram(cuda::std::get<0>(carved), spare + 1, synced);
   const auto add = [&](auto bin, unsigned start) {
     const bool binned = Job::counts_bytes || bin < bins;
     detail::add_within(histogram, binned ? smaller(start + static_cast<unsigned>(bin), spare) : spare, 1U);
@@ -190,8 +192,12 @@ status run_channels(const Job& job, const device_limits& device, histogram_queue
   plan.regions = cut_into(elements, 1, divide_up(plan.regions.cols, step) * step);
   const size_t threads_step = period <= warp_size ? period * warp_size : period;
   const size_t threads = larger<size_t>(plan.threads / threads_step, 1) * threads_step;
-  return queue.run(count_channels<Job>, plan.regions.count, static_cast<unsigned>(threads),
-                   kerf::array<unsigned>(plan.cells), job, plan);
+  const auto run = [&](auto guide) {
+    return queue.run(count_channels<Job, decltype(guide)>, plan.regions.count, static_cast<unsigned>(threads),
+                     detail::shared_layout(job, plan, guide), job, plan, guide);
+  };
+  return detail::with_guide<typename Job::sample>(detail::binner_to_guide(job), job.block_bins(), plan.spare_bytes,
+                                                  smaller(plan.regions.cols, elements.cols), run);
 }
 
 }  // namespace
