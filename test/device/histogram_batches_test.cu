@@ -67,6 +67,39 @@ struct only_ones {
   }
 };
 
+/// It can be assigned and moved, but not copied by a constructor.
+struct level {
+  unsigned short value;
+
+  level() = default;
+  level(const level&) = delete;
+  level(level&&) = default;
+  level& operator=(const level&) = default;
+  level& operator=(level&&) = default;
+  ~level() = default;
+};
+
+struct value_by_reference {
+  __host__ __device__ int operator()(const level& x) const { return x.value; }
+  __host__ __device__ int operator()(unsigned char& x) const { return x; }
+};
+
+/// Rows of the numbers 0 to 36, with a gap after each.
+template <class Sample, class Number>
+void check_by_reference() {
+  constexpr size_t rows = test::on_gpu ? 20'000 : 40;
+  constexpr size_t cols = 37;
+  constexpr size_t pitch = 40;
+  std::vector<Number> values(rows * pitch);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<Number>(i % pitch);
+  const device_vector<Number> samples(values);
+  device_vector<unsigned> counts(rows * cols);
+  test::run(
+      kerf::device::histogram_rows(kerf::image(reinterpret_cast<const Sample*>(samples.data()), rows, cols, pitch),
+                                   value_by_reference{}, kerf::image(counts.data(), rows, cols)));
+  CHECK(counts.to_host() == std::vector<unsigned>(rows * cols, 1));
+}
+
 }  // namespace
 
 TEST_CASE("short rows and columns of bytes each get their own histogram") {
@@ -88,7 +121,7 @@ TEST_CASE("one load may hold several rows of bytes") {
 }
 
 TEST_CASE("long rows of bytes with no gaps end inside a load") {
-  constexpr size_t rows = 144;
+  constexpr size_t rows = test::on_gpu ? 5000 : 144;
   constexpr size_t cols = 2051;
   constexpr size_t bins = 7;
 #ifdef KERF_EMULATOR
@@ -106,7 +139,7 @@ TEST_CASE("long rows of bytes with no gaps end inside a load") {
 }
 
 TEST_CASE("a binner never sees what lies between rows") {
-  constexpr size_t rows = 40;
+  constexpr size_t rows = test::on_gpu ? 20'000 : 40;
   constexpr size_t cols = 37;
   constexpr size_t pitch = 45;
 #ifdef KERF_EMULATOR
@@ -119,6 +152,11 @@ TEST_CASE("a binner never sees what lies between rows") {
   test::run(kerf::device::histogram_rows(kerf::image(samples.data(), rows, cols, pitch), only_ones{},
                                          kerf::image(counts.data(), rows, 1)));
   CHECK(counts.to_host() == std::vector<unsigned>(rows, cols));
+}
+
+TEST_CASE("samples need no copy constructor, and a binner of bytes may take a plain reference") {
+  check_by_reference<level, unsigned short>();
+  check_by_reference<unsigned char, unsigned char>();
 }
 
 TEST_CASE("short rows and columns each sum their own weights") {

@@ -62,7 +62,15 @@ struct reading {
   const float value;
 };
 
+/// It can be moved, but not copied.
+struct token {
+  float value;
+
+  token(token&&) = default;
+};
+
 struct value_of {
+  __host__ __device__ float operator()(const token& x) const { return x.value; }
   __host__ __device__ float operator()(const reading& x) const { return x.value; }
 };
 
@@ -173,6 +181,14 @@ TEST_CASE("very many rows that overlap go on from their own totals, and their it
   for (size_t i = 0; i < rows * cols; ++i) expected.push_back(totals[i / cols] += items[(i / cols) + (i % cols)]);
   CHECK(test::first_difference(out.to_host(), expected) == "");
   CHECK(test::first_difference(sums.to_host(), totals) == "");
+}
+
+TEST_CASE("items that are only transformed need no copy constructor") {
+  const test::device_vector<float> in{1, 2, 3, 4};
+  test::device_vector<float> out(4);
+  test::run(inclusive_scan_rows(kerf::image(reinterpret_cast<const token*>(in.data()), 2, 2),
+                                kerf::image(out.data(), 2, 2), kerf::transform(value_of{})));
+  CHECK(out.to_host() == std::vector<float>{1, 3, 3, 7});
 }
 
 TEST_CASE("a thread for each row needs no more shared memory than the oldest chip has") {

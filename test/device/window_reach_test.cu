@@ -50,6 +50,18 @@ __global__ __launch_bounds__(1024) void in_block(span<const affine> in, span<aff
   kerf::block_window(plan(along).carve(), along.reach()).reduce_range(in, out, kerf::op(test::compose{}), border);
 }
 
+/// It is never copied implicitly.
+struct sample {
+  int value;
+
+  explicit sample(const sample&) = default;
+  sample& operator=(const sample&) = default;
+};
+
+struct value_of {
+  __host__ __device__ int operator()(const sample& x) const { return x.value; }
+};
+
 }  // namespace
 
 TEST_CASE("a trailing window of two") {
@@ -60,6 +72,14 @@ TEST_CASE("a trailing window of two") {
   test::check_refused(kerf::device::window_rows(in, out, kerf::reach(3, -1)),
                       "the radius is a reach, and each of its sides must be from 0 to");
   test::check_refused(kerf::device::window_box(in, out, kerf::reach(4097, 0), 1), "must be from 0 to 4096");
+}
+
+TEST_CASE("items may have an explicit copy constructor") {
+  const test::device_vector<int> in{1, 2, 4, 8};
+  test::device_vector<int> out(4);
+  test::run(kerf::device::window_rows(span(reinterpret_cast<const sample*>(in.data()), 4), out, 1,
+                                      kerf::transform(value_of{})));
+  CHECK(out.to_host() == std::vector<int>{3, 7, 14, 12});
 }
 
 TEST_CASE("windows of any reach equal the direct loop") {

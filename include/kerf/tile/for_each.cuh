@@ -31,7 +31,7 @@ struct item_visitor {
 
   template <class Loaded>
   KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
-    const auto values = loaded.samples();
+    const auto& values = loaded.samples();
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Loaded::width; ++i) f(values[i], loaded.companions[i]);
   }

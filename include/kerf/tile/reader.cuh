@@ -135,7 +135,7 @@ struct loaded_singles {
   items<Sample, Width> values;
   items<Second, Width> companions;
 
-  [[nodiscard]] KERF_DETAIL_DEVICE items<Sample, Width> samples() const { return values; }
+  [[nodiscard]] KERF_DETAIL_DEVICE const items<Sample, Width>& samples() const { return values; }
 };
 
 /// One thread's way through a plane that is taken as one long row, in steps of `width` elements for each reader.
@@ -197,7 +197,7 @@ KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, const
     }
   }
   const auto load = [&](Index /*i*/) {
-    const auto single = detail::load_single(*walk.at, companion(walk.y, walk.x));
+    auto single = detail::load_single(*walk.at, companion(walk.y, walk.x));
     walk.advance();
     return single;
   };

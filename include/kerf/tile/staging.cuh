@@ -51,7 +51,7 @@ class staged_tile {
       KERF_DETAIL_UNROLL
       for (int i = 0; i < batch; ++i) {
         const int item = first + (i * warp_size);
-        if (whole || holds(item)) held[i] = f(at<From>(item), item);
+        if (whole || holds(item)) held[i] = f(copy_of<From>(item)[0], item);
       }
       __syncwarp();  // a result may be wider than its item, and cover another lane's
       KERF_DETAIL_UNROLL
@@ -81,7 +81,7 @@ class staged_tile {
     KERF_DETAIL_UNROLL_IF(Shape::run >= 4, 4)
     for (int done = 0; done < Shape::run; ++done) {
       const int item = first_of_warp() + (done * warp_size) + lane();
-      if (holds(item)) f(at<T>(item), item);
+      if (holds(item)) f(copy_of<T>(item)[0], item);
     }
   }
 
@@ -89,11 +89,6 @@ class staged_tile {
 
   /// The first item of this thread's run.
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return rank_ * Shape::run; }
-
-  template <class T>
-  [[nodiscard]] KERF_DETAIL_DEVICE T at(int item) const {
-    return detail::load_words<T, 1>(slot<T>(item))[0];
-  }
 
   /// Where the piece that holds `item` is kept.
   [[nodiscard]] KERF_DETAIL_DEVICE byte* piece_at(int item) const {
@@ -106,6 +101,11 @@ class staged_tile {
   }
 
  private:
+  template <class T>
+  [[nodiscard]] KERF_DETAIL_DEVICE items<T, 1> copy_of(int item) const {
+    return detail::load_words<T, 1>(slot<T>(item));
+  }
+
   KERF_DETAIL_DEVICE static constexpr unsigned offset_of(int item) { return offsets::of_piece(as_index(item)); }
 
   KERF_DETAIL_DEVICE static void sync() { Place::moved_by_block ? __syncthreads() : __syncwarp(); }

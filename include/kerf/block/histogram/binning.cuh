@@ -39,9 +39,19 @@ KERF_DETAIL_DEVICE unsigned bin_or_none(Index bin, unsigned bins) {
 
 template <class Binner, class Sample, int Width>
 KERF_DETAIL_DEVICE auto bin_each(Binner& binner, const items<Sample, Width>& samples) {
-  items<decltype(detail::bin_index(binner(samples[0]))), Width> bins;
+  const auto bin_of = [&](const Sample& x) {
+    if constexpr (sizeof(Sample) == 1) {
+      // A binner of bytes may take a reference that is not const.
+      items<Sample, 1> own;
+      detail::copy_bits(own, x);
+      return detail::bin_index(binner(own[0]));
+    } else {
+      return detail::bin_index(binner(x));
+    }
+  };
+  items<decltype(bin_of(samples[0])), Width> bins;
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < Width; ++i) bins[i] = detail::bin_index(binner(samples[i]));
+  for (int i = 0; i < Width; ++i) bins[i] = bin_of(samples[i]);
   return bins;
 }
 

@@ -16,7 +16,7 @@ class guided_even_bins {
   static bool can_list(const even_bins<Lo, Hi>& binner) {
     const int lowest_bit = smaller(detail::exactly(binner.lo_).lowest_bit(), detail::exactly(binner.hi_).lowest_bit());
     return binner.in_float_.usable() && binner.in_double_.doubt() == 0 &&
-           lowest_bit - bit_length(binner.bins_) > cuda::std::numeric_limits<float>::min_exponent;
+           lowest_bit - detail::bit_length(binner.bins_) > cuda::std::numeric_limits<float>::min_exponent;
   }
 
   /// `edges` has room for one past the last. Collective.

@@ -46,7 +46,7 @@ struct batch_starts {
   }
 };
 
-/// `positions`, with the room for a vector's bins that `batch_starts` leaves.
+/// `positions` with one load fewer in flight, which leaves registers for a vector's bins.
 struct batch_positions : positions {
   static constexpr int ahead = loads_in_flight - 1;
 };
@@ -100,7 +100,7 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
   const auto cols = static_cast<int>(samples.cols);
   const auto past_vector = [](T* at) { return static_cast<unsigned>(address_of(at) % vector_bytes / sizeof(T)); };
   const size_t before = samples.row_stride % width == 0 ? past_vector(samples.data) : width - 1;
-  const plane<T> covered = {&samples(1, 0), samples.rows - 2, round_up<size_t>(before + samples.cols, width),
+  const plane<T> covered = {&samples(1, 0), samples.rows - 2, detail::round_up<size_t>(before + samples.cols, width),
                             samples.row_stride, 1};
   const row_readers readers = detail::readers_of(this_block());
   flat_walk<unsigned, T> walk(readers, covered, width);
@@ -114,14 +114,16 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
     return loaded;
   };
   // What lies beside a row is counted in a spare bin, which saves a branch. The binner gets a real sample in its place.
-  const plain<T> stand_in = *samples.data;
+  const auto stand_in = detail::load_words<word_of<sizeof(T)>, 1>(samples.data)[0];
   auto visit = [&](const covering& loaded) {
     const auto is_wanted = [&](int i) { return (loaded.wanted >> i & 1) != 0; };
-    items<plain<T>, width> values;
-    detail::copy_bits(values, loaded.packed);
+    items<word_of<sizeof(T)>, width> bits;
+    detail::copy_bits(bits, loaded.packed);
     KERF_DETAIL_UNROLL
     for (int i = 0; i < int{width}; ++i) {
-      const unsigned bin = detail::bin_or_none(detail::bin_index(bin_of(is_wanted(i) ? values[i] : stand_in)), bins);
+      items<plain<T>, 1> value;
+      detail::copy_bits(value, is_wanted(i) ? bits[i] : stand_in);
+      const unsigned bin = detail::bin_or_none(detail::bin_each(bin_of, value)[0], bins);
       add(is_wanted(i) ? loaded.start + (as_index(i) * starts.per_x) + bin : bins, 1U);
     }
   };

@@ -146,7 +146,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
     if constexpr (Job::counts_bytes) {
       detail::binning(bin_of, add)(loaded);
     } else {
-      const auto samples = loaded.samples();
+      const auto& samples = loaded.samples();
       KERF_DETAIL_UNROLL
       for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
         const unsigned start = loaded.companions[i];

@@ -100,7 +100,8 @@ struct histogram_job {
   }
 
   /// One sample for each thread, from all over a region.
-  [[nodiscard]] KERF_DETAIL_DEVICE item_of<Sample> pick(region part) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::conditional_t<is_counted<Sample>, size_t, const Sample&> pick(
+      region part) const {
     const unsigned turn = threadIdx.x * golden_step;
     const size_t x = part.x + __umulhi(turn, part.cols);
     if constexpr (is_counted<Sample>) {

@@ -32,8 +32,8 @@ inline constexpr size_t l2_bytes_per_segment_lead_byte = 50;
 /// On an H100, a memset of 2 KiB cost a fifth of a launch, and one of over 4 KiB a whole launch.
 inline constexpr size_t most_bytes_to_memset = 4096;
 
-/// So many rows fill an H100. Where a row has two tiles, one block is then faster than a cluster, whose second block
-/// often has little to do. With three tiles or more, a cluster is as fast or faster.
+/// This many rows keep an H100 busy. Where a row has two tiles, one block is then faster than a cluster, whose second
+/// block often has little to do. With three tiles or more, a cluster is as fast or faster.
 inline constexpr unsigned least_rows_without_pairs = 512;
 
 namespace {

@@ -51,8 +51,8 @@ struct tile_heads {
     }
   }
 
-  /// Marks where `key_at(place)`, a number, differs from the one before. A lane gets that one from its neighbour, so
-  /// each key is read once. The tile must be inner. Collective.
+  /// Marks where `key_at(place)`, a number, differs from the one before. A lane gets that one from its neighbour, which
+  /// halves the loads. The tile must be inner. Collective.
   template <class Shape, class KeyAt>
   KERF_DETAIL_DEVICE void mark_changes(KeyAt key_at) const {
     using key = decltype(key_at(first));

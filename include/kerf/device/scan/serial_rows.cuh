@@ -12,9 +12,10 @@ inline constexpr int serial_threads = 128;
 
 /// Whether a job can have this kernel. It stores whole rectangles, so all its rows must have one length. A transform
 /// whose result is not stored might be rounded in another way here.
-template <class Job, class Value = typename Job::value>
+template <class Job, class In = typename Job::in_type, class Value = typename Job::value>
 inline constexpr bool has_serial_kernel =
-    !Job::has_lengths && larger(Job::shape::widest, sizeof(Value)) <= vector_bytes &&
+    !Job::has_lengths && cuda::std::is_copy_constructible_v<In> &&
+    larger(Job::shape::widest, sizeof(Value)) <= vector_bytes &&
     (Job::calls_once || cuda::std::is_same_v<decltype(Job::transform), unchanged>);
 
 /// One thread's scan of a row. It combines in the order of the other kernels, and so gives the same bits.
@@ -233,7 +234,7 @@ __global__ void __launch_bounds__(serial_threads, Job::resident_tiles > 1 ? 6 : 
   KERF_DETAIL_NO_UNROLL
   for (int done = 0; done < all_cols; done += plan.cols) {
     const int cols = smaller(all_cols - done, plan.cols);
-    const size_t left = as_index(Job::reversed ? all_cols - done - cols : done);
+    const size_t left = detail::as_index(Job::reversed ? all_cols - done - cols : done);
     const tile_transfer<serial_threads, const typename Job::in_type> source(plan.in, &job.in(top, left), cols, rows,
                                                                             buffer, 0, 0);
     const tile_transfer<serial_threads, typename Job::out_type> target(plan.out, &job.out(top, left), cols, rows,
@@ -259,7 +260,8 @@ __global__ void __launch_bounds__(serial_threads, Job::resident_tiles > 1 ? 6 : 
 template <class Job>
 status launch_serial_rows(const Job& job, cudaStream_t on_stream) {
   const serial_plan plan = detail::plan_serial_rows(job);
-  return detail::launch_own(scan_serial_rows<Job>, saturated_count(divide_up<size_t>(job.in.rows, as_index(plan.rows))),
+  return detail::launch_own(scan_serial_rows<Job>,
+                            detail::saturated_count(divide_up<size_t>(job.in.rows, as_index(plan.rows))),
                             serial_threads, kerf::array<byte, vector_bytes>(plan.bytes), on_stream, job, plan);
 }
 

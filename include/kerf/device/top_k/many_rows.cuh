@@ -172,8 +172,8 @@ __global__ void __launch_bounds__(many_rows_plan::threads,
     }
     const unsigned index = list_of(row)[place];
     if (by_index) {
-      place = as_index(__popc(marks_of(row)[index / 32] & ((1U << (index % 32)) - 1)));
-      for (unsigned word = 0; word < index / 32; ++word) place += as_index(__popc(marks_of(row)[word]));
+      place = detail::as_index(__popc(marks_of(row)[index / 32] & ((1U << (index % 32)) - 1)));
+      for (unsigned word = 0; word < index / 32; ++word) place += detail::as_index(__popc(marks_of(row)[word]));
     }
     winners.set_index(place, index);
     if (winners.has_values()) winners.set_value(place, scores.score_at(index, keys_of(row)[index]));
@@ -183,7 +183,7 @@ __global__ void __launch_bounds__(many_rows_plan::threads,
 template <class Job>
 status launch_many_rows(const Job& job, const top_k_shape& shape, cudaStream_t on_stream) {
   using widest_key = cuda::std::conditional_t<Job::most_score_bytes == 8, unsigned long long, unsigned>;
-  const many_rows_plan plan = plan_many_rows<widest_key>(shape);
+  const many_rows_plan plan = detail::plan_many_rows<widest_key>(shape);
   return detail::launch_own(select_many_rows<Job>,
                             saturated_count(divide_up<size_t>(shape.rows, as_index(plan.rows.value))),
                             many_rows_plan::threads, plan.layout<widest_key>(), on_stream, job, plan);

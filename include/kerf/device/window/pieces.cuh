@@ -137,7 +137,7 @@ class piece_reader {
 
  private:
   [[nodiscard]] KERF_DETAIL_DEVICE accumulator item(shared_lines<In> from, int i) const {
-    const In raw = from[i];
+    const In raw(from[i]);
     return detail::as_item<accumulator>(recipe_.transform(raw));
   }
 
@@ -275,7 +275,7 @@ class piece_windows {
     };
     if (recipe_.border != border_rule::mirror || longest == 0) {
       fill_each([&](shared_lines<In> outwards, int count, int first) {
-        In item = outwards[0];
+        In item(outwards[0]);
         if constexpr (skips_by_zeros) {
           if (recipe_.border == border_rule::skip) item = sum::identity<In>();
         }
@@ -309,7 +309,7 @@ class piece_windows {
     KERF_DETAIL_NO_UNROLL
     for (auto first = static_cast<int>(threadIdx.x); first < lines_; first += batch * Threads) {
       const auto item = [&](int i, int place) {
-        const In raw = in_.from(smaller(first + (i * Threads), lines_ - 1), 0)[place];
+        const In raw(in_.from(smaller(first + (i * Threads), lines_ - 1), 0)[place]);
         return detail::as_item<accumulator>(recipe_.transform(raw));
       };
       KERF_DETAIL_NO_UNROLL
