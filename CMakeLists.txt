@@ -35,7 +35,8 @@ if(KERF_BUILD STREQUAL "tests")
   add_subdirectory(test/emulator)
   add_subdirectory(test/support)
   # A source has one language in a CMake directory, so these are entered once for each compiler.
-  foreach(KERF_PLATFORM IN ITEMS emulator gpu)
+  # nvcc has the longest jobs, so it starts first.
+  foreach(KERF_PLATFORM IN ITEMS gpu emulator)
     add_subdirectory(test test-${KERF_PLATFORM})
     add_subdirectory(examples examples-${KERF_PLATFORM})
   endforeach()

@@ -117,9 +117,13 @@ TEST_CASE("tiles of ids that lie close together are counted beside those that ar
   }
   const device_vector<int> samples(ids);
   device_vector<unsigned long long> counts(bins);
-  test::run(kerf::device::histogram(samples, counts, kerf::detail::force({histogram_strategy::partitioned})));
   const auto expected = serial_sums<unsigned long long>(ids, std::vector<int>(ids.size(), 1), bins, 1);
-  CHECK(test::first_difference(counts.to_host(), expected) == "");
+  // In rounds of one tile, a tile that needs no sort finds the buckets of a sorted one in the scratch.
+  for (const size_t round_tiles : {0, 1}) {
+    const auto forced = kerf::detail::force({histogram_strategy::partitioned, ~size_t{0}, round_tiles});
+    test::run(kerf::device::histogram(samples, counts, forced));
+    CHECK(test::first_difference(counts.to_host(), expected) == "");
+  }
 }
 
 TEST_CASE("a block counts equal bytes in float cells") {
