@@ -108,9 +108,9 @@ TEST_CASE("tiles of ids that lie close together are counted beside those that ar
   auto engine = test::random_engine(6);
   constexpr int bins = 200'000;
   std::vector<int> ids;
-  // A tile each: in one set of cells, in several, too wide for them, in no bin, and at the last bins.
+  // A tile each: too wide for the cells, in one set of them, in several, too wide, in no bin, and at the last bins.
   for (const auto& [low, high] :
-       {std::pair{5, 8196}, {70'000, 78'192}, {0, bins}, {-9, -1}, {bins - 20'000, bins + 9}}) {
+       {std::pair{0, bins}, {5, 8196}, {70'000, 78'192}, {0, bins}, {-9, -1}, {bins - 20'000, bins + 9}}) {
     const auto tile = test::random_values<int>(engine, kerf::detail::partition_plan::tile_size - 2, low, high);
     ids.insert(ids.end(), tile.begin(), tile.end());
     ids.insert(ids.end(), {low, high});
@@ -118,8 +118,8 @@ TEST_CASE("tiles of ids that lie close together are counted beside those that ar
   const device_vector<int> samples(ids);
   device_vector<unsigned long long> counts(bins);
   const auto expected = serial_sums<unsigned long long>(ids, std::vector<int>(ids.size(), 1), bins, 1);
-  // In rounds of one tile, a tile that needs no sort finds the buckets of a sorted one in the scratch.
-  for (const size_t round_tiles : {0, 1}) {
+  // In rounds of two tiles, the third needs no sort, and finds the first one's buckets in the scratch.
+  for (const size_t round_tiles : {0, 2}) {
     const auto forced = kerf::detail::force({histogram_strategy::partitioned, ~size_t{0}, round_tiles});
     test::run(kerf::device::histogram(samples, counts, forced));
     CHECK(test::first_difference(counts.to_host(), expected) == "");
