@@ -225,6 +225,17 @@ TEST_CASE("thousands of very short rows are served on the device's own schedule"
   check_rows<float, int>(engine, 8200, 6, 2);
 }
 
+TEST_CASE("thousands of rows with no scores have no winners, and nothing is read") {
+  constexpr size_t rows = 8192;
+  const auto check = [](const float* scores, size_t cols, auto... options) {
+    test::device_vector<int> out(rows);
+    test::run(kerf::device::top_k_rows(kerf::image(scores, rows, cols), kerf::image(out.data(), rows, 1), options...));
+    CHECK(test::first_difference(out.to_host(), std::vector(rows, -1)) == "");
+  };
+  check(nullptr, 0);
+  check(nullptr, 4, kerf::length(0));
+}
+
 TEST_CASE("a warp selects more winners than it has lanes, from up to 32 scores in each") {
   auto engine = test::random_engine(22);
   for (const size_t cols : {40, 256, 500, 513, 1023, 1024}) {

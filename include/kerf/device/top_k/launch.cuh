@@ -95,7 +95,9 @@ status launch_top_k(const Job& job, const Options&... options) {
                   shape.rows);
   }
   if constexpr (!is_counted<plain<decltype(*job.scores.data)>>) {
-    if (suits_many_rows(shape, job.best_first, detail::is_column_major(job.scores),
+    // This kernel loads `shape.cols` scores of each row, and that is 1 where there are none.
+    if (job.scores.cols > 0 &&
+        suits_many_rows(shape, job.best_first, detail::is_column_major(job.scores),
                         detail::option_or<top_k_schedule_option>(top_k_schedule{}, options...).by_threads)) {
       const auto launch = [&](byte* /*scratch*/) { return detail::launch_many_rows(job, shape, on_stream); };
       return detail::with_scratch(0, launch, options...);
