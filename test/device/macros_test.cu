@@ -10,9 +10,21 @@
 #include "support/support.cuh"
 #define min(a, b) (((a) < (b)) ? (a) : (b))
 #define max(a, b) (((a) > (b)) ? (a) : (b))
+#define small char
+#define near
+#define far
+#define interface struct
+#define IN
+#define OUT
 #include <kerf/kerf.cuh>
 #undef min
 #undef max
+#undef small
+#undef near
+#undef far
+#undef interface
+#undef IN
+#undef OUT
 // NOLINTEND(readability-identifier-naming)
 
 #include "narrow_floats.cuh"

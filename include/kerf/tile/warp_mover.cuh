@@ -220,7 +220,7 @@ struct warp_mover {
       const unsigned i = is_linear ? own : own + ahead;
       const unsigned at = ((split.row(i) << shift) * unsigned{sizeof(T)}) + (4 * (split.col(i) + further));
       return reinterpret_cast<unsigned*>(storage + offsets::template of_bytes<T>(at) +
-                                         (is_linear ? offsets::of_piece(4 * ahead / sizeof(T)) : 0));
+                                         (is_linear ? offsets::of_piece(4 * ahead / unsigned{sizeof(T)}) : 0));
     };
     const auto cut = [&](unsigned own, unsigned ahead, unsigned further) {
       const unsigned earlier = *kept(own, ahead, further);

@@ -106,7 +106,7 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
   flat_walk<unsigned, T> walk(readers, covered, width);
   const auto load = [&](unsigned /*i*/) {
     const int x = static_cast<int>(walk.x - past_vector(walk.at));
-    const auto bits_below = [](int bit) { return (1U << larger(smaller(bit, int{width}), 0)) - 1; };
+    const auto bits_below = [&](int bit) { return (1U << larger(smaller(bit, int{width}), 0)) - 1; };
     T* const aligned = walk.at - past_vector(walk.at) - (x < cols ? 0 : width);  // every vector has a sample
     const covering loaded = {detail::load_words<uint4, 1>(aligned)[0], starts.start_of(walk.y + 1, as_index(x)),
                              bits_below(cols - x) & ~bits_below(-x)};

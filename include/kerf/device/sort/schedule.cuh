@@ -86,19 +86,20 @@ inline sort_schedule schedule_sort(const sort_shape& shape, size_t multiprocesso
     return plan.shared_bytes(shape.bins) <= shared_bytes;
   };
 
-  const bool small = shape.samples <= most_in_small_tiles && !shape.wide;
-  if (small && shape.samples <= most_counted_again && shape.bins <= most_bins_of_small) {
+  const bool few_samples = shape.samples <= most_in_small_tiles && !shape.wide;
+  if (few_samples && shape.samples <= most_counted_again && shape.bins <= most_bins_of_small) {
     unsigned threads = fewest_counting_threads;
     while (threads < max_block_size && threads < larger<size_t>(shape.samples / 4, shape.bins)) threads *= 2;
     const auto each = static_cast<unsigned>(divide_up(shape.samples, multiprocessors * threads / warp_size));
     return {1, 0, threads, each, count_source::samples, 1, false};
   }
   unsigned each = shape.samples >= least_in_large_tiles && !shape.wide ? most_scatter_items : more_scatter_items;
-  if (small && shape.bins <= most_bins_of_small_tiles) each = few_scatter_items;
+  if (few_samples && shape.bins <= most_bins_of_small_tiles) each = few_scatter_items;
   // Where those tiles do not fit in shared memory, or make too large a table, another size may.
   for (const unsigned tried : {each, unsigned{more_scatter_items}, shape.wide ? each : most_scatter_items}) {
     sort_schedule one = {1, 0, most_scatter_threads, tried, count_source::tiles, 1, shape.wide};
-    if (shape.bins > (small ? most_bins_of_small : most_bins_of_large) || !fit(one, most_scatter_threads / 2)) continue;
+    if (shape.bins > (few_samples ? most_bins_of_small : most_bins_of_large) || !fit(one, most_scatter_threads / 2))
+      continue;
     one = with_tables(one);
     if (one.is_light(shape)) return one;
   }
@@ -114,7 +115,7 @@ inline sort_schedule schedule_sort(const sort_shape& shape, size_t multiprocesso
       if (2 * several.shared_bytes(shape.bins) < shared_bytes) return with_tables(several);
     }
   }
-  several.threads = small ? most_scatter_threads / 4 : most_scatter_threads;
+  several.threads = few_samples ? most_scatter_threads / 4 : most_scatter_threads;
   several.each = more_scatter_items;
   fit(several, warp_size);
   return with_tables(several);
