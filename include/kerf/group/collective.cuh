@@ -8,21 +8,16 @@
 
 namespace kerf::detail {
 
-/// The entry barrier, unless the caller has said `synced`.
+/// The entry barrier, unless the caller has said `synced`. Traps if some of the group's threads have returned.
 template <class Group, class... Options>
 KERF_DETAIL_DEVICE void enter([[maybe_unused]] const Group& group, const Options&... /*options*/) {
-  if constexpr (!has_option<synced_option, Options...>) group.sync();
+  if constexpr (!has_option<synced_option, Options...>) group.sync_all();
 }
 
 /// With KERF_CHECKS, traps if some of the group's threads have returned. Collective.
 template <class Group>
 KERF_DETAIL_DEVICE void check_present([[maybe_unused]] const Group& group) {
-  if constexpr (checks_enabled) {
-    detail::require(group.all_say(true),
-                    "kerf: some of the %lld threads of a collective call have returned; to call with fewer, give "
-                    "it a group such as kerf::warps\n",
-                    group.num_threads());
-  }
+  if constexpr (checks_enabled) group.sync_all();
 }
 
 /// Traps unless `size` elements are in shared or global memory and, with KERF_CHECKS, the same in all threads.
@@ -39,8 +34,8 @@ KERF_DETAIL_DEVICE void check_common(const Group& group, const T* data, size_t s
     constexpr unsigned long long golden_ratio = 0x9e3779b97f4a7c15ULL;
     const unsigned long long hash = ((address_of(data) * golden_ratio) + size) * golden_ratio;
     for (int bit = 64 - hash_bits; bit < 64; ++bit) {
-      const bool set = ((hash >> bit) & 1) != 0;
-      detail::require(group.all_say(set) || group.all_say(!set),
+      const int with_bit = group.sync_count(((hash >> bit) & 1) != 0);
+      detail::require(with_bit == 0 || with_bit == group.num_threads(),
                       "kerf: a collective call was given different ranges in different threads of a block\n");
     }
   }

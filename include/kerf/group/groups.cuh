@@ -1,7 +1,8 @@
 // Groups: which threads make a collective call together, and how they wait for each other.
 //
 // Every group has thread_rank(), num_threads() and sync(), and is made of consecutive warps, so that a thread's rank
-// modulo 32 is its lane. The algorithms also use `most_threads`, and `all_say`, which serves the checks.
+// modulo 32 is its lane. The algorithms also use `most_threads`, and two barriers that count: `sync_all`, which traps
+// if threads have returned, and `sync_count`, which gives how many threads came with their flag set.
 #pragma once
 
 #include <kerf/arch/named_barriers.cuh>
@@ -15,6 +16,14 @@ namespace detail {
 /// The number of threads or warps, where it is known only at run time.
 inline constexpr int any_size = 0;
 
+/// Traps unless all of a group's `threads` have `arrived` at a barrier.
+KERF_DETAIL_DEVICE void require_all(int arrived, int threads) {
+  detail::require(arrived == threads,
+                  "kerf: some of the %lld threads of a collective call have returned; to call with fewer, give "
+                  "it a group such as kerf::warps\n",
+                  threads);
+}
+
 // As a default template argument, whole_block would otherwise bring all of `detail` into argument-dependent lookup.
 namespace isolated {
 struct whole_block {
@@ -23,9 +32,8 @@ struct whole_block {
   [[nodiscard]] KERF_DETAIL_DEVICE static int thread_rank() { return kerf::thread_rank(); }
   [[nodiscard]] KERF_DETAIL_DEVICE static int num_threads() { return block_size(); }
   KERF_DETAIL_DEVICE static void sync() { __syncthreads(); }
-
-  /// Whether every thread made this call with `flag` set. One that has returned did not.
-  KERF_DETAIL_DEVICE static bool all_say(bool flag) { return __syncthreads_count(flag) == num_threads(); }
+  KERF_DETAIL_DEVICE static int sync_count(bool flag) { return __syncthreads_count(flag); }
+  KERF_DETAIL_DEVICE static void sync_all() { require_all(sync_count(true), num_threads()); }
 };
 }  // namespace isolated
 using isolated::whole_block;
@@ -39,7 +47,13 @@ struct one_warp {
     return smaller(block_size() - (kerf::thread_rank() & -warp_size), int{warp_size});
   }
   KERF_DETAIL_DEVICE static void sync() { __syncwarp(); }
-  KERF_DETAIL_DEVICE static bool all_say(bool flag) { return __popc(__ballot_sync(all_lanes, flag)) == num_threads(); }
+
+  KERF_DETAIL_DEVICE static int sync_count(bool flag) {
+    sync();  // a vote does not order memory
+    return __popc(__ballot_sync(all_lanes, flag));
+  }
+
+  KERF_DETAIL_DEVICE static void sync_all() { require_all(sync_count(true), num_threads()); }
 };
 
 /// Whole warps that wait at a named barrier.
@@ -64,9 +78,12 @@ class some_warps {
     sync_named(barrier_, num_threads());
   }
 
-  KERF_DETAIL_DEVICE bool all_say(bool flag) const {
-    return count_named(barrier_, num_threads(), flag) == num_threads();
+  KERF_DETAIL_DEVICE int sync_count(bool flag) const {
+    require_member();
+    return count_named(barrier_, num_threads(), flag);
   }
+
+  KERF_DETAIL_DEVICE void sync_all() const { require_all(sync_count(true), num_threads()); }
 
   /// Any thread may make the group, but only its members may use it.
   KERF_DETAIL_DEVICE void require_member() const {
@@ -92,8 +109,14 @@ struct cooperative_tile {
   [[nodiscard]] KERF_DETAIL_DEVICE static int num_threads() { return most_threads; }
   KERF_DETAIL_DEVICE void sync() const { tile.sync(); }
 
-  /// A tile has no barrier that counts, so this asks each warp on its own.
-  KERF_DETAIL_DEVICE static bool all_say(bool flag) { return __ballot_sync(all_lanes, flag) == all_lanes; }
+  /// A tile has no barrier that counts, so each warp answers as if the others were like itself.
+  KERF_DETAIL_DEVICE int sync_count(bool flag) const {
+    const int lanes = __popc(__ballot_sync(all_lanes, flag));
+    sync();
+    return lanes * (most_threads / warp_size);
+  }
+
+  KERF_DETAIL_DEVICE void sync_all() const { require_all(sync_count(true), most_threads); }
 };
 
 /// Whether an argument is meant as a group.
