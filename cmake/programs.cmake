@@ -2,13 +2,33 @@
 
 option(KERF_REQUIRE_GPU "Fail, rather than skip, GPU tests when there is no device" OFF)
 
+# A preset can give only a fixed number of jobs, and make runs one by default. This target builds everything with a job
+# for each core, but with no more than one for each 1.5 GiB of memory.
+function(kerf_add_parallel_target target)
+  include(ProcessorCount)
+  ProcessorCount(cores)
+  cmake_host_system_information(RESULT mebibytes QUERY TOTAL_PHYSICAL_MEMORY)
+  math(EXPR jobs "${mebibytes} / 1536")
+  if("$ENV{CMAKE_BUILD_PARALLEL_LEVEL}")
+    set(jobs $ENV{CMAKE_BUILD_PARALLEL_LEVEL})
+  elseif(cores LESS jobs)
+    set(jobs ${cores})
+  endif()
+  if(jobs LESS 1)
+    set(jobs 1)
+  endif()
+  add_custom_target(${target} USES_TERMINAL VERBATIM
+                    COMMAND "${CMAKE_COMMAND}" -E env --unset=MAKEFLAGS --unset=MAKELEVEL
+                            "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --parallel ${jobs})
+endfunction()
+
 # A file that configures libcu++ must do so before libcu++ is read, so it can share no headers with others.
 function(kerf_configures_cccl source result)
   file(STRINGS "${source}" lines REGEX "^#define CCCL_")
   set(${result} "${lines}" PARENT_SCOPE)
 endfunction()
 
-# `flavour` is gpu, emulated (AddressSanitizer and UBSan), threads (ThreadSanitizer) or plain (emulated, no sanitizer).
+# `flavour` is gpu, or one of the flavours in test/emulator/CMakeLists.txt.
 function(kerf_add_program target source flavour)
   add_executable(${target} "${source}")
   target_link_libraries(${target} PRIVATE kerf::kerf)
@@ -35,15 +55,24 @@ endfunction()
 
 # Older sanitizer runtimes crash at start-up under the address randomisation of newer kernels.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_failed OUTPUT_QUIET ERROR_QUIET)
-if(NOT setarch_failed)
+if(KERF_CI AND NOT setarch_failed)
   set(KERF_SANITIZER_LAUNCHER setarch -R)
 endif()
 
-# Runs `target`, with any further arguments, once in each thread order of `orders`.
-function(kerf_add_emulated_tests target orders)
-  foreach(order IN LISTS orders)
-    add_test(NAME ${target}.${order} COMMAND ${KERF_SANITIZER_LAUNCHER} $<TARGET_FILE:${target}> ${ARGN})
-    set_tests_properties(${target}.${order} PROPERTIES LABELS emulator ENVIRONMENT KERF_EMULATOR_ORDER=${order})
+# The emulator's settings for each run of a test, as <thread order>.<card>. Between them, the two presets take the
+# largest card through every order.
+if(KERF_CI)
+  set(KERF_EMULATED_RUNS forward.sm_90 reverse.sm_90 random.sm_75)
+else()
+  set(KERF_EMULATED_RUNS random.sm_90 reverse.sm_86)
+endif()
+
+# Runs `target`, with any further arguments, once for each item of `runs`.
+function(kerf_add_emulated_tests target runs)
+  foreach(run IN LISTS runs)
+    string(REGEX REPLACE "(.+)\\.(.+)" "KERF_EMULATOR_ORDER=\\1;KERF_EMULATOR_CARD=\\2" settings ${run})
+    add_test(NAME ${target}.${run} COMMAND ${KERF_SANITIZER_LAUNCHER} $<TARGET_FILE:${target}> ${ARGN})
+    set_tests_properties(${target}.${run} PROPERTIES LABELS emulator ENVIRONMENT "${settings}" SKIP_RETURN_CODE 77)
   endforeach()
 endfunction()
 
@@ -64,7 +93,7 @@ endfunction()
 function(kerf_add_outside_build name label)
   set(program "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}")
   add_test(NAME ${name}.build COMMAND ${ARGN} "${program}")
-  set_tests_properties(${name}.build PROPERTIES LABELS ${label} FIXTURES_SETUP ${name})
+  set_tests_properties(${name}.build PROPERTIES LABELS ${label} FIXTURES_SETUP ${name} COST 100)
   add_test(NAME ${name}.gpu COMMAND with_gpu "${program}")
   kerf_needs_gpu(${name}.gpu)
   set_tests_properties(${name}.gpu PROPERTIES LABELS "gpu;${label}" FIXTURES_REQUIRED ${name})

@@ -1,17 +1,7 @@
 # Finds the compilers, decides which GPU to compile for, and sets the flags of everything built in this repository.
 
-# Clang compiles sanitized code in a quarter of g++'s time, so the tests take it unless the user names a compiler.
-if(KERF_BUILD STREQUAL "tests")
-  find_program(KERF_CLANG clang++-22 DOC "Clang, for the emulated tests and as a second CUDA compiler")
-  if(KERF_CLANG AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-    # Its sanitizers are a package of their own.
-    execute_process(COMMAND "${KERF_CLANG}" -fsanitize=address -shared -x c++ /dev/null -o /dev/null
-                    RESULT_VARIABLE lacks_sanitizers ERROR_QUIET)
-    if(NOT lacks_sanitizers)
-      set(CMAKE_CXX_COMPILER "${KERF_CLANG}")
-    endif()
-  endif()
-endif()
+# The ci preset makes the checks that need more tools or more time than a user has. docs/contributing.md lists them.
+string(COMPARE EQUAL "${KERF_BUILD}" ci KERF_CI)
 
 set(architectures_given ${CMAKE_CUDA_ARCHITECTURES} $ENV{CUDAARCHS})
 enable_language(CXX CUDA)
@@ -40,6 +30,11 @@ if(NOT architectures_given)
   endif()
 endif()
 
+# Tests that nothing here can run are compiled only by CI.
+if(KERF_CI OR NOT KERF_DEVICE_CODE_UNUSED)
+  set(KERF_COMPILES_GPU_TESTS TRUE)
+endif()
+
 # The number of the device's architecture; without a device, `spare` if nvcc knows it, and otherwise 90.
 function(kerf_architecture_or spare result)
   set(known ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
@@ -63,10 +58,13 @@ foreach(language IN ITEMS CXX CUDA)
 endforeach()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-# Only clang counts changes of sign among the conversions.
-set(KERF_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Werror)
-list(JOIN KERF_WARNINGS "," host_warnings)
-set(KERF_NVCC_WARNINGS --Werror=all-warnings -Xcompiler=${host_warnings})
+# Each new compiler has new warnings, which must not stop a user's build.
+if(KERF_CI)
+  # Only clang counts changes of sign among the conversions.
+  set(KERF_WARNINGS -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Werror)
+  list(JOIN KERF_WARNINGS "," host_warnings)
+  set(KERF_NVCC_WARNINGS --Werror=all-warnings -Xcompiler=${host_warnings})
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${KERF_WARNINGS}>" "$<$<COMPILE_LANGUAGE:CUDA>:${KERF_NVCC_WARNINGS}>")
 
 # The toolkit's headers for the host compiler. CUDA 13 moved libcu++ into a folder of its own.

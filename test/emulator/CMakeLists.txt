@@ -17,11 +17,15 @@ endfunction()
 
 # Kernels load a register and use it under two forms of one condition, which g++'s optimiser cannot follow.
 kerf_add_flavour(plain -O2 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-# Sanitized code takes several times longer to compile at -Og than at -O0, far more than it saves in running. The checks
-# that are turned off are slow to compile, and find little that the others miss.
-kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-                 -fno-sanitize=vptr,pointer-overflow $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>
-                 $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
+# The tests take several times longer to compile at -Og than at -O0, far more than that saves in running.
+if(KERF_CI)
+  # The checks that are turned off are slow to compile, and find little that the others miss.
+  kerf_add_flavour(emulated -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                   -fno-sanitize=vptr,pointer-overflow $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>
+                   $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
+else()
+  kerf_add_flavour(emulated -O0)
+endif()
 kerf_add_flavour(threads -O0 -g1 -fsanitize=thread)
 
 file(CONFIGURE OUTPUT empty.cpp CONTENT "")

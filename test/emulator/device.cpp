@@ -1,6 +1,10 @@
 // The pretend device: its properties, its errors and its streams. All work is done before the call that asks for it
 // returns, so streams carry no state.
+#include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <map>
+#include <string_view>
 #include <utility>
 
 #include "runtime_state.h"
@@ -10,11 +14,39 @@ namespace {
 
 thread_local cudaError_t last_error = cudaSuccess;
 
-// An H100's limits, with so few multiprocessors and so little L2 that small inputs take the paths of large ones.
+// The limits in which supported cards differ, from the CUDA programming guide.
+struct card {
+  std::string_view name;
+  int major;
+  int minor;
+  int kibibytes_a_block;
+  int kibibytes_a_multiprocessor;
+  int threads_a_multiprocessor;
+  int blocks_a_multiprocessor;
+};
+
+constexpr std::array<card, 3> cards = {{
+    {"sm_75", 7, 5, 64, 64, 1024, 16},
+    {"sm_86", 8, 6, 99, 100, 1536, 16},
+    {"sm_90", 9, 0, 227, 228, 2048, 32},
+}};
+
+card card_in_environment() {
+  const char* setting = std::getenv("KERF_EMULATOR_CARD");
+  if (setting == nullptr) return cards.back();
+  for (const card& known : cards) {
+    if (known.name == setting) return known;
+  }
+  std::fprintf(stderr, "KERF_EMULATOR_CARD is \"%s\"; it must be sm_75, sm_86 or sm_90\n", setting);
+  std::abort();
+}
+
+// The card's limits, with so few multiprocessors and so little L2 that small inputs take the paths of large ones.
 std::map<cudaDeviceAttr, int>& attributes() {
+  static const card chosen = card_in_environment();
   static std::map<cudaDeviceAttr, int> values = {
-      {cudaDevAttrComputeCapabilityMajor, 9},
-      {cudaDevAttrComputeCapabilityMinor, 0},
+      {cudaDevAttrComputeCapabilityMajor, chosen.major},
+      {cudaDevAttrComputeCapabilityMinor, chosen.minor},
       {cudaDevAttrMultiProcessorCount, 3},
       {cudaDevAttrL2CacheSize, 256 << 10},
       {cudaDevAttrWarpSize, warpSize},
@@ -25,17 +57,17 @@ std::map<cudaDeviceAttr, int>& attributes() {
       {cudaDevAttrMaxGridDimX, 0x7fffffff},
       {cudaDevAttrMaxGridDimY, 0xffff},
       {cudaDevAttrMaxGridDimZ, 0xffff},
-      {cudaDevAttrMaxThreadsPerMultiProcessor, 2048},
-      {cudaDevAttrMaxBlocksPerMultiprocessor, 32},
+      {cudaDevAttrMaxThreadsPerMultiProcessor, chosen.threads_a_multiprocessor},
+      {cudaDevAttrMaxBlocksPerMultiprocessor, chosen.blocks_a_multiprocessor},
       {cudaDevAttrMaxSharedMemoryPerBlock, 48 << 10},
-      {cudaDevAttrMaxSharedMemoryPerBlockOptin, 227 << 10},
-      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, 228 << 10},
-      {cudaDevAttrReservedSharedMemoryPerBlock, 1 << 10},
+      {cudaDevAttrMaxSharedMemoryPerBlockOptin, chosen.kibibytes_a_block << 10},
+      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, chosen.kibibytes_a_multiprocessor << 10},
+      {cudaDevAttrReservedSharedMemoryPerBlock, (chosen.kibibytes_a_multiprocessor - chosen.kibibytes_a_block) << 10},
       {cudaDevAttrMemoryPoolsSupported, 1},
       {cudaDevAttrManagedMemory, 1},
       {cudaDevAttrPageableMemoryAccess, 0},
       {cudaDevAttrCooperativeLaunch, 0},
-      {cudaDevAttrClusterLaunch, 1},
+      {cudaDevAttrClusterLaunch, chosen.major >= 9 ? 1 : 0},
   };
   return values;
 }

@@ -1,8 +1,14 @@
 # Each way to depend on kerf builds the main job outside the checkout. Without a device, each takes another architecture.
 
 get_target_property(stb_folder kerf_stb INTERFACE_INCLUDE_DIRECTORIES)
-set(ways fetch_content subdirectory install archive)
-set(architectures 80 89 100 120)
+# Between them, the two presets take every way.
+if(KERF_CI)
+  set(ways fetch_content install archive)
+  set(architectures 80 100 120)
+else()
+  set(ways subdirectory)
+  set(architectures 89)
+endif()
 foreach(way spare IN ZIP_LISTS ways architectures)
   kerf_architecture_or(${spare} architecture)
   kerf_add_outside_build(from_${way} package "${CMAKE_COMMAND}" -E env "CUDACXX=${CMAKE_CUDA_COMPILER}"
@@ -10,6 +16,8 @@ foreach(way spare IN ZIP_LISTS ways architectures)
                          bash "${CMAKE_CURRENT_SOURCE_DIR}/consume" ${way} "${stb_folder}")
 endforeach()
 
-add_test(NAME fetched_dependencies COMMAND "${CMAKE_COMMAND}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/dependencies"
-                                           -P "${PROJECT_SOURCE_DIR}/cmake/check_dependencies.cmake")
-set_tests_properties(fetched_dependencies PROPERTIES LABELS package)
+if(KERF_CI)
+  add_test(NAME fetched_dependencies COMMAND "${CMAKE_COMMAND}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/dependencies"
+                                             -P "${PROJECT_SOURCE_DIR}/cmake/check_dependencies.cmake")
+  set_tests_properties(fetched_dependencies PROPERTIES LABELS package)
+endif()

@@ -10,11 +10,6 @@ function(kerf_add_toolchain name compiler)
   kerf_add_outside_build(${name} toolchain ${compiler} ${units} "-I${include}" ${ARGN} -o)
 endfunction()
 
-function(kerf_add_absent_toolchain name)
-  add_test(NAME ${name} COMMAND false)
-  set_tests_properties(${name} PROPERTIES LABELS toolchain DISABLED TRUE)
-endfunction()
-
 # Further arguments are NVRTC's options.
 function(kerf_add_nvrtc_test name headers library)
   add_executable(${name} nvrtc.cpp)
@@ -32,9 +27,29 @@ function(kerf_add_snippets_test name)
   set_tests_properties(${name} PROPERTIES LABELS toolchain)
 endfunction()
 
+# The command in docs/using.md. Before CUDA 13, nvcc's default architecture is too old.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13.0)
+  set(oldest_architecture -arch=sm_75)
+endif()
+kerf_add_outside_build(bare_nvcc toolchain ${KERF_NVCC} ${oldest_architecture} "-I${include}"
+                       "${PROJECT_SOURCE_DIR}/examples/mixed_regions.cu" -o)
+
+add_executable(host_only host_only.cpp)
+target_link_libraries(host_only PRIVATE kerf::kerf kerf_toolkit_headers)
+target_compile_definitions(host_only PRIVATE "PACKAGE_VERSION=\"${PROJECT_VERSION}\"")
+add_test(NAME host_only COMMAND host_only)
+set_tests_properties(host_only PROPERTIES LABELS toolchain)
+
 # Each build differs from the main one in several settings at once.
-kerf_architecture_or(120 architecture)
-kerf_add_toolchain(relocatable "${KERF_NVCC}" ${KERF_NVCC_WARNINGS} -std=c++20 -arch=sm_${architecture} -rdc=true -DKERF_CHECKS)
+if(KERF_COMPILES_GPU_TESTS)
+  kerf_architecture_or(120 architecture)
+  kerf_add_toolchain(relocatable "${KERF_NVCC}" ${KERF_NVCC_WARNINGS} -std=c++20 -arch=sm_${architecture} -rdc=true
+                     -DKERF_CHECKS)
+endif()
+
+if(NOT KERF_CI)
+  return()
+endif()
 
 get_target_property(toolkit_headers kerf_toolkit_headers INTERFACE_INCLUDE_DIRECTORIES)
 kerf_add_nvrtc_test(nvrtc "${toolkit_headers}" "${CUDA_nvrtc_LIBRARY}" -std=c++20 -arch=sm_90 -DKERF_CHECKS)
@@ -47,27 +62,17 @@ if(KERF_OLDEST_CUDA)
   kerf_add_nvrtc_test(oldest_nvrtc "${target}/include" "${target}/lib/libnvrtc.so" -std=c++17 -arch=sm_80
                       -Xptxas=-pic=false)
 else()
-  kerf_add_absent_toolchain(oldest_cuda)
+  add_test(NAME oldest_cuda COMMAND false)
+  set_tests_properties(oldest_cuda PROPERTIES LABELS toolchain DISABLED TRUE)
 endif()
 
-if(KERF_CLANG)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   kerf_architecture_or(86 architecture)
   list(TRANSFORM toolkit_headers PREPEND -isystem)
-  kerf_add_toolchain(clang "${KERF_CLANG}" ${KERF_WARNINGS} -std=c++20 -O1 --offload-arch=sm_${architecture}
+  kerf_add_toolchain(clang "${CMAKE_CXX_COMPILER}" ${KERF_WARNINGS} -std=c++20 -O1 --offload-arch=sm_${architecture}
                      "--cuda-path=${CUDAToolkit_BIN_DIR}/.." -Wno-unknown-cuda-version ${toolkit_headers}
                      --cuda-include-ptx=all "-L${CUDAToolkit_LIBRARY_DIR}" -lcudart_static -ldl -lrt)
-else()
-  kerf_add_absent_toolchain(clang)
 endif()
-
-kerf_add_outside_build(bare_nvcc toolchain "${CMAKE_CUDA_COMPILER}" "-I${include}"
-                       "${PROJECT_SOURCE_DIR}/examples/mixed_regions.cu" -o)
-
-add_executable(host_only host_only.cpp)
-target_link_libraries(host_only PRIVATE kerf::kerf kerf_toolkit_headers)
-target_compile_definitions(host_only PRIVATE "PACKAGE_VERSION=\"${PROJECT_VERSION}\"")
-add_test(NAME host_only COMMAND host_only)
-set_tests_properties(host_only PROPERTIES LABELS toolchain)
 
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
   set(syntax_only --fdevice-syntax-only)
