@@ -201,7 +201,7 @@ kerf::status call_kerf(kerf::image_view<T> in, kerf::image_view<T> out, const wo
                           ? kerf::border::skip
                           : (work.border == rule::clamp ? kerf::border::clamp : kerf::border::mirror);
   if constexpr (is_sum<Kind>) {
-    return call(border);
+    return call(border, kerf::accumulator<typename Kind::accumulator>);
   } else {
     return call(border, kerf::op(Kind{}));
   }

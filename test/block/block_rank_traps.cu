@@ -31,6 +31,11 @@ __global__ void sort_in_eight(span<int> memory) {
       .sort_range(memory.first(5), kerf::even_bins(0, 8, 8), memory.subspan(5, 5), memory.subspan(10));
 }
 
+__global__ void sort_into_cells(span<int> memory) {
+  const span<unsigned> cells = kerf::array<unsigned>(kerf::rank_cells(4, 32)).carve();
+  kerf::block_rank(cells, 4).sort_range(memory.first(5), cells.first(5), memory.subspan(10));
+}
+
 template <class Field>
 void expect_trap_with(Field request::* field, long long value, const char* message) {
   request given;
@@ -54,6 +59,26 @@ TEST_CASE("too few offsets trap") { expect_trap_with(&request::offsets, 40, "nee
 TEST_CASE("narrow offsets trap") { expect_trap_with(&request::multiple, 1000, "an order of 40000 is too long"); }
 TEST_CASE("a multiple of 0 traps") { expect_trap_with(&request::multiple, 0, "pad_to takes a multiple"); }
 TEST_CASE("a filler that does not fit traps") { expect_trap_with(&request::filler, 256, "cannot hold the filler 256"); }
+
+TEST_CASE("a filler of -1 that is stored as an index traps") {
+  test::device_vector<unsigned char> memory(3000);
+  request given;
+  given.multiple = 3;
+  const auto launch = [&](size_t samples) {
+    given.samples = samples;
+    return kerf::launch(sort_bytes, 1, 64, kerf::array<unsigned>(given.cells), nullptr, given, memory.data());
+  };
+  test::run(launch(255));
+  test::expect_trap([&] { return launch(256); }, "the filler -1 equals the index of one of the 256 samples");
+}
+
+TEST_CASE("an order that overlaps the cells traps") {
+  test::device_vector<int> memory(20);
+  const auto launch = [&] {
+    return kerf::launch(sort_into_cells, 1, 32, kerf::array<unsigned>(kerf::rank_cells(4, 32)), nullptr, memory.span());
+  };
+  test::expect_trap(launch, "must lie apart");
+}
 
 TEST_CASE("offsets that overlap the order trap") { expect_trap_with(&request::offsets_at, 1048, "must lie apart"); }
 

@@ -25,6 +25,11 @@ void expect_trap_with(size_t scores, size_t k, size_t values, size_t cells, cons
 
 constexpr size_t enough = kerf::select_cells(4096);
 
+__global__ void select_into_cells(span<const int> scores, size_t length) {
+  const span<unsigned> cells = kerf::array<unsigned>(enough).carve();
+  kerf::block_select(cells).top_k(scores, cells.last(2), kerf::length(length));
+}
+
 }  // namespace
 
 TEST_CASE("too few cells trap") {
@@ -43,8 +48,27 @@ TEST_CASE("best_first traps on a k above 4,096") {
   expect_trap_with(100, 4097, 4097, enough, "best_first takes up to 4096");
 }
 
-#ifdef KERF_CHECKS
 TEST_CASE("indices that overlap the scores trap") { expect_trap_with(101, 5, 5, enough, "must lie apart"); }
 
 TEST_CASE("values that overlap the indices trap") { expect_trap_with(100, 5, 5, enough, "must lie apart", 104); }
-#endif
+
+TEST_CASE("values that overlap the scores trap") { expect_trap_with(100, 5, 5, enough, "must lie apart", 0); }
+
+TEST_CASE("indices that overlap the cells trap") {
+  const test::device_vector<int> scores(10);
+  test::expect_trap(
+      [&] {
+        return kerf::launch(select_into_cells, 1, 32, kerf::array<unsigned>(enough), nullptr, scores.span(),
+                            scores.size());
+      },
+      "must lie apart");
+}
+
+TEST_CASE("a length of SIZE_MAX traps") {
+  const test::device_vector<int> scores(10);
+  test::expect_trap(
+      [&] {
+        return kerf::launch(select_into_cells, 1, 32, kerf::array<unsigned>(enough), nullptr, scores.span(), SIZE_MAX);
+      },
+      "pass a signed length");
+}

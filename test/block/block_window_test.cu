@@ -51,6 +51,10 @@ std::string describe(const setup& given, size_t size) {
          " items, radius " + std::to_string(given.radius) + ", border " + std::to_string(static_cast<int>(given.which));
 }
 
+struct wrapping_sum {
+  __device__ int operator()(int a, int b) const { return a + b; }
+};
+
 struct square {
   __host__ __device__ double operator()(unsigned char x) const { return x * x; }
 };
@@ -112,7 +116,8 @@ TEST_CASE("the largest radius works with one thread and with 1024") {
   const std::vector<unsigned char> in = {1, 2, 4};
   for (const unsigned threads : {1U, 1024U}) {
     // Window i has 65,537 - i copies of the 1, the 2, and 65,535 + i copies of the 4, in a sum that wraps at 256.
-    CHECK(windows_of<unsigned char>(in, {threads, 65536, rule::clamp}) == std::vector<unsigned char>{255, 2, 5});
+    CHECK(windows_of<unsigned char>(in, {threads, 65536, rule::clamp}, kerf::op(wrapping_sum{})) ==
+          std::vector<unsigned char>{255, 2, 5});
   }
 }
 

@@ -7,7 +7,15 @@ namespace {
 
 using cuda::std::span;
 
-enum class fault : unsigned char { none, few_cells, short_output, in_place, output_in_cells, own_array };
+enum class fault : unsigned char {
+  none,
+  few_cells,
+  short_output,
+  in_place,
+  input_in_cells,
+  output_in_cells,
+  own_array
+};
 
 constexpr size_t cell_count = kerf::window_cells<int>(2);
 
@@ -19,6 +27,7 @@ __global__ void misuse(fault which, long long radius, span<int> values) {
   span<int> out = values.subspan(4);
   if (which == fault::short_output) out = out.first(3);
   if (which == fault::in_place) out = values.subspan(3);
+  if (which == fault::input_in_cells) in = cells.last(4);
   if (which == fault::output_in_cells) out = cells.last(4);
   if (which == fault::own_array) in = own;
   window.reduce_range(in, out);
@@ -33,7 +42,23 @@ void expect_trap(fault which, long long radius, const char* message) {
   test::expect_trap([&] { return launch(which, radius); }, message);
 }
 
+__global__ void sum_bytes(int radius, span<const unsigned char> in, span<unsigned short> out) {
+  kerf::block_window(kerf::array<int>(kerf::window_cells<int>(radius)).carve(), radius).reduce_range(in, out);
+}
+
 }  // namespace
+
+TEST_CASE("a window of more bytes than 16 bits can sum traps") {
+  const test::device_vector<unsigned char> in{std::vector<unsigned char>(300, 255)};
+  test::device_vector<unsigned short> out(in.size());
+  const auto launch = [&](int radius) {
+    return kerf::launch(sum_bytes, 1, 64, kerf::array<int>(kerf::window_cells<int>(radius)), nullptr, radius, in.span(),
+                        out.span());
+  };
+  test::run(launch(128));
+  CHECK(out.to_host()[150] == 65'535);
+  test::expect_trap([&] { return launch(129); }, "a window of 259 items could wrap in 16 bits");
+}
 
 TEST_CASE("a negative radius traps") { expect_trap(fault::none, -1, "radius is -1, and must be from 0 to 65536"); }
 
@@ -48,6 +73,8 @@ TEST_CASE("an output shorter than the input traps") {
 }
 
 TEST_CASE("an output that overlaps the input traps") { expect_trap(fault::in_place, 2, "output overlaps its input"); }
+
+TEST_CASE("an input that overlaps the cells traps") { expect_trap(fault::input_in_cells, 2, "overlaps its cells"); }
 
 TEST_CASE("an output that overlaps the cells traps") { expect_trap(fault::output_in_cells, 2, "overlaps its cells"); }
 

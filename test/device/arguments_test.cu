@@ -86,16 +86,21 @@ TEST_CASE("the device layer calls pointers to device functions, and refuses othe
   CHECK(counts.to_host() == std::vector<unsigned>{1, 2, 0, 2});
 }
 
-TEST_CASE("an unsigned length means itself within the input, and is read as signed beyond it") {
+TEST_CASE("an unsigned length means itself within the input, and is refused if it may mean all or none") {
   using kerf::detail::length_within;
   constexpr size_t size = 3'000'000'005;
   CHECK(length_within(size, kerf::length(3'000'000'000U)) == 3'000'000'000U);
   CHECK(length_within(size, kerf::length(3'000'000'005U)) == size);
   CHECK(length_within(size, kerf::length(size_t{4'000'000'000})) == size);
-  CHECK(length_within(size, kerf::length(3U - 5U)) == 0);
   CHECK(length_within(size, kerf::length(-2'000'000'000)) == 0);
   CHECK(length_within(10, kerf::length(12U)) == 10);
-  CHECK(length_within(10, kerf::length(size_t{3} - 5)) == 0);
+  CHECK(length_within(10, kerf::length(0x7fffffffU)) == 10);
+  CHECK(length_within(10, kerf::length(0U)) == 0);
+
+  test::device_vector<int> values{1, 2, 3};
+  check_refused(inclusive_scan(values, values, kerf::length(SIZE_MAX)), "pass a signed length");
+  check_refused(inclusive_scan(values, values, kerf::length(3U - 5U)), "an unsigned length that reads as -2");
+  CHECK(values.to_host() == std::vector<int>{1, 2, 3});
 }
 
 TEST_CASE("a negative column stride is named") {

@@ -4,6 +4,7 @@
 #include <kerf/device/window.cuh>
 
 #include "block/window_model.cuh"
+#include "emulator/launching.cuh"
 
 namespace {
 
@@ -79,6 +80,35 @@ TEST_CASE("a call that gets no scratch asks for a workspace, and works with one"
   SUBCASE("little memory") {
     const kerf_emulator::scoped_free_memory nearly_full(16);
     check_workspace_is_the_remedy(cudaErrorMemoryAllocation, ones.span(), workspace.span());
+  }
+}
+
+TEST_CASE("a scan that does without clusters or scratch leaves the caller's error pending") {
+  test::device_vector<float> ones(std::vector<float>(20'000, 1));
+  test::device_vector<float> sums(ones.size());
+  const auto columns = [](float* data) { return kerf::transposed(kerf::image(data, 2000, 10)); };
+  const auto fail = [] { REQUIRE(test::launch(+[] {}, 0, 1, 0).code == cudaErrorInvalidConfiguration); };
+  SUBCASE("clusters that have shrunk since the last call") {
+    test::run(kerf::device::inclusive_scan(ones, sums));
+    const kerf_emulator::scoped_cluster_limit limit(2);
+    fail();
+    test::run(kerf::device::inclusive_scan(ones, sums));
+    CHECK(sums.to_host().back() == 20'000);
+    CHECK(cudaGetLastError() == cudaErrorInvalidConfiguration);
+  }
+  SUBCASE("no memory pools") {
+    const kerf_emulator::scoped_attribute no_pools(cudaDevAttrMemoryPoolsSupported, 0);
+    fail();
+    test::run(kerf::device::inclusive_scan_rows(columns(ones.data()), columns(sums.data())));
+    CHECK(sums.to_host().back() == 2000);
+    CHECK(cudaGetLastError() == cudaErrorInvalidConfiguration);
+  }
+  SUBCASE("little memory, which the runtime reports in place of the earlier error") {
+    const kerf_emulator::scoped_free_memory nearly_full(16);
+    fail();
+    test::run(kerf::device::inclusive_scan_rows(columns(ones.data()), columns(sums.data())));
+    CHECK(sums.to_host().back() == 2000);
+    CHECK(cudaGetLastError() != cudaSuccess);
   }
 }
 

@@ -7,9 +7,25 @@ struct larger_of {
   __host__ __device__ short operator()(short a, short b) const { return a < b ? b : a; }
 };
 
+struct promoting_sum {
+  __device__ int operator()(int a, int b) const { return a + b; }
+};
+
 struct no_sum {
   int value;
 };
+
+struct ignore {
+  __device__ void operator()(size_t /*i*/, long long /*result*/) const {}
+};
+
+void losses(span<short> shorts, long long* wide) {
+  const auto larger = kerf::op(larger_of{});
+  const auto sink = kerf::sink(ignore{});
+  (void)inclusive_scan(shorts, shorts, larger, kerf::total_to(wide));  // error: total_to has a wider type
+  (void)inclusive_scan(shorts, sink, larger, kerf::init_from(wide));   // error: init_from has a wider type
+  (void)inclusive_scan(shorts, sink, kerf::op(promoting_sum{}));       // error: returns a wider type than the items
+}
 
 void misuse(span<int> ints, span<const int> fixed, span<short> shorts, span<no_sum> plain, int* pointer) {
   const auto image = kerf::image(pointer, 2, 2);

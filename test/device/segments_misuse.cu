@@ -35,7 +35,7 @@ void on_host(span<int> x, span<const int> cuts, span<float> reals, kerf::image_v
   (void)inclusive_scan_rows(rows, rows, by_offsets);                 // error: segments cut a range
   (void)inclusive_scan_rows(kerf::generate(4, one{}), rows);         // error: takes two rank-2 mdspans
   (void)kerf::device::window_rows(kerf::generate(4, one{}), x, 1);   // error: windows take memory
-  (void)inclusive_scan(flags, kerf::sink(ignore{}));                 // error: give it kerf::accumulator<int>
+  (void)inclusive_scan(flags, flags);                                // error: a sum in bool stops at 1
   (void)inclusive_scan(x, kerf::sink(one{}));                        // error: a sink calls g(i, result)
   (void)inclusive_scan(kerf::generate(4, product{}), x);             // error: generate calls f(i)
   (void)inclusive_scan(kerf::generate(4, no_return{}), x);           // error: must return the item

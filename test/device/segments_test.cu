@@ -234,26 +234,6 @@ TEST_CASE("keys are compared as values, whether they are as wide as the items or
   check_places_in_runs<int, tagged>(engine, {{1, 1}, {1, 2}, {2, 1}});
 }
 
-#ifndef KERF_CHECKS
-TEST_CASE("offsets that decrease, are negative or run past the end touch nothing outside the ranges") {
-  auto engine = test::random_engine(4);
-  constexpr long long size = 20'000;
-  for (int round = 0; round < test::rounds(8); ++round) {
-    auto offsets = test::random_values(engine, test::uniform<size_t>(engine, 2, 600), -size, 2 * size);
-    if (round % 2 == 0) offsets.front() = -1;
-    if (round % 4 < 3) offsets.back() = round % 4 == 0 ? 0x7fffffffffffffff : size;
-    const test::device_vector<long long> cuts(offsets);
-    test::device_vector<int> values{std::vector<int>(size + 2, 1)};
-    test::device_vector<int> totals{std::vector<int>(offsets.size() + 1, -1)};
-    const auto inside = values.span().subspan(1, size);
-    test::run(inclusive_scan(inside, inside, kerf::segments(cuts), kerf::total_to(totals.data() + 1)));
-    test::run(exclusive_scan(inside, inside, kerf::segments(cuts), kerf::total_to(totals.data() + 1), kerf::reverse));
-    CHECK((values.to_host().front() == 1 && values.to_host().back() == 1));
-    CHECK((totals.to_host().front() == -1 && totals.to_host().back() == -1));
-  }
-}
-#endif
-
 TEST_CASE("segments that do not suit the scan are refused") {
   test::device_vector<int> memory(20);
   const auto values = memory.span().first(10);

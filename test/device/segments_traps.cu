@@ -1,26 +1,31 @@
+// Offsets and lengths are on the device, where a call cannot refuse them. Bad ones trap.
+#include <climits>
 #include <kerf/device/scan.cuh>
 
 #include "support/support.cuh"
 
 namespace {
 
-/// With KERF_CHECKS the scan traps. Without it, it ends, and that is all that it promises.
-void check_bad(std::initializer_list<int> offsets, [[maybe_unused]] const char* message) {
-  const test::device_vector<int> cuts(offsets);
+template <class... Options>
+void check_traps(const char* message, Options... options) {
   test::device_vector<int> values(10);
   test::device_vector<char> scratch(1000);  // pooled scratch could not be freed after a trap
-  const auto scan = [&] {
-    return kerf::device::inclusive_scan(values, values, kerf::segments(cuts), kerf::workspace(scratch));
-  };
-#ifdef KERF_CHECKS
-  test::expect_trap(scan, message);
-#else
-  test::run(scan());
-#endif
+  test::expect_trap([&] { return kerf::device::inclusive_scan(values, values, kerf::workspace(scratch), options...); },
+                    message);
+}
+
+void check_bad(std::initializer_list<int> offsets, const char* message) {
+  const test::device_vector<int> cuts(offsets);
+  check_traps(message, kerf::segments(cuts));
 }
 
 }  // namespace
 
-TEST_CASE("offsets that decrease") { check_bad({0, 5, 4, 10}, "offset 2 of the segments is 4"); }
+TEST_CASE("offsets that decrease") { check_bad({0, 4, 2, 6}, "offset 2 of the segments is 2"); }
 TEST_CASE("a negative offset") { check_bad({-1, 5}, "offset 0 of the segments is -1"); }
 TEST_CASE("an offset past the end") { check_bad({0, 11}, "offset 1 of the segments is past the 10 items"); }
+
+TEST_CASE("a length of UINT_MAX") {
+  const test::device_vector<unsigned> length{UINT_MAX};
+  check_traps("pass a signed length", kerf::length_from(length.data()));
+}

@@ -239,6 +239,21 @@ TEST_CASE("a sort works in the workspace that it asks for, and refuses a smaller
   test::check_refused(sort_by_bin(in, order, offsets, kerf::workspace(workspace.span().subspan(2))), "workspace has");
 }
 
+TEST_CASE("a filler that stands for no sample may not be stored as an index") {
+  const test::device_vector<int> ids{std::vector<int>(65'536)};
+  test::device_vector<unsigned short> order(65'540);
+  test::device_vector<int> offsets(2);
+  const auto sort = [&](size_t samples, int filler) {
+    return sort_by_bin(ids.span().first(samples), order, offsets, kerf::pad_to(3, filler));
+  };
+  test::check_refused(sort(65'536, -1), "the filler -1 equals the index of one of the 65536 samples");
+  test::check_refused(sort(65'536, 65'535), "the filler 65535 equals the index");
+  test::check_refused(sort(65'535, -2), "the filler -2 equals the index");
+  test::run(sort(65'534, -2));
+  CHECK(order.to_host()[65'533] == 65'533);
+  CHECK(order.to_host()[65'534] == 65'534);
+}
+
 TEST_CASE("a sort refuses bad outputs, and writes nothing") {
   test::device_vector<int> memory(2000);
   const auto before = memory.to_host();

@@ -24,3 +24,11 @@ void on_host(span<const float> scores, span<int> indices, span<const int> fixed,
   (void)kerf::values_to(scores);                    // error: values_to takes memory that can be written
   (void)kerf::length_from(real);                    // error: length_from takes a pointer to integers
 }
+
+__global__ void narrow_in_kernel(span<unsigned> cells, span<int> ints) {
+  kerf::block_select(cells).top_k(ints, ints, kerf::values_to(cells));  // error: cannot hold every score
+}
+
+void narrow_on_host(span<int> ints, span<unsigned char> bytes) {
+  (void)kerf::device::top_k(ints, ints, kerf::values_to(bytes));  // error: cannot hold every score
+}

@@ -2,6 +2,7 @@
 #include <kerf/device/top_k.cuh>
 
 #include "block/select_model.cuh"
+#include "emulator/launching.cuh"
 #include "support/images.cuh"
 
 namespace {
@@ -351,6 +352,7 @@ TEST_CASE("bad arguments are refused, and nothing is written") {
                       "the indices overlap length_from");
   test::check_refused(top_k(scores, out, kerf::length_from(static_cast<int*>(nullptr))),
                       "length_from: 1 elements at null");
+  test::check_refused(top_k(scores, out, kerf::length(SIZE_MAX)), "pass a signed length");
   test::check_refused(top_k(scores, ints.span().first(4097), kerf::best_first), "best_first takes a k of up to 4096");
   CHECK(test::first_difference(ints.to_host(), std::vector(5000, test::poisoned<int>())) == "");
   CHECK(test::first_difference(floats.to_host(), std::vector(100, test::poisoned<float>())) == "");
@@ -358,11 +360,47 @@ TEST_CASE("bad arguments are refused, and nothing is written") {
 
 #ifdef KERF_EMULATOR
 
-TEST_CASE("one block takes the place of a cluster that cannot be had") {
+TEST_CASE("a smaller cluster, or one block, takes the place of a cluster that cannot be had") {
   auto engine = test::random_engine(5);
-  const kerf_emulator::scoped_cluster_limit limit(2);
-  check_rows<float, int>(engine, 2, 5000, 40, forced(40, 2, 1));
-  CHECK(winners_of(std::vector<float>(3000), 40, held(40, 2)) == counting(0, 40));
+  for (const int blocks : {4, 2, 1}) {
+    const kerf_emulator::scoped_cluster_limit limit(blocks);
+    check_rows<float, int>(engine, 2, 5000, 40, forced(40, 2, 1));
+    CHECK(winners_of(std::vector<float>(3000), 40, held(40, 2)) == counting(0, 40));
+  }
+}
+
+namespace {
+
+/// Notes the size of each cluster that reads a score.
+struct noting_cluster {
+  unsigned* blocks;
+
+  __device__ float operator()(float x) const {
+    *blocks = gridDim.y;
+    return x;
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a row gets the largest cluster that can be had") {
+  const kerf_emulator::scoped_attribute has_clusters(cudaDevAttrClusterLaunch, 1);
+  const kerf_emulator::scoped_attribute hopper(cudaDevAttrComputeCapabilityMajor, 9);
+  const kerf_emulator::scoped_cluster_limit limit(4);
+  test::device_vector<unsigned> blocks(1);
+  CHECK(winners_of(std::vector<float>(3000), 40, forced(40, 3, 1), kerf::transform(noting_cluster{blocks.data()})) ==
+        counting(0, 40));
+  CHECK(blocks.to_host()[0] == 4);
+}
+
+TEST_CASE("a limit on clusters does not erase the caller's pending error") {
+  const kerf_emulator::scoped_attribute multiprocessors(cudaDevAttrMultiProcessorCount, 132);
+  const kerf_emulator::scoped_cluster_limit limit(8);
+  std::vector<float> scores(128'256);
+  std::iota(scores.begin(), scores.end(), 0.F);
+  REQUIRE(test::launch(+[] {}, 0, 1, 0).code == cudaErrorInvalidConfiguration);
+  CHECK(winners_of(scores, 50) == counting(128'206, 50));
+  CHECK(cudaGetLastError() == cudaErrorInvalidConfiguration);
 }
 
 #else

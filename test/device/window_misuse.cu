@@ -25,3 +25,13 @@ void misuse_on_host(span<int> values, span<const int> fixed, span<point> points)
   (void)kerf::device::window_rows(span<float>(), values, 1);           // error: would truncate these floats
   (void)kerf::device::window_rows(points, points, 1);                  // error: has no operator+
 }
+
+__global__ void wrap_in_block(span<int> cells, span<unsigned char> bytes, span<short> shorts, span<int> ints) {
+  kerf::block_window(cells, 1).reduce_range(bytes, bytes);   // error: these window sums could wrap
+  kerf::block_window(shorts, 1).reduce_range(shorts, ints);  // error: these window sums could wrap
+}
+
+void wrap_on_host(span<unsigned char> bytes, span<short> shorts) {
+  (void)kerf::device::window_rows(bytes, bytes, 1);      // error: use a wider output, or pass kerf::accumulator
+  (void)kerf::device::window_box(shorts, shorts, 1, 1);  // error: use a wider output, or pass kerf::accumulator
+}

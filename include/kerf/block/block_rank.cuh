@@ -168,6 +168,10 @@ class block_rank {
     const size_t longest = padding.longest_order(in.size(), memory_.bins);
     detail::require(in.size() <= 1 || in.size() - 1 <= detail::largest_index<Index>(),
                     "kerf: the order's type is too narrow for %lld samples\n", in.size());
+    detail::require(!padding.looks_like_index<Index>(in.size()),
+                    "kerf: in the order's type, the filler %lld equals the index of one of the %lld samples; use a "
+                    "wider order\n",
+                    padding.filler, in.size());
     detail::require(longest <= smaller<size_t>(detail::largest_index<Offset>(), ~0U),
                     "kerf: an order of %lld is too long for the offsets' type, or for a block_rank\n", longest);
     detail::require(order.size() >= longest, "kerf: the order may need %lld slots, and has %lld\n", longest,

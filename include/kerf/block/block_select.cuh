@@ -23,7 +23,7 @@ struct range_winners {
 
   template <class Score>
   KERF_DETAIL_DEVICE void set_value([[maybe_unused]] size_t place, [[maybe_unused]] Score x) const {
-    if constexpr (has_values()) values(0, place) = detail::as_value<plain<decltype(*values.data)>>(x);
+    if constexpr (has_values()) values(0, place) = detail::convert<plain<decltype(*values.data)>>(x);
   }
 };
 
@@ -84,20 +84,22 @@ class block_select {
     detail::require(!sorted || (k <= most_best_first && size <= most_listed_size),
                     "kerf: best_first takes up to 4096 of up to 4294901760 scores, and was given %lld of %lld\n", k,
                     size);
-    check_apart(detail::as_plane(out), in.first(size));
+    auto function = detail::option_or<transform_option>(unchanged{}, options...);
+    const score_row<plain<element_of<Scores>>, decltype(function)> row = {in.data(), size, 1, function,
+                                                                          !has_option<smallest_option, Options...>};
+    const auto read = detail::as_plane(in.first(size));
+    check_apart(detail::as_plane(cells_), read, detail::as_plane(out));
+    check_apart(detail::as_plane(out), read);
     if constexpr (has_option<values_option, Options...>) {
+      detail::check_value_type<plain<decltype(*values.data)>, typename decltype(row)::given_score>();
       detail::check_common(group_, values.data, values.size());
       detail::require(values.rows == 1 && values.cols >= k,
                       "kerf: the top %lld was given values_to with a row of %lld\n", k,
                       values.rows == 1 ? values.cols : 0);
-      check_apart(values.corner(1, k), in.first(size));
-      check_apart(values.corner(1, k), out);
+      check_apart(values.corner(1, k), read, detail::as_plane(out), detail::as_plane(cells_));
     }
     detail::enter(group_, options...);
 
-    auto function = detail::option_or<transform_option>(unchanged{}, options...);
-    const score_row<plain<element_of<Scores>>, decltype(function)> row = {in.data(), size, 1, function,
-                                                                          !has_option<smallest_option, Options...>};
     const range_winners<plain<element_of<Indices>>, plain<decltype(values)>> winners = {out.data(), values};
     if (Group::most_threads == warp_size && group_.num_threads() == warp_size && fits_in_warp(size, k)) {
       if constexpr (Group::most_threads == warp_size) {
@@ -111,14 +113,10 @@ class block_select {
   }
 
  private:
-  template <class T, class U>
-  KERF_DETAIL_DEVICE void check_apart([[maybe_unused]] detail::plane<T> written,
-                                      [[maybe_unused]] cuda::std::span<U> other) const {
-    if constexpr (detail::checks_enabled) {
-      detail::require(!detail::overlap(written, detail::as_plane(other)) &&
-                          !detail::overlap(written, detail::as_plane(cells_)) && !detail::overlap(other, cells_),
-                      "kerf: the scores, indices, values and cells of top_k must lie apart\n");
-    }
+  template <class T, class... Others>
+  KERF_DETAIL_DEVICE static void check_apart(detail::plane<T> written, detail::plane<Others>... others) {
+    detail::require((!detail::overlap(written, others) && ...),
+                    "kerf: the scores, indices, values and cells of top_k must lie apart\n");
   }
 
   Group group_;

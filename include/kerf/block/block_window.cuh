@@ -1,6 +1,7 @@
 // Sums, or any other reduction, over the sliding windows of a range in shared or global memory.
 #pragma once
 
+#include <kerf/block/window/narrow_sums.cuh>
 #include <kerf/block/window/tile.cuh>
 #include <kerf/group/collective.cuh>
 
@@ -82,13 +83,15 @@ class block_window {
     detail::require(!detail::overlap(source, written), "kerf: a window's output overlaps its input\n");
     detail::require(!detail::overlap(source, cells_) && !detail::overlap(written, cells_),
                     "kerf: a window's input or output overlaps its cells\n");
-    detail::enter(group_, options...);
     const span<const plain<element_of<In>>> items = source;
+    const auto recipe = detail::make_window_recipe<A, false>(options...);
+    if constexpr (!has_option<op_option, Options...>) check_sums_fit<plain<element_of<Out>>>(items, recipe);
+    detail::enter(group_, options...);
     // Each whole warp takes a stretch. In a group that has none, each thread does.
     if (group_.num_threads() >= warp_size) {
-      reduce_tiles<warp_size>(items, written, detail::make_window_recipe<A, false>(options...));
+      reduce_tiles<warp_size>(items, written, recipe);
     } else {
-      reduce_tiles<1>(items, written, detail::make_window_recipe<A, false>(options...));
+      reduce_tiles<1>(items, written, recipe);
     }
     // Each tile ends with a barrier.
     if (source.empty()) group_.sync();
@@ -96,6 +99,27 @@ class block_window {
 
  private:
   using tuning = detail::block_window_tuning<A>;
+
+  /// Refuses a sum of integers that could wrap in cells or an output of 8 or 16 bits.
+  template <class Out, class In, class Recipe>
+  KERF_DETAIL_DEVICE void check_sums_fit([[maybe_unused]] cuda::std::span<const In> in,
+                                         [[maybe_unused]] Recipe recipe) const {
+    using namespace detail;
+    using total = cuda::std::conditional_t<cuda::std::is_integral_v<Out> && sizeof(Out) < sizeof(A), Out, A>;
+    if constexpr (cuda::std::is_integral_v<A> && is_narrow_integer<total>) {
+      using item = plain<decltype(recipe.transform(in[0]))>;
+      static_assert(has_room_for_sums<total, item>,
+                    "kerf: these window sums could wrap in the type of the cells or the output; use a wider one, or "
+                    "pass a sum as kerf::op if they are known to fit or are meant to wrap");
+      if constexpr (cuda::std::is_integral_v<item>) {
+        const size_t summed = items_in_window(reach_, in.size(), recipe.border);
+        detail::require(summed <= detail::most_summed<total, item>(),
+                        "kerf: a window of %lld items could wrap in 16 bits; use wider cells and a wider output, or "
+                        "pass a sum as kerf::op if the sums are known to fit\n",
+                        summed);
+      }
+    }
+  }
 
   template <int Lanes, class In, class Out, class Recipe>
   KERF_DETAIL_DEVICE void reduce_tiles(cuda::std::span<const In> in, cuda::std::span<Out> out,

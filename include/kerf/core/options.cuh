@@ -1,6 +1,7 @@
 // Options: named values that follow a call's arguments, in any order. This header has those of the block layer.
 #pragma once
 
+#include <kerf/core/checks.cuh>
 #include <kerf/core/integer.cuh>
 
 namespace kerf {
@@ -79,6 +80,13 @@ template <class Signed>
 struct given_length {
   Signed value;
   bool is_unsigned;
+
+  /// Whether it is unsigned, beyond `size`, and negative if it is read as signed. That may be SIZE_MAX for all items,
+  /// or a difference that wrapped below 0 for none.
+  template <class Size>
+  [[nodiscard]] __host__ __device__ constexpr bool is_ambiguous(Size size) const {
+    return is_unsigned && value < 0 && detail::as_index(value) > detail::as_index(size);
+  }
 };
 
 /// Whether an option holds a function that was given by its name. On the host, that is the address of host code.
@@ -94,16 +102,18 @@ struct reverse_option;
 struct transform_option;
 struct synced_option;
 
-/// `size`, or the `length` option clamped to it.
+/// `size`, or the `length` option clamped to it. Traps on an ambiguous length, so host code refuses that first.
 template <class Size, class... Options>
 __host__ __device__ Size length_within(Size size, [[maybe_unused]] const Options&... options) {
   if constexpr (has_option<length_option, Options...>) {
-    const auto [length, is_unsigned] = detail::option_value<length_option>(options...);
-    using wide = cuda::std::common_type_t<decltype(detail::as_index(length)), decltype(detail::as_index(size))>;
-    const wide wanted = detail::as_index(length);
+    const auto length = detail::option_value<length_option>(options...);
+    detail::require(!length.is_ambiguous(size),
+                    "kerf: an unsigned length that reads as %lld may mean all items or none; pass a signed length\n",
+                    length.value);
+    using wide = cuda::std::common_type_t<decltype(detail::as_index(length.value)), decltype(detail::as_index(size))>;
+    const wide wanted = detail::as_index(length.value);
     const wide most = detail::as_index(size);
-    const bool within = is_unsigned && wanted <= most;
-    return length <= 0 && !within ? 0 : static_cast<Size>(smaller(wanted, most));
+    return length.value <= 0 && !length.is_unsigned ? 0 : static_cast<Size>(smaller(wanted, most));
   } else {
     return size;
   }
@@ -135,8 +145,8 @@ __host__ __device__ constexpr detail::option<detail::init_option, T> init(T x) {
   return {x};
 }
 
-/// Only the first `n` items take part. An unsigned `n` that is larger than the input is read as signed, so a
-/// difference that wrapped below 0 means none.
+/// Only the first `n` items take part: none if `n` is negative, and all if it is beyond the input. An unsigned `n` that
+/// is beyond the input and has its top bit set, such as SIZE_MAX or `3U - 5U`, is refused or traps.
 template <class Integer>
 __host__ __device__ constexpr auto length(Integer n) {
   static_assert(cuda::std::is_integral_v<Integer>, "kerf: length takes an integer");

@@ -20,25 +20,28 @@ status scan_any(In& input, Out& output, const Options&... options) {
   constexpr bool reversed = has_option<reverse_option, Options...>;
   const auto whole_in = detail::as_plane(input).read_only();
   using item = plain<decltype(*whole_in.data)>;
-  using given_result = typename decltype(detail::result_type<In, cuda::std::conditional_t<to_sink, plain<Out>, Out>,
-                                                             Options...>())::type;
-  using result = plain<given_result>;
-  using value = accumulator_of<result, Options...>;
-  static_assert(!cuda::std::is_const_v<given_result>, "kerf: a scan's output cannot be const");
+  using given =
+      typename decltype(detail::named_type<In, cuda::std::conditional_t<to_sink, plain<Out>, Out>, Options...>())::type;
+  using named = plain<given>;
+  using value = typename decltype(detail::scan_accumulator<named, to_sink, Options...>())::type;
+  // A sink gets the accumulator, except for the pair of floats in which narrow pairs are summed.
+  using result = cuda::std::conditional_t<to_sink && !is_narrow_pair<named>, value, named>;
+  constexpr bool in_items = combines_in_item_type<named, to_sink, Options...>;
+  static_assert(!cuda::std::is_const_v<given>, "kerf: a scan's output cannot be const");
   static_assert(is_copied_as_bytes<item> && is_copied_as_bytes<result> && is_copied_as_bytes<value>,
                 "kerf: a scan's input, output and accumulator must be trivially copyable");
-  static_assert(!to_sink || !cuda::std::is_same_v<value, bool> || has_option<op_option, Options...>,
-                "kerf: a scan to a sink adds in the items' type, which is bool; give it kerf::accumulator<int>");
   if constexpr (!reads_starts) detail::check_first_result<Kind, value, Options...>();
   detail::check_scan_options<OfImages, value, Options...>();
 
   plane<result> whole_out = {nullptr, 1, whole_in.cols, whole_in.cols, 1};
   if constexpr (!to_sink) {
-    const auto given = detail::as_plane(output);
-    whole_out = {const_cast<result*>(given.data), given.rows, given.cols, given.row_stride, given.col_stride};
+    const auto all = detail::as_plane(output);
+    whole_out = {const_cast<result*>(all.data), all.rows, all.cols, all.row_stride, all.col_stride};
   }
   KERF_DETAIL_TRY(detail::check_functions(options...));
   KERF_DETAIL_TRY(check_room({whole_in, "the input", is_strided<plain<In>>}, {whole_out, "the output"}));
+  KERF_DETAIL_TRY(detail::check_length(whole_in.cols, options...));
+  if constexpr (in_items) KERF_DETAIL_TRY(detail::check_init_fits<value>(options...));
   const size_t cols = detail::length_within(whole_in.cols, options...);
   constexpr bool has_totals = has_option<total_option, Options...>;
   if (has_totals && !reads_starts && !has_start<value, Options...> && cols == 0 && whole_in.rows > 0) {
@@ -64,11 +67,18 @@ status scan_any(In& input, Out& output, const Options&... options) {
     KERF_DETAIL_TRY(detail::check_memory({read, written, written_totals}, in_place::refused, options...));
   }
 
-  auto op = detail::operator_of<result>(options...);
+  using given_op = decltype(detail::operator_of<named>(options...));
+  auto op = [&] {
+    if constexpr (in_items) {
+      return in_item_type<given_op>{detail::operator_of<named>(options...)};
+    } else {
+      return detail::operator_of<named>(options...);
+    }
+  }();
   auto transform = detail::after_generator(input, detail::option_or<transform_option>(unchanged{}, options...));
   auto sink = [&] {
     if constexpr (to_sink) {
-      return output.function;
+      return scan_sink<named, decltype(output.function)>{output.function};
     } else {
       return not_given{};
     }
@@ -116,7 +126,8 @@ status scan_rows(In& in, Out& out, const Options&... options) {
 }  // namespace
 }  // namespace detail
 
-/// Also write the scan's total, or one for each row or segment, to device memory. It includes `init`.
+/// Also write the scan's total, or one for each row or segment, to device memory. It includes `init`. Without
+/// `accumulator`, a sum is made in a type that is wide enough for the total.
 template <class T>
 detail::option<detail::total_option, T*> total_to(T* pointer) {
   static_assert(!cuda::std::is_const_v<T>, "kerf: total_to takes a pointer to memory that can be written");
@@ -131,7 +142,7 @@ detail::option<detail::init_from_option, const T*> init_from(const T* pointer) {
 }
 
 /// The scan starts afresh in each `[offsets[s], offsets[s + 1])`, and leaves the items outside all of them alone.
-/// `offsets` is a range of integers in device memory that do not decrease.
+/// `offsets` is a range of integers in device memory. The scan traps if they decrease, or lie outside the input.
 template <class Offsets>
 auto segments(Offsets&& offsets) {
   static_assert(detail::can_be_kept<Offsets>, "kerf: segments keeps its range, so it cannot take a temporary owner");

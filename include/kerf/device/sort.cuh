@@ -26,6 +26,12 @@ status check_runs(size_t samples, size_t bins, size_t slots, run_padding padding
     return refuse(cudaErrorInvalidValue, "kerf: the order's type is too narrow for %zu samples in %zu slots", samples,
                   longest);
   }
+  if (padding.looks_like_index<plain<Index>>(samples)) {
+    return refuse(cudaErrorInvalidValue,
+                  "kerf: in the order's type, the filler %lld equals the index of one of the %zu samples; use a wider "
+                  "order",
+                  padding.filler, samples);
+  }
   if (longest > detail::largest_index<Offset>()) {
     return refuse(cudaErrorInvalidValue, "kerf: the offsets' type is too narrow for an order of %zu", longest);
   }

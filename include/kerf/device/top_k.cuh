@@ -28,6 +28,7 @@ status top_k_of(Scores& input, plane<Index> indices, const Options&... options) 
   KERF_DETAIL_TRY(check_shape({given.read_only(), "the scores", is_strided<plain<Scores>>}));
   KERF_DETAIL_TRY(check_shape({indices, "the indices"}));
   KERF_DETAIL_TRY(check_shape({values, "values_to"}));
+  KERF_DETAIL_TRY(detail::check_length(given.cols, options...));
   const auto scores = given.read_only().corner(given.rows, detail::length_within(given.cols, options...));
   if (indices.rows != scores.rows) {
     return refuse(cudaErrorInvalidValue, "kerf: %zu rows of scores were given %zu rows of indices", scores.rows,

@@ -1,6 +1,7 @@
 // Sums, or any other reduction, over the sliding windows of an image: along its rows, or in boxes.
 #pragma once
 
+#include <kerf/block/window/narrow_sums.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/device/window/passes.cuh>
 
@@ -58,6 +59,33 @@ auto as_window_images(In&& in, Out&& out) {
   // A range, unlike an image, may be longer than the input.
   if (!is_image<plain<Out>> && source.rows == 1) target.cols = smaller(target.cols, source.cols);
   return window_images<plain<decltype(*source.data)>, out_type>{source.read_only(), target, is_strided<plain<In>>};
+}
+
+/// Refuses a default sum that could wrap in an output of 8 or 16 bits.
+template <class In, class Out, class... Options>
+status check_sums_fit([[maybe_unused]] const window_images<In, Out>& images, [[maybe_unused]] window_reach down,
+                      [[maybe_unused]] window_reach along, [[maybe_unused]] const Options&... options) {
+  using total = plain<Out>;
+  if constexpr (is_narrow_integer<total> && !has_option<op_option, Options...> &&
+                !has_option<accumulator_option, Options...>) {
+    using item = typename decltype(detail::result_of<transform_of<Options...>, In>())::type;
+    static_assert(has_room_for_sums<total, item>,
+                  "kerf: these window sums could wrap in the output's type; use a wider output, or pass "
+                  "kerf::accumulator if they are known to fit or are meant to wrap");
+    if constexpr (cuda::std::is_integral_v<item>) {
+      constexpr size_t most = detail::most_summed<total, item>();
+      const border_rule border = detail::option_or<border_option>(border_rule::skip, options...);
+      const size_t summed =
+          items_in_window(down, images.in.rows, border) * items_in_window(along, images.in.cols, border);
+      if (summed > most) {
+        return refuse(cudaErrorInvalidValue,
+                      "kerf: a window of %zu items could wrap in 16 bits, which hold the sum of %zu; use a wider "
+                      "output, or pass kerf::accumulator if the sums are known to fit",
+                      summed, most);
+      }
+    }
+  }
+  return {};
 }
 
 /// A box is reduced in bands, whose scratch is no more than kerf's pool keeps. The caller's workspace gets the same
@@ -181,6 +209,7 @@ static status window_rows(In&& in, Out&& out, Reach radius, Options... options) 
   const auto images = detail::as_window_images(in, out);
   KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius, "the radius"));
   KERF_DETAIL_TRY(images.check(options...));
+  KERF_DETAIL_TRY(detail::check_sums_fit(images, 0, radius, options...));
   using output = plain<decltype(*images.out.data)>;
   const auto recipe = detail::make_window_recipe<accumulator_of<output, Options...>, is_centred<Reach>>(
       kerf::op(detail::operator_of<output>(options...)), options...);
@@ -201,6 +230,7 @@ static status window_box(In&& in, Out&& out, ReachY radius_y, ReachX radius_x, O
   KERF_DETAIL_TRY(detail::check_radius<max_column_radius>(radius_y, "radius_y"));
   KERF_DETAIL_TRY(detail::check_radius<max_window_radius>(radius_x, "radius_x"));
   KERF_DETAIL_TRY(images.check(options...));
+  KERF_DETAIL_TRY(detail::check_sums_fit(images, radius_y, radius_x, options...));
   using accumulated = accumulator_of<plain<decltype(*images.out.data)>, Options...>;
   return detail::reduce_any_boxes<accumulated>(images, radius_y, radius_x, options...);
 }

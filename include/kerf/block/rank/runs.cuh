@@ -33,6 +33,14 @@ struct run_padding {
     return sizeof(Index) == 8 || (filler >= -half && filler < (cuda::std::is_signed_v<Index> ? half : 2 * half));
   }
 
+  /// Whether the filler stands for no sample, as a negative one or the largest `Index` does, and yet is stored as the
+  /// index of one of `samples`. A caller who names any other index gets that index.
+  template <class Index>
+  [[nodiscard]] __host__ __device__ constexpr bool looks_like_index(size_t samples) const {
+    const auto stored = static_cast<size_t>(static_cast<Index>(filler));
+    return multiple > 1 && stored < samples && (filler < 0 || stored == largest_integer<Index>);
+  }
+
   template <class Count>
   __host__ __device__ constexpr Count operator()(Count count) const {
     const Count over = is_power_of_two(multiple) ? count & (multiple - 1) : count % multiple;

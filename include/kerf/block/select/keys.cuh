@@ -90,7 +90,8 @@ template <class Element, class Transform>
 struct score_row {
   static constexpr bool in_memory = !is_counted<Element>;
   using item = item_of<Element>;
-  using score = score_for<plain<decltype(cuda::std::declval<Transform&>()(cuda::std::declval<const item&>()))>>;
+  using given_score = plain<decltype(cuda::std::declval<Transform&>()(cuda::std::declval<const item&>()))>;
+  using score = score_for<given_score>;
   using order = ascending<score>;
   using key = typename order::key;
 

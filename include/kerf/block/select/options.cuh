@@ -21,11 +21,15 @@ __host__ __device__ constexpr size_t most_indexed() {
   return largest_integer<Index> + (cuda::std::is_signed_v<Index> ? 1 : 0);
 }
 
-/// A winner's score in the type of `values_to`.
+/// Refuses integers in `values_to` that cannot hold every score. A float takes the nearest value that it has.
 template <class Value, class Score>
-KERF_DETAIL_DEVICE Value as_value(Score x) {
+__host__ __device__ constexpr void check_value_type() {
   static_assert(!truncates<Value, Score>, "kerf: integers in values_to would truncate these scores");
-  return detail::convert<Value>(x);
+  if constexpr (cuda::std::is_integral_v<Value> && cuda::std::is_integral_v<Score>) {
+    static_assert(cuda::std::numeric_limits<Value>::digits >= cuda::std::numeric_limits<Score>::digits &&
+                      (cuda::std::is_signed_v<Value> || !cuda::std::is_signed_v<Score>),
+                  "kerf: the type of values_to cannot hold every score; give it the scores' type, or a wider one");
+  }
 }
 
 }  // namespace detail

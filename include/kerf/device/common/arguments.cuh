@@ -154,6 +154,19 @@ status check_memory([[maybe_unused]] std::initializer_list<operand> operands, [[
   return {};
 }
 
+/// Refuses a `length` that may mean all of `size` items or none.
+template <class... Options>
+status check_length([[maybe_unused]] size_t size, [[maybe_unused]] const Options&... options) {
+  if constexpr (has_option<length_option, Options...>) {
+    if (const auto length = detail::option_value<length_option>(options...); length.is_ambiguous(size)) {
+      return refuse(cudaErrorInvalidValue,
+                    "kerf: an unsigned length that reads as %lld may mean all items or none; pass a signed length",
+                    static_cast<long long>(length.value));
+    }
+  }
+  return {};
+}
+
 /// Refuses a pointer to host code. Function objects pass, and so does the address of a device function.
 template <class Function>
 status check_function([[maybe_unused]] const Function& function, [[maybe_unused]] const char* name) {

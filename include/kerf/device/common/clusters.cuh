@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/arch/clusters.cuh>
+#include <kerf/core/views.cuh>
 #include <kerf/device/common/launcher.cuh>
 
 namespace kerf::detail {
@@ -22,7 +23,7 @@ status is_built_for_clusters(Kernel* kernel, bool& answer) {
 }
 
 /// The same, which also allows the kernel clusters of more than the portable size. A context that is made later may
-/// lack that permission, and its launch then fails like any other whose cluster is too large.
+/// lack that permission, and then has only the portable sizes.
 template <class Kernel>
 status allow_large_clusters(Kernel* kernel, bool& answer) {
   const auto ask = [&](bool& known) -> status {
@@ -36,7 +37,7 @@ status allow_large_clusters(Kernel* kernel, bool& answer) {
 
 /// Launches a kernel that `is_built_for_clusters`, with `clusters` along x and their `blocks` along y. If they are too
 /// large, it launches nothing and gives cudaErrorInvalidClusterSize. That depends on the stream's context: a green one
-/// may have few multiprocessors that work together. A launch finds it out at no cost, but in a graph it fails too late.
+/// may have few multiprocessors that work together.
 template <class Kernel, class Layout, class... Arguments>
 status launch_clusters(Kernel* kernel, unsigned clusters, unsigned blocks, unsigned threads, const Layout& layout,
                        cudaStream_t on_stream, const Arguments&... arguments) {
@@ -45,9 +46,15 @@ status launch_clusters(Kernel* kernel, unsigned clusters, unsigned blocks, unsig
   clustering.id = cudaLaunchAttributeClusterDimension;
   clustering.val.clusterDim = {1, blocks, 1};
   cudaLaunchConfig_t config = {dim3(clusters, blocks), threads, layout.bytes(), on_stream, &clustering, 0};
+
+  // Asking takes time, so a launch like this thread's last one skips it. That launch can still fail, if the context has
+  // changed. So always ask where a failure would do harm: it would end a capture, or overwrite the caller's error.
+  using launch_shape = cuda::std::tuple<Kernel*, cudaStream_t, unsigned, unsigned>;
+  thread_local launch_shape last_launched = {};
+  const launch_shape shape = {kernel, on_stream, blocks, threads};
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
-  if (capture != cudaStreamCaptureStatusNone) {
+  if (shape != last_launched || capture != cudaStreamCaptureStatusNone || cudaPeekAtLastError() != cudaSuccess) {
     int largest = 0;
     KERF_DETAIL_TRY(
         from_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &config), "find the largest cluster"));
@@ -56,7 +63,9 @@ status launch_clusters(Kernel* kernel, unsigned clusters, unsigned blocks, unsig
     }
   }
   config.numAttrs = 1;
-  return detail::enqueue(config, kernel, arguments...);
+  const status launched = detail::enqueue(config, kernel, arguments...);
+  last_launched = launched.ok() ? shape : launch_shape{};
+  return launched;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The options that the device layer's calls have in common.
 #pragma once
 
+#include <kerf/arch/host_code.cuh>
 #include <kerf/core/operators.cuh>
 #include <kerf/core/options.cuh>
 #include <kerf/core/views.cuh>
@@ -23,6 +24,19 @@ struct type_tag {
 template <class... Options>
 cudaStream_t stream_of(const Options&... options) {
   return detail::option_or<stream_option>(cudaStream_t{}, options...);
+}
+
+template <class... Options>
+using transform_of = decltype(detail::option_or<transform_option>(unchanged{}, cuda::std::declval<Options>()...));
+
+/// The type of the items that a function makes. This is also a device function, since clang would not let a host
+/// function name a call of one.
+template <class Function, class Argument>
+__host__ __device__ auto result_of() {
+  static_assert(detail::shows_result<Function>(),
+                "kerf: this call must know the items' type; give the __device__ lambda a trailing return type, or the "
+                "call kerf::accumulator");
+  return type_tag<plain<decltype(cuda::std::declval<Function&>()(cuda::std::declval<const Argument&>()))>>{};
 }
 
 /// The type to accumulate in: the one asked for, or else `Output`. Narrow floats are summed in float, and those of 16
@@ -65,7 +79,7 @@ auto operator_of(const Options&... options) {
 /// Run on this stream instead of the null stream.
 inline detail::option<detail::stream_option, cudaStream_t> stream(cudaStream_t s) { return {s}; }
 
-/// Accumulate in `A` instead of the output's element type.
+/// Accumulate in `A`, and not in the type that kerf would choose.
 template <class A>
 inline constexpr detail::option<detail::accumulator_option, detail::type_tag<A>> accumulator{};
 

@@ -69,12 +69,17 @@ status with_pooled_scratch(size_t bytes, cudaStream_t on_stream, const char* rem
   const allowed_during_capture allowed;
   int device = 0;
   KERF_DETAIL_TRY(current_device(device));
+  // A call may go on without its scratch and succeed, and the caller's pending error must outlast that. Any runtime
+  // call that fails overwrites it. So none is made on a device with no pools, and after one an error stays pending.
+  const bool error_was_pending = cudaPeekAtLastError() != cudaSuccess;
+  size_t has_pools = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMemoryPoolsSupported, has_pools));
   cudaMemPool_t pool = nullptr;
   void* memory = nullptr;
-  cudaError_t code = find_pool(device, pool);
+  cudaError_t code = has_pools != 0 ? find_pool(device, pool) : cudaErrorNotSupported;
   if (code == cudaSuccess) code = cudaMallocFromPoolAsync(&memory, bytes, pool, on_stream);
   if (code != cudaSuccess) {
-    static_cast<void>(cudaGetLastError());
+    if (!error_was_pending) static_cast<void>(cudaGetLastError());
     return refuse(code, "kerf: could not allocate %zu bytes of scratch from a memory pool: %s; %s", bytes,
                   cudaGetErrorString(code), remedy);
   }

@@ -74,7 +74,6 @@ struct device_scan_job : Job {
   KERF_DETAIL_DEVICE void store(const Tile& tile) {
     if constexpr (is_given<Sink>) {
       using result = typename Job::out_type;
-      static_assert(is_callable<Sink, size_t, result>, "kerf: a sink calls g(i, result), with a size_t first");
       tile.template visit<result>([&](const result& x, int item) { sink(this->index_of(tile.place(), item), x); });
     } else {
       tile.store(this->out);

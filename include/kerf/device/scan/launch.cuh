@@ -245,7 +245,7 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
     size_t tasks = tiles + 1;
     if constexpr (Segments::numbered) {
       segments.first_cuts = reinterpret_cast<size_t*>(scratch + cleared);
-      if (is_given<decltype(job.totals)>) tasks = larger(tasks, segments.count);
+      tasks = larger(tasks, segments.count);
     }
     const auto tiles_in = [&](size_t bytes) {
       return static_cast<unsigned>(smaller(bytes / (shape::size * (shape::widest + Segments::bytes_each)), tiles));

@@ -1,40 +1,13 @@
-// The types that a device-wide scan works in, and the arguments that it refuses.
+// The arguments that a device-wide scan refuses.
 #pragma once
 
-#include <kerf/device/common/arguments.cuh>
+#include <kerf/device/scan/types.cuh>
 #include <kerf/scan/options.cuh>
 
 namespace kerf::detail {
 
-struct total_option;
-struct init_from_option;
 struct offsets_option;
 struct keys_option;
-
-/// It is also a device function, since clang would not let a host function name a call of one.
-template <class Function, class Argument>
-__host__ __device__ auto result_of() {
-  static_assert(detail::shows_result<Function>(),
-                "kerf: with a sink, the items' type is the accumulator; give the __device__ lambda a trailing return "
-                "type, or the call kerf::accumulator");
-  return type_tag<plain<decltype(cuda::std::declval<Function&>()(cuda::std::declval<const Argument&>()))>>{};
-}
-
-/// The type of a scan's results: that of the output's elements. For a sink it is the accumulator, or else the items'.
-template <class In, class Out, class... Options>
-auto result_type() {
-  using transform = decltype(detail::option_or<transform_option>(unchanged{}, cuda::std::declval<Options>()...));
-  if constexpr (!is_sink<Out>) {
-    return type_tag<cuda::std::remove_pointer_t<decltype(detail::as_plane(cuda::std::declval<Out&>()).data)>>{};
-  } else if constexpr (has_option<accumulator_option, Options...>) {
-    return decltype(detail::option_value<accumulator_option>(cuda::std::declval<Options>()...)){};
-  } else if constexpr (is_generated<plain<In>>) {
-    using item = typename decltype(detail::result_of<decltype(plain<In>::function), size_t>())::type;
-    return detail::result_of<transform, item>();
-  } else {
-    return detail::result_of<transform, plain<element_of<In>>>();
-  }
-}
 
 /// Refuses options that do not go together.
 template <bool OfImages, class Value, class... Options>
@@ -44,6 +17,8 @@ constexpr void check_scan_options() {
   constexpr bool has_totals = has_option<total_option, Options...>;
   static_assert(!has_option<init_option, Options...> || !has_option<init_from_option, Options...>,
                 "kerf: a scan takes kerf::init or kerf::init_from, not both");
+  static_assert(!cuda::std::is_same_v<Value, bool> || has_option<op_option, Options...>,
+                "kerf: a sum in bool stops at 1; count in an integer type, or give the scan kerf::op(f)");
   static_assert(!has_offsets || !has_keys, "kerf: a scan takes kerf::segments or kerf::segments_by, not both");
   static_assert(!OfImages || (!has_offsets && !has_keys), "kerf: segments cut a range, and not the rows of an image");
   static_assert(!has_keys || !has_totals,
@@ -78,6 +53,20 @@ status check_segments([[maybe_unused]] size_t items, [[maybe_unused]] operand& m
     memory = detail::operand_at(given.keys, given.count, "the keys");
   }
   return check_shape(memory);
+}
+
+/// Refuses an integer `init` that would change on its way into a `Value`.
+template <class Value, class... Options>
+status check_init_fits(const Options&... options) {
+  const auto init = detail::option_or<init_option>(Value{}, options...);
+  if constexpr (cuda::std::is_integral_v<decltype(init)>) {
+    if (static_cast<plain<decltype(init)>>(static_cast<Value>(init)) != init) {
+      return refuse(cudaErrorInvalidValue,
+                    "kerf: the items' type cannot hold the init %lld; give a scan to a sink a wider kerf::accumulator",
+                    static_cast<long long>(init));
+    }
+  }
+  return {};
 }
 
 /// Refuses an output that is too small.

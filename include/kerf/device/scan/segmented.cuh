@@ -106,7 +106,6 @@ __global__ void __launch_bounds__(Job::shape::threads, segmented_plan<Job>::resi
   const auto shared = plan::layout().carve();
   group_scanner<total, Job::shape::threads, whole_block, typename plan::storage> scanner(this_block(),
                                                                                          cuda::std::get<1>(shared));
-  if constexpr (checks_enabled && Segments::numbered) segments.check();
   job.cut_to_row(0);
   segments.locate(job);
   // Blocks usually start in order, so the index serves for a hint.

@@ -138,8 +138,8 @@ struct segments_of_keys {
   }
 };
 
-/// The value of `segments`. The offsets may hold anything, so each is clamped, and no search relies on their order to
-/// end.
+/// The value of `segments`. Bad offsets trap in `prepare`, but other threads run on until that happens. So each offset
+/// is clamped, and no search relies on their order to end.
 template <class Offset, bool Reverse>
 struct segments_of_offsets {
   static constexpr bool numbered = true;
@@ -195,11 +195,13 @@ struct segments_of_offsets {
     job.keep(low, high - low);
   }
 
-  /// Finds each tile's cuts, and gives the empty segments their totals. All threads of a grid call it.
+  /// Checks the offsets, finds each tile's cuts, and gives the empty segments their totals. All threads of a grid call
+  /// it, before the kernel that scans.
   template <class Job>
   KERF_DETAIL_DEVICE void prepare(Job job, unsigned tiles) {
     const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
     const size_t threads = size_t{gridDim.x} * blockDim.x;
+    check();
     job.cut_to_row(0);
     locate(job);
     for (size_t tile = rank; tile <= tiles; tile += threads) {

@@ -83,7 +83,9 @@ struct row_winners {
     if (job.stage == top_k_stage::parts) {
       static_cast<Score*>(job.part_scores)[first_staged + place] = x;
     } else {
-      job.values(y, place) = detail::as_value<plain<decltype(*job.values.data)>>(x);
+      using value = plain<decltype(*job.values.data)>;
+      detail::check_value_type<value, typename decltype(job.row(y))::given_score>();
+      job.values(y, place) = detail::convert<value>(x);
     }
   }
 };

@@ -17,7 +17,7 @@ status launch_short_rows(const Job& job, cudaStream_t on_stream) {
                             kerf::array<unsigned>(warps * cells_each), on_stream, job, cells_each);
 }
 
-/// Gives each of `tasks` a cluster if the schedule asks for one and it can be had, or else one block.
+/// Gives each of `tasks` the cluster that the schedule asks for, or the largest that can be had, or else one block.
 template <bool OfScores, class Job>
 status launch_teams(const Job& job, size_t tasks, const top_k_schedule& plan, cudaStream_t on_stream) {
   const auto kernel = select_rows<Job, OfScores>;
@@ -25,28 +25,32 @@ status launch_teams(const Job& job, size_t tasks, const top_k_schedule& plan, cu
   const auto teams = static_cast<unsigned>(tasks);
   bool clusters = plan.team_shift > 0 && job.stage != top_k_stage::parts;
   if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(kernel, clusters));
-  if (clusters) {
-    const status launched =
-        detail::launch_clusters(kernel, teams, 1U << plan.team_shift, plan.threads, layout, on_stream, job,
-                                cluster_team{plan.team_shift}, plan.cells, plan.pacing);
+  for (int shift = plan.team_shift; clusters && shift > 0; --shift) {
+    const status launched = detail::launch_clusters(kernel, teams, 1U << shift, plan.threads, layout, on_stream, job,
+                                                    cluster_team{shift}, plan.cells, plan.pacing);
     if (launched.code() != cudaErrorInvalidClusterSize) return launched;
   }
   return detail::launch_own(kernel, teams, plan.threads, layout, on_stream, job, cluster_team{0}, plan.cells,
                             plan.pacing);
 }
 
-/// Gives each row a cluster that holds it, and says whether it could. Not every device and context has such clusters.
-/// Any other fault is left for the next launch to report.
+/// Gives each row a cluster of up to 2^`shift` blocks that holds it. If the device or the context has no such cluster,
+/// it launches nothing and gives cudaErrorInvalidClusterSize.
 template <class Job>
-bool try_launch_held(const Job& job, int shift, cudaStream_t on_stream) {
+status launch_held(const Job& job, int shift, cudaStream_t on_stream) {
   const auto kernel = select_held_rows<Job>;
   bool has_clusters = false;
-  if (!detail::allow_large_clusters(kernel, has_clusters).ok() || !has_clusters) return false;
-  const auto warps = divide_up<size_t>(larger<size_t>(job.scores.cols, 1), size_t{held_by_thread} * warp_size << shift);
-  const status launched = detail::launch_clusters(kernel, static_cast<unsigned>(job.scores.rows), 1U << shift,
-                                                  static_cast<unsigned>(warps) * warp_size, held_layout(), on_stream,
-                                                  job, cluster_team{shift});
-  return launched.ok();
+  KERF_DETAIL_TRY(detail::allow_large_clusters(kernel, has_clusters));
+  for (; has_clusters && shift > 0; --shift) {
+    const auto warps =
+        divide_up<size_t>(larger<size_t>(job.scores.cols, 1), size_t{held_by_thread} * warp_size << shift);
+    if (warps > max_block_size / warp_size) break;
+    const status launched = detail::launch_clusters(kernel, static_cast<unsigned>(job.scores.rows), 1U << shift,
+                                                    static_cast<unsigned>(warps) * warp_size, held_layout(), on_stream,
+                                                    job, cluster_team{shift});
+    if (launched.code() != cudaErrorInvalidClusterSize) return launched;
+  }
+  return refuse(cudaErrorInvalidClusterSize, "kerf: no cluster can hold a row of %zu scores", job.scores.cols);
 }
 
 template <class Job>
@@ -54,7 +58,10 @@ status launch_scheduled(Job job, const top_k_shape& shape, const top_k_schedule&
                         cudaStream_t on_stream) {
   if constexpr (Job::is_direct && Job::most_score_bytes <= sizeof(unsigned)) {
     const bool suits = job.scores.col_stride == 1 && (!job.best_first || shape.k <= most_held_best_first);
-    if (suits && plan.held_shift > 0 && detail::try_launch_held(job, plan.held_shift, on_stream)) return {};
+    if (suits && plan.held_shift > 0) {
+      const status launched = detail::launch_held(job, plan.held_shift, on_stream);
+      if (launched.code() != cudaErrorInvalidClusterSize) return launched;
+    }
   }
   const size_t parts = shape.rows * plan.parts;
   job.parts = plan.parts;
