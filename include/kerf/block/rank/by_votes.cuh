@@ -2,6 +2,7 @@
 // which others have its bin (the warp-level multisplit of Ashkiani and others). The votes take as long for any data.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/registers.cuh>
 #include <kerf/arch/shuffles.cuh>
 #include <kerf/block/rank/cells.cuh>
@@ -135,7 +136,7 @@ KERF_DETAIL_DEVICE void scan_columns(const Scan& scan, unsigned rank, const rank
     // One or two warps scan the columns with no barrier between them. The first counts up from the start of the tile,
     // and the second back from its end.
     if (rank >= busy) return;
-    detail::scan_column(memory, rank, [&](unsigned count) {
+    detail::scan_column(memory, rank, [&](unsigned count) KERF_DETAIL_LONG_LAMBDA {
       const auto scanned = warp_scan<unsigned>{}.exclusive(count);
       return scanned.value + (rank < warp_size ? 0 : size - scanned.total);
     });
@@ -144,7 +145,7 @@ KERF_DETAIL_DEVICE void scan_columns(const Scan& scan, unsigned rank, const rank
   unsigned done = 0;
   KERF_DETAIL_NO_UNROLL
   for (unsigned first = 0; first < memory.columns(); first += memory.threads) {
-    detail::scan_column(memory, first + rank, [&](unsigned count) {
+    detail::scan_column(memory, first + rank, [&](unsigned count) KERF_DETAIL_LONG_LAMBDA {
       const auto scanned = scan.exclusive(count, kerf::init(done));
       done = scanned.total;
       return scanned.value;

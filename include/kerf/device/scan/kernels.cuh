@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/arch/clusters.cuh>
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/device/scan/job.cuh>
 #include <kerf/scan/grid_carry.cuh>
 
@@ -148,7 +149,7 @@ __global__ void __launch_bounds__(Job::shape::threads)
 /// Scans rows of any length, a tile in each block. Each block also fetches the tile that is `lead` ahead, unless that
 /// is among the first `fetched`, which keeps memory busy while blocks wait for each other.
 template <class Job>
-__global__ void __launch_bounds__(Job::shape::threads, Job::resident_tiles)
+__global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
     scan_long_rows(Job job, look_back<typename Job::value> carry, unsigned tiles_in_row, unsigned lead,
                    unsigned fetched) {
   assume_flat_block();

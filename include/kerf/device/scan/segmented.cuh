@@ -2,6 +2,7 @@
 // starts among their items. So the work is shared out by items, whatever the segments' lengths.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/device/scan/kernels.cuh>
 #include <kerf/device/scan/segments.cuh>
 
@@ -97,7 +98,7 @@ __global__ void __launch_bounds__(Job::shape::threads)
 
 /// A tile in each block. Each also fetches the tile that is `lead` ahead.
 template <class Job, class Segments>
-__global__ void __launch_bounds__(Job::shape::threads, segmented_plan<Job>::resident_tiles)
+__global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(segmented_plan<Job>::resident_tiles))
     scan_segments(Job job, Segments segments, look_back<typename segmented_plan<Job>::total> carry, unsigned lead) {
   using value = typename Job::value;
   using plan = segmented_plan<Job>;

@@ -2,6 +2,7 @@
 // width, address and strides. Rows that lie side by side may be long, and a block takes them a part at a time.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/device/common/launcher.cuh>
 #include <kerf/device/common/transfer.cuh>
 #include <kerf/device/scan/job.cuh>
@@ -218,7 +219,7 @@ bool suits_serial_rows(const Job& job, bool forced) {
 namespace {
 
 template <class Job>
-__global__ void __launch_bounds__(serial_threads, Job::resident_tiles > 1 ? 6 : 1)
+__global__ void __launch_bounds__(serial_threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles > 1 ? 6 : 1))
     scan_serial_rows(Job job, serial_plan plan) {
   assume_flat_block();
   const size_t top = size_t{blockIdx.x} * as_index(plan.rows);

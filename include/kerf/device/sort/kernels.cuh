@@ -2,6 +2,7 @@
 // scatter sorts its tile in shared memory first, so that neighbouring lanes write neighbouring slots.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/device/sort/pass.cuh>
 #include <kerf/device/sort/tile_output.cuh>
 #include <kerf/memory/layout.cuh>
@@ -104,9 +105,8 @@ __global__ __launch_bounds__(count_threads) void scan_stripes(count_tables<Posit
 
 /// A block of whole warps for each tile. A pass is `Keyed` if it is one of several.
 template <int Count, bool Keyed, class Pass, class Runs>
-__global__ __launch_bounds__(most_scatter_threads,
-                             2) void scatter_tiles(Pass pass, Runs out,
-                                                   [[maybe_unused]] key_outputs<typename Pass::position> also) {
+__global__ __launch_bounds__(most_scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) void scatter_tiles(
+    Pass pass, Runs out, [[maybe_unused]] key_outputs<typename Pass::position> also) {
   using position = typename Pass::position;
   assume_flat_block();
   assume(block_size() % warp_size == 0);

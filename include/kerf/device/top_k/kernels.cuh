@@ -2,6 +2,7 @@
 // k.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/global_memory.cuh>
 #include <kerf/block/select/in_warp.cuh>
 #include <kerf/device/top_k/cluster_team.cuh>
@@ -98,7 +99,7 @@ __global__ void __launch_bounds__(max_block_size, 1)
       if constexpr (Job::is_direct) items = scores;
     }
   }
-  const auto select = [&](const auto& row) {
+  const auto select = [&](const auto& row) KERF_DETAIL_LONG_LAMBDA {
     if constexpr (plain<decltype(row)>::in_memory) detail::prefetch_part(row, team, pacing.prefetch_bytes);
     stagger(row.size * sizeof(*row.data), pacing);
     const auto shared = kerf::array<unsigned>(cells).carve();

@@ -4,6 +4,7 @@
 // winner is the best of those, and only its own heat is then run again.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/core/divisor.cuh>
 #include <kerf/device/common/launcher.cuh>
 #include <kerf/device/top_k/schedule.cuh>
@@ -106,7 +107,8 @@ namespace {
 /// A transform may call a function of another file, which needs the registers that the other kernels allow.
 template <class Job>
 __global__ void __launch_bounds__(many_rows_plan::threads,
-                                  (Job::is_direct ? resident_threads : max_block_size) / many_rows_plan::threads)
+                                  KERF_DETAIL_RESIDENT_BLOCKS((Job::is_direct ? resident_threads : max_block_size) /
+                                                              many_rows_plan::threads))
     select_many_rows(Job job, many_rows_plan plan) {
   using key = typename decltype(job.row(0))::key;
   constexpr int threads = many_rows_plan::threads;

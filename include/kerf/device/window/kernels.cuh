@@ -1,6 +1,7 @@
 // The scanning kernel, which reduces windows of any length along the rows of an image or down its columns.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/block/window/tile.cuh>
 #include <kerf/device/common/launcher.cuh>
 #include <kerf/device/window/crossing.cuh>
@@ -59,7 +60,7 @@ namespace {
 /// y and z count to `across`.
 /// With `Crosses`, shared memory also has a buffer for each warp, and lines that lie along memory go through it.
 template <class Recipe, class In, class Out, int Lanes, bool Crosses, class Tuning = window_tuning<Recipe, In, Lanes>>
-__global__ void __launch_bounds__(Tuning::warps* warp_size, Tuning::blocks)
+__global__ void __launch_bounds__(Tuning::warps* warp_size, KERF_DETAIL_RESIDENT_BLOCKS(Tuning::blocks))
     window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, window_plan plan, size_t from, size_t across) {
   const size_t y = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
   if (y >= across) return;

@@ -4,6 +4,7 @@
 // tiling.cuh plans the tiles on the host, common/transfer.cuh moves them, and pieces.cuh reduces them.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/device/window/grid.cuh>
 #include <kerf/device/window/tiling.cuh>
 
@@ -16,7 +17,8 @@ inline constexpr int resident_window_threads = sizeof(A) <= 4 ? (Box ? 1024 : 76
 
 /// A block takes one tile. Neighbouring blocks take neighbours in the output's memory.
 template <class Recipe, class In, class Out, bool Box, int Threads>
-__global__ void __launch_bounds__(Threads, resident_window_threads<typename Recipe::accumulator, Box> / Threads)
+__global__ void __launch_bounds__(
+    Threads, KERF_DETAIL_RESIDENT_BLOCKS(resident_window_threads<typename Recipe::accumulator, Box> / Threads))
     staged_window_kernel(plane<const In> in, plane<Out> out, Recipe recipe, staged_plan plan) {
   using accumulator = typename Recipe::accumulator;
   const unsigned fast = blockIdx.x;
