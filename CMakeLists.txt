@@ -35,6 +35,10 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/programs.cmake)
 
+if(NOT KERF_BUILD STREQUAL "bench")
+  kerf_require_exif()
+endif()
+
 if(KERF_BUILD MATCHES "^(tests|ci)$")
   enable_testing()
   add_subdirectory(test/support)

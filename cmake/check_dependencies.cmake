@@ -30,6 +30,7 @@ file(REMOVE_RECURSE "${WORK}")
 unset(ENV{KERF_DEPENDENCIES})
 make_repository(doctest doctest/doctest.h)
 make_repository(stb stb_image.h)
+make_repository(exif libexif/exif-data.h)
 
 file(WRITE "${WORK}/project/CMakeLists.txt" [[
 cmake_minimum_required(VERSION 3.25)
@@ -50,11 +51,12 @@ function(check name header)
 endfunction()
 check(doctest doctest/doctest.h)
 check(stb stb_image.h)
+check(exif libexif/exif-data.h)
 ]])
 set(configure "${CMAKE_COMMAND}" -S "${WORK}/project" -B "${WORK}/build" ${settings}
               "-DMODULE=${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake")
 execute_process(COMMAND ${configure} COMMAND_ERROR_IS_FATAL ANY)
 
 # Once they are fetched, the repositories are no longer needed.
-file(REMOVE_RECURSE "${WORK}/doctest" "${WORK}/stb")
+file(REMOVE_RECURSE "${WORK}/doctest" "${WORK}/stb" "${WORK}/exif")
 execute_process(COMMAND ${configure} COMMAND_ERROR_IS_FATAL ANY)

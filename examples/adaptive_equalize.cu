@@ -2,7 +2,7 @@
 //
 // Contrast-limited adaptive equalisation (CLAHE), as OpenCV defines it, with 8 x 8 tiles and a clip limit of 2. One
 // kernel counts each tile, clips its counts and scans them into a look-up table; a second blends the four tables around
-// each pixel. A colour picture is read as grey, and one with 16 bits or with transparent pixels is refused. With no
+// each pixel. A picture keeps its colours, and one with 16 bits or with transparent pixels is refused. With no
 // arguments it draws a picture of its own, and writes no file.
 #include <algorithm>
 #include <cmath>
@@ -12,18 +12,12 @@
 #include <string>
 #include <vector>
 
-#define STB_IMAGE_IMPLEMENTATION
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#define STBI_FAILURE_USERMSG
-#define STBI_NO_SIMD
-#define STBI_ONLY_JPEG
-#define STBI_ONLY_PNG
-#include <stb_image.h>
-#include <stb_image_write.h>
+#include "picture.h"
 
 namespace {
 
 using cuda::std::span;
+using pictures::picture;
 using pixel = unsigned char;
 constexpr int levels = 256;
 constexpr int tiles = 8;       // each way
@@ -142,33 +136,12 @@ span<pixel> managed(size_t size) {
   return {memory, size};
 }
 
-struct picture {
-  int width;
-  int height;
-  std::vector<pixel> pixels;
-};
-
-picture read_picture(const std::string& path) {
-  picture read{};
-  require(stbi_is_16_bit(path.c_str()) == 0, "cannot read " + path + ": it is a 16-bit picture; convert it to 8 bits");
-  pixel* pairs = stbi_load(path.c_str(), &read.width, &read.height, nullptr, 2);  // grey and alpha
-  if (pairs == nullptr) require(false, "cannot read " + path + ": " + stbi_failure_reason());
-  bool opaque = true;
-  for (ptrdiff_t i = 0; i < ptrdiff_t{read.width} * read.height; ++i) {
-    read.pixels.push_back(pairs[2 * i]);
-    opaque = opaque && pairs[(2 * i) + 1] == 255;
-  }
-  stbi_image_free(pairs);
-  require(opaque, "cannot read " + path + ": it has transparent pixels; give it a background");
-  return read;
-}
-
 // Faint ripples under uneven light.
 picture draw_picture() {
-  picture drawn = {203, 157, {}};
+  picture drawn = {203, 157, 8, {}};
   for (int y = 0; y < drawn.height; ++y) {
     for (int x = 0; x < drawn.width; ++x)
-      drawn.pixels.push_back(static_cast<pixel>(20 + x + (6 * std::cos(x * y / 90.0))));
+      drawn.pixels.push_back(pictures::grey(static_cast<int>(20 + x + (6 * std::cos(x * y / 90.0)))));
   }
   return drawn;
 }
@@ -179,7 +152,7 @@ tiling tiling_of(const picture& in) {
   return {(in.width / tiles) + extra, (in.height / tiles) + extra};
 }
 
-std::vector<pixel> padded(const picture& in, tiling tile) {
+std::vector<pixel> padded_brightness(const picture& in, tiling tile) {
   const auto mirror = [](int place, int size) {
     const int period = std::max(2 * (size - 1), 1);
     return std::min(place % period, period - (place % period));
@@ -187,18 +160,29 @@ std::vector<pixel> padded(const picture& in, tiling tile) {
   const auto pixels = kerf::image(in.pixels.data(), in.height, in.width);
   std::vector<pixel> out;
   for (int y = 0; y < tiles * tile.height; ++y) {
-    for (int x = 0; x < tile.pitch(); ++x) out.push_back(pixels(mirror(y, in.height), mirror(x, in.width)));
+    for (int x = 0; x < tile.pitch(); ++x)
+      out.push_back(static_cast<pixel>(pixels(mirror(y, in.height), mirror(x, in.width)).brightness()));
   }
   return out;
+}
+
+picture with_brightness(picture in, span<const pixel> padded, tiling tile) {
+  const auto brightness = kerf::image(padded.data(), in.height, in.width, tile.pitch());
+  auto next = in.pixels.begin();
+  for (int y = 0; y < in.height; ++y) {
+    for (int x = 0; x < in.width; ++x, ++next) *next = pictures::with_brightness(*next, in.bits, brightness(y, x));
+  }
+  return in;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   require(argc == 1 || argc == 3, "usage: adaptive_equalize [in.png out.png]");
-  const picture in = argc == 3 ? read_picture(argv[1]) : draw_picture();
+  const picture in = argc == 3 ? pictures::read_opaque_8_bits(argv[1]) : draw_picture();
+  if (argc == 3) pictures::require_format(argv[2], in);
   const tiling tile = tiling_of(in);
-  const std::vector<pixel> before = padded(in, tile);
+  const std::vector<pixel> before = padded_brightness(in, tile);
   const span<pixel> pixels = managed(before.size());
   const span<pixel> tables = managed(size_t{tiles} * tiles * levels);
   std::copy(before.begin(), before.end(), pixels.begin());
@@ -215,10 +199,7 @@ int main(int argc, char** argv) {
     if (std::abs(pixels[i] - blended(tables.data(), tile, i, before[i])) > 1)
       require(false, "a pixel differs from the serial result");
   }
-  if (argc == 3) {
-    require(stbi_write_png(argv[2], in.width, in.height, 1, pixels.data(), tile.pitch()) != 0,
-            std::string("cannot write ") + argv[2]);
-  }
+  if (argc == 3) pictures::write(argv[2], with_brightness(in, pixels, tile));
   std::printf("%d x %d pixels agree with the serial result\n", in.width, in.height);
   require(cudaFree(pixels.data()));
   require(cudaFree(tables.data()));

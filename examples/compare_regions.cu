@@ -16,14 +16,7 @@
 #include <string>
 #include <vector>
 
-#define STB_IMAGE_IMPLEMENTATION
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#define STBI_FAILURE_USERMSG
-#define STBI_NO_SIMD
-#define STBI_ONLY_JPEG
-#define STBI_ONLY_PNG
-#include <stb_image.h>
-#include <stb_image_write.h>
+#include "picture.h"
 
 namespace {
 
@@ -140,25 +133,19 @@ std::vector<level> match_serially(const stereo_pair& pair) {
 
 // The first picture sets the pair's size, and the others must have it.
 std::vector<level> read_picture(const std::string& path, int levels_a_pixel, stereo_pair& pair) {
-  int width = 0;
-  int height = 0;
-  require(stbi_is_16_bit(path.c_str()) == 0, "cannot read " + path + ": it is a 16-bit picture; convert it to 8 bits");
-  const int with_alpha = levels_a_pixel + 1;
-  level* levels = stbi_load(path.c_str(), &width, &height, nullptr, with_alpha);
-  if (levels == nullptr) require(false, "cannot read " + path + ": " + stbi_failure_reason());
-  std::vector<level> read;
-  bool opaque = true;
-  for (ptrdiff_t i = 0; i < ptrdiff_t{width} * height; ++i) {
-    const level* pixel = levels + (i * with_alpha);
-    read.insert(read.end(), pixel, pixel + levels_a_pixel);
-    opaque = opaque && pixel[levels_a_pixel] == 255;
-  }
-  stbi_image_free(levels);
-  require(opaque, "cannot read " + path + ": it has transparent pixels; give it a background");
-  require(pair.width == 0 || (width == pair.width && height == pair.height),
+  const pictures::picture in = pictures::read_opaque_8_bits(path);
+  require(pair.width == 0 || (in.width == pair.width && in.height == pair.height),
           path + " differs in size from the left picture");
-  pair.width = width;
-  pair.height = height;
+  pair.width = in.width;
+  pair.height = in.height;
+  std::vector<level> read;
+  for (const pictures::pixel each : in.pixels) {
+    if (levels_a_pixel == 1) {
+      read.push_back(static_cast<level>(each.brightness()));
+    } else {
+      for (const int channel : {each.red, each.green, each.blue}) read.push_back(static_cast<level>(channel));
+    }
+  }
   return read;
 }
 
@@ -206,11 +193,13 @@ int main(int argc, char** argv) {
   require(argc == 1 || argc == 4 || argc == 5, "usage: compare_regions [left.png right.png out.png [truth.png]]");
   const stereo_pair pair = argc == 1 ? draw_pair() : read_pair(argv[1], argv[2], argv[4]);
   const std::string out_path = argc == 1 ? "shifts.png" : argv[3];
+  pictures::picture out = {pair.width, pair.height, 8, {}};
+  pictures::require_format(out_path, out);
 
   const std::vector<level> best = match(pair);
   require(best == match_serially(pair), "the shifts differ from the serial result");
-  require(stbi_write_png(out_path.c_str(), pair.width, pair.height, 1, best.data(), 0) != 0,
-          "cannot write " + out_path);
+  for (const level shift : best) out.pixels.push_back(pictures::grey(shift));
+  pictures::write(out_path, out);
   std::printf("wrote %s: %d x %d shifts, equal to the serial result\n", out_path.c_str(), pair.width, pair.height);
   report_accuracy(best, pair.truth);
 }

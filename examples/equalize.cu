@@ -4,8 +4,8 @@
 // carved shared memory, and maps the pixels through it. With no arguments it draws a dull picture of its own, and
 // writes equalized.png.
 //
-// It reads PNG and JPEG, takes colour as grey, and writes 8 bits. A 16-bit picture is counted in 65,536 bins. Alpha is
-// kept, and fully transparent pixels are not counted. A camera's orientation tag is ignored.
+// It reads and writes PNG and JPEG, and writes 8 bits. A 16-bit picture is counted in 65,536 bins. Colours and alpha
+// are kept, and fully transparent pixels are not counted. picture.h has all that concerns files.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -14,14 +14,7 @@
 #include <string>
 #include <vector>
 
-#define STB_IMAGE_IMPLEMENTATION
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#define STBI_FAILURE_USERMSG
-#define STBI_NO_SIMD
-#define STBI_ONLY_JPEG
-#define STBI_ONLY_PNG
-#include <stb_image.h>
-#include <stb_image_write.h>
+#include "picture.h"
 
 namespace {
 
@@ -30,10 +23,10 @@ using deep_pixel = unsigned short;
 constexpr unsigned levels = 256;
 constexpr unsigned deep_levels = 65536;
 
-// The new brightness of a level, from the number of pixels up to and including it. The darkest level that occurs
-// becomes black and the brightest white; a picture of one level keeps it, or its high byte if it needs 16 bits.
-__host__ __device__ pixel equalized(unsigned level, unsigned up_to_level, unsigned darkest, unsigned total) {
-  if (darkest == total || up_to_level < darkest) return static_cast<pixel>(level < levels ? level : level >> 8);
+// The new brightness of a level of `bits` bits, from the number of pixels up to and including it. The darkest level
+// that occurs becomes black and the brightest white. A picture of one level keeps that level's highest 8 bits.
+__host__ __device__ pixel equalized(unsigned level, int bits, unsigned up_to_level, unsigned darkest, unsigned total) {
+  if (darkest == total || up_to_level < darkest) return static_cast<pixel>(level >> (bits - 8));
   return static_cast<pixel>((((up_to_level - darkest) * 255ULL) + ((total - darkest) / 2)) / (total - darkest));
 }
 
@@ -70,7 +63,7 @@ __global__ void map_pixels(cuda::std::span<const unsigned> counts, cuda::std::sp
   const unsigned total = scan.inclusive_range(counts, running);
   const unsigned darkest = counts[scan.find(counts, 0).index];
   for (unsigned level = threadIdx.x; level < levels; level += blockDim.x) {
-    table[level] = equalized(level, running[level], darkest, total);
+    table[level] = equalized(level, 8, running[level], darkest, total);
   }
   __syncthreads();
   look_up<pixel>(table, pixels, pixels);
@@ -89,7 +82,7 @@ __global__ void __launch_bounds__(1024)
   const unsigned darkest = counts[scan.find(counts, 0).index];
   const unsigned total = scan.inclusive_range(counts, counts);
   for (unsigned level = threadIdx.x; level < deep_levels; level += blockDim.x) {
-    table[level] = equalized(level, counts[level], darkest, total);
+    table[level] = equalized(level, 16, counts[level], darkest, total);
   }
 }
 
@@ -132,81 +125,44 @@ struct managed {
 template <class T>
 using managed_vector = std::vector<T, managed<T>>;
 
-struct picture {
-  int width;
-  int height;
-  bool deep;                        // 16 bits, not 8
-  std::vector<deep_pixel> visible;  // the pixels whose alpha is not 0, at the file's own depth
-  std::vector<pixel> alpha;         // for every pixel
-};
-
-picture read_picture(const std::string& path) {
-  picture read{};
-  read.deep = stbi_is_16_bit(path.c_str()) != 0;
-  // This gives grey and alpha for each pixel. It widens an 8-bit value by repeating the byte.
-  deep_pixel* pairs = stbi_load_16(path.c_str(), &read.width, &read.height, nullptr, 2);
-  if (pairs == nullptr) require(false, ("cannot read " + path + ": " + stbi_failure_reason()).c_str());
-  for (ptrdiff_t i = 0; i < ptrdiff_t{read.width} * read.height; ++i) {
-    read.alpha.push_back(static_cast<pixel>(pairs[(2 * i) + 1] >> 8));
-    if (read.alpha.back() != 0) read.visible.push_back(static_cast<deep_pixel>(pairs[2 * i] >> (read.deep ? 0 : 8)));
-  }
-  stbi_image_free(pairs);
-  return read;
-}
-
-// Writes `in` with new values for its visible pixels. An opaque picture gets no alpha channel.
-void write_picture(const std::string& path, const picture& in, const managed_vector<pixel>& visible) {
-  const bool opaque = std::all_of(in.alpha.begin(), in.alpha.end(), [](pixel alpha) { return alpha == 255; });
-  std::vector<pixel> samples;
-  auto next = visible.begin();
-  for (const pixel alpha : in.alpha) {
-    samples.push_back(alpha != 0 ? *next++ : pixel{0});
-    if (!opaque) samples.push_back(alpha);
-  }
-  require(stbi_write_png(path.c_str(), in.width, in.height, opaque ? 1 : 2, samples.data(), 0) != 0,
-          ("cannot write " + path).c_str());
-}
-
 // Ripples on a slope, all in a narrow band of greys.
-picture draw_picture() {
-  picture drawn = {641, 479, false, {}, {}};
+pictures::picture draw_picture() {
+  pictures::picture drawn = {641, 479, 8, {}};
   for (int y = 0; y < drawn.height; ++y) {
     for (int x = 0; x < drawn.width; ++x) {
       const double ripple = std::cos(std::hypot(x - 250, y - 200) / 12);
-      drawn.visible.push_back(static_cast<pixel>(110 + (8 * ripple) + ((x + y) / 50.0)));
-      drawn.alpha.push_back(255);
+      drawn.pixels.push_back(pictures::grey(static_cast<int>(110 + (8 * ripple) + ((x + y) / 50.0))));
     }
   }
   return drawn;
 }
 
-managed_vector<pixel> equalize_on_device(const picture& in) {
-  managed_vector<pixel> pixels(in.visible.size());
+managed_vector<pixel> equalize_on_device(const std::vector<deep_pixel>& in, int bits) {
+  managed_vector<pixel> pixels(in.size());
   if (pixels.empty()) return pixels;
-  managed_vector<unsigned> counts(in.deep ? deep_levels : levels);
-  if (in.deep) {
-    const managed_vector<deep_pixel> deep(in.visible.begin(), in.visible.end());
+  managed_vector<unsigned> counts(size_t{1} << bits);
+  if (bits == 16) {
+    const managed_vector<deep_pixel> deep(in.begin(), in.end());
     managed_vector<pixel> table(deep_levels);
     require(equalize_deep({deep.data(), deep.size()}, {pixels.data(), pixels.size()}, {counts.data(), counts.size()},
                           {table.data(), table.size()}));
     require(cudaDeviceSynchronize());
   } else {
-    std::transform(in.visible.begin(), in.visible.end(), pixels.begin(),
-                   [](deep_pixel value) { return static_cast<pixel>(value); });
+    std::transform(in.begin(), in.end(), pixels.begin(), [](deep_pixel value) { return static_cast<pixel>(value); });
     require(equalize({pixels.data(), pixels.size()}, {counts.data(), counts.size()}));
     require(cudaDeviceSynchronize());
   }
   return pixels;
 }
 
-std::vector<pixel> equalize_serially(const std::vector<deep_pixel>& in) {
+std::vector<pixel> equalize_serially(const std::vector<deep_pixel>& in, int bits) {
   std::vector<pixel> out(in.size());
   if (in.empty()) return out;
   std::vector<unsigned> running(deep_levels);
   for (const deep_pixel value : in) ++running[value];
   const unsigned darkest = running[*std::min_element(in.begin(), in.end())];
   for (unsigned level = 1; level < deep_levels; ++level) running[level] += running[level - 1];
-  for (size_t i = 0; i < in.size(); ++i) out[i] = equalized(in[i], running[in[i]], darkest, running.back());
+  for (size_t i = 0; i < in.size(); ++i) out[i] = equalized(in[i], bits, running[in[i]], darkest, running.back());
   return out;
 }
 
@@ -214,12 +170,23 @@ std::vector<pixel> equalize_serially(const std::vector<deep_pixel>& in) {
 
 int main(int argc, char** argv) {
   require(argc == 1 || argc == 3, "usage: equalize [in.png out.png]");
-  const picture in = argc == 3 ? read_picture(argv[1]) : draw_picture();
+  const pictures::picture in = argc == 3 ? pictures::read(argv[1]) : draw_picture();
   const std::string out_path = argc == 3 ? argv[2] : "equalized.png";
+  pictures::require_format(out_path, in);
 
-  const managed_vector<pixel> pixels = equalize_on_device(in);
-  require(std::equal(pixels.begin(), pixels.end(), equalize_serially(in.visible).begin()),
+  std::vector<deep_pixel> before;  // the brightness of each visible pixel
+  for (const pictures::pixel each : in.pixels) {
+    if (each.alpha != 0) before.push_back(each.brightness());
+  }
+  const managed_vector<pixel> after = equalize_on_device(before, in.bits);
+  require(std::equal(after.begin(), after.end(), equalize_serially(before, in.bits).begin()),
           "the pixels differ from the serial result");
-  write_picture(out_path, in, pixels);
-  std::printf("wrote %s: %d x %d pixels, equal to the serial result\n", out_path.c_str(), in.width, in.height);
+
+  pictures::picture out = {in.width, in.height, 8, {}};
+  auto next = after.begin();
+  for (const pictures::pixel each : in.pixels) {
+    out.pixels.push_back(each.alpha != 0 ? with_brightness(each, in.bits, *next++) : pictures::pixel{0, 0, 0, 0});
+  }
+  pictures::write(out_path, out);
+  std::printf("wrote %s: %d x %d pixels, equal to the serial result\n", out_path.c_str(), out.width, out.height);
 }

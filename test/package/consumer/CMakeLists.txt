@@ -13,6 +13,6 @@ else()
 endif()
 
 add_executable(equalize equalize.cu)
-target_link_libraries(equalize PRIVATE kerf::kerf)
-target_include_directories(equalize SYSTEM PRIVATE "${STB_FOLDER}")
+target_link_libraries(equalize PRIVATE kerf::kerf "${EXIF}")
+target_include_directories(equalize SYSTEM PRIVATE ${PICTURE_FOLDERS})
 install(TARGETS equalize)
