@@ -2,7 +2,8 @@ add_library(kerf_emulator STATIC block.cpp builtins.cpp cluster.cpp device.cpp f
 # Not a system folder, so that it comes before the toolkit's.
 target_include_directories(kerf_emulator PUBLIC include)
 target_link_libraries(kerf_emulator PUBLIC kerf_toolkit_headers)
-target_compile_options(kerf_emulator PRIVATE -O2 -g1)
+# A fortified longjmp refuses to go to another stack.
+target_compile_options(kerf_emulator PRIVATE -O2 -g1 -U_FORTIFY_SOURCE)
 # As one unit it builds faster, and the scheduler's calls are inlined.
 set_target_properties(kerf_emulator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

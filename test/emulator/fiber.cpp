@@ -1,5 +1,5 @@
-// ucontext only gets a fiber onto its stack. Every later switch is the compiler's own setjmp and longjmp, which make
-// no system call and which no sanitizer intercepts.
+// ucontext only gets a fiber onto its stack. Every later switch is a setjmp and a longjmp that make no system call.
+// Where it has them, they are the compiler's own, which no sanitizer intercepts.
 #include "fiber.h"
 
 #include <sys/mman.h>
@@ -45,8 +45,14 @@ void act_as(void* identity, void (*action)(void*), void* token) {
   become(host);
 }
 
+#ifdef KERF_EMULATOR_LIBC_JUMPS
+#define KERF_EMULATOR_SETJMP _setjmp
+void jump(jump_buffer& to) { _longjmp(to, 1); }
+#else
+#define KERF_EMULATOR_SETJMP __builtin_setjmp
 // __builtin_longjmp may not share a function with the __builtin_setjmp that it returns to.
-[[gnu::noinline]] void jump(void** to) { __builtin_longjmp(to, 1); }
+[[gnu::noinline]] void jump(jump_buffer& to) { __builtin_longjmp(to, 1); }
+#endif
 
 [[gnu::noinline]] void enter_stack(unsigned char* stack, void (*function)()) {
   ucontext_t context;
@@ -72,25 +78,27 @@ fiber::~fiber() {
 }
 
 void fiber::resume() {
-  void* host_fake_stack = nullptr;
-  if (address_sanitizer()) __sanitizer_start_switch_fiber(&host_fake_stack, stack_, stack_bytes);
-  if (thread_sanitizer()) {
-    host_identity_ = __tsan_get_current_fiber();
-    become(identity_);
-  }
-  if (__builtin_setjmp(host_context_.data()) == 0) {
-    if (started_) jump(context_.data());
+  // ThreadSanitizer gives a saved context to the fiber that it takes to be running, so saving comes first.
+  if (KERF_EMULATOR_SETJMP(host_context_) == 0) {
+    if (address_sanitizer()) __sanitizer_start_switch_fiber(&host_fake_stack_, stack_, stack_bytes);
+    if (thread_sanitizer()) {
+      host_identity_ = __tsan_get_current_fiber();
+      become(identity_);
+    }
+    if (started_) jump(context_);
     started_ = true;
     starting = this;
     enter_stack(stack_, start);
   }
-  if (address_sanitizer()) __sanitizer_finish_switch_fiber(host_fake_stack, nullptr, nullptr);
+  if (address_sanitizer()) __sanitizer_finish_switch_fiber(host_fake_stack_, nullptr, nullptr);
 }
 
 void fiber::suspend() {
-  if (address_sanitizer()) __sanitizer_start_switch_fiber(&fake_stack_, host_stack_, host_stack_bytes_);
-  if (thread_sanitizer()) become(host_identity_);
-  if (__builtin_setjmp(context_.data()) == 0) jump(host_context_.data());
+  if (KERF_EMULATOR_SETJMP(context_) == 0) {
+    if (address_sanitizer()) __sanitizer_start_switch_fiber(&fake_stack_, host_stack_, host_stack_bytes_);
+    if (thread_sanitizer()) become(host_identity_);
+    jump(host_context_);
+  }
   finish_entering();
 }
 

@@ -1,10 +1,21 @@
 // A stack that the host thread can enter and leave, known to the sanitizers as a thread of its own.
 #pragma once
 
-#include <array>
+#include <csetjmp>
 #include <cstddef>
 
+// Clang has no __builtin_setjmp on Arm. The C library's also works, but the sanitizers make it slow.
+#if defined(__clang__) && !defined(__x86_64__)
+#define KERF_EMULATOR_LIBC_JUMPS
+#endif
+
 namespace kerf_emulator {
+
+#ifdef KERF_EMULATOR_LIBC_JUMPS
+using jump_buffer = std::jmp_buf;
+#else
+using jump_buffer = void* [5];
+#endif
 
 class fiber {
  public:
@@ -26,8 +37,6 @@ class fiber {
   [[nodiscard]] bool holds(const void* address) const;
 
  private:
-  using jump_buffer = std::array<void*, 5>;
-
   static void start();
   void finish_entering();
 
@@ -40,6 +49,7 @@ class fiber {
   void* identity_ = nullptr;
   void* host_identity_ = nullptr;
   void* fake_stack_ = nullptr;
+  void* host_fake_stack_ = nullptr;
   const void* host_stack_ = nullptr;
   std::size_t host_stack_bytes_ = 0;
 };
