@@ -76,16 +76,17 @@ function(kerf_add_emulated_tests target runs)
   endforeach()
 endfunction()
 
+# Each process takes some of the card's memory, so it counts as two of ctest's jobs.
 function(kerf_needs_gpu test)
-  set_tests_properties(${test} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+  set_tests_properties(${test} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 PROCESSORS 2)
   if(KERF_REQUIRE_GPU)
     set_tests_properties(${test} PROPERTIES ENVIRONMENT KERF_REQUIRE_GPU=1)
   endif()
 endfunction()
 
-# Any further arguments are a launcher.
+# Any further arguments are the program's.
 function(kerf_add_gpu_test target)
-  add_test(NAME ${target} COMMAND ${ARGN} $<TARGET_FILE:${target}>)
+  add_test(NAME ${target} COMMAND ${target} ${ARGN})
   kerf_needs_gpu(${target})
 endfunction()
 

@@ -173,6 +173,7 @@ __global__ void check_counting(span<const unsigned char> values, size_t scanned,
 TEST_SUITE("large") {
   TEST_CASE("an unsigned 32-bit length of three billion is scanned") {
     constexpr unsigned length = 3'000'000'000;
+    if (!test::has_free_memory(length)) return;
     test::device_vector<unsigned char> values(size_t{length} + 5);
     test::device_vector<int> wrong = {0};
     REQUIRE(cudaMemset(values.data(), 1, values.size()) == cudaSuccess);

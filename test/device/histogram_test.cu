@@ -388,6 +388,7 @@ TEST_SUITE("large") {
   }
 
   TEST_CASE("more than 2^32 samples fit 64-bit counts") {
+    if (!test::has_free_memory(size_t{1} << 32)) return;
     device_vector<unsigned char> zeros((size_t{1} << 32) + 5);
     REQUIRE(cudaMemset(zeros.data(), 0, zeros.size()) == cudaSuccess);
     device_vector<unsigned long long> counts(2);

@@ -160,6 +160,7 @@ TEST_SUITE("large") {
   TEST_CASE("after the boxes of a tall image, the pool holds at most 64 MiB") {
     constexpr unsigned rows = 1 << 20;
     constexpr unsigned cols = 1024;
+    if (!test::has_free_memory(2 * sizeof(float) * rows * cols)) return;
     test::device_vector<float> pixels(size_t{rows} * cols);
     test::device_vector<float> sums(pixels.size());
     test::device_vector<int> wrong = {0};

@@ -263,9 +263,11 @@ TEST_CASE("a scan that takes scratch from the pool works after the device is res
   }
 }
 
+#ifdef __CUDACC__
 TEST_SUITE("large") {
-  TEST_CASE("more than 2^32 items" * doctest::skip(!test::on_gpu)) {
+  TEST_CASE("more than 2^32 items") {
     constexpr size_t n = (size_t{1} << 32) + 3;
+    if (!test::has_free_memory(n)) return;
     device_vector<unsigned char> values(n);
     REQUIRE(cudaMemset(values.data(), 1, n) == cudaSuccess);
     test::run(inclusive_scan(values, values));
@@ -276,3 +278,4 @@ TEST_SUITE("large") {
     }
   }
 }
+#endif

@@ -330,13 +330,7 @@ TEST_SUITE("large") {
 
   TEST_CASE("a sort takes more than 2^32 samples") {
     constexpr size_t each = (size_t{1} << 32) / 3 + 1000;
-    size_t free = 0;
-    size_t total = 0;
-    REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
-    if (free < 28 * each) {
-      MESSAGE("skipped: this needs 40 GB of free memory");
-      return;
-    }
+    if (!test::has_free_memory(28 * each)) return;
     test::device_vector<unsigned char> ids(3 * each);
     test::device_vector<size_t> order(3 * each);
     test::device_vector<size_t> offsets(4);

@@ -444,6 +444,7 @@ TEST_SUITE("large") {
   TEST_CASE("a row may be longer than 2^32") {
     constexpr long long size = (1LL << 32) + 1000;
     const indices raised = {size - 1, 1LL << 32, 3'000'000'000};
+    if (!test::has_free_memory(size)) return;
     test::device_vector<signed char> in(size);
     for (size_t i = 0; i < raised.size(); ++i)
       REQUIRE(cudaMemset(in.data() + raised[i], 9 - static_cast<int>(i), 1) == cudaSuccess);

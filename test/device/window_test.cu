@@ -310,13 +310,7 @@ TEST_SUITE("large") {
 
   TEST_CASE("a row of more than 2^32 items") {
     constexpr size_t size = (size_t{1} << 32) + 1000;
-    size_t free_bytes = 0;
-    size_t all_bytes = 0;
-    REQUIRE(cudaMemGetInfo(&free_bytes, &all_bytes) == cudaSuccess);
-    if (free_bytes < 5 * size) {
-      MESSAGE("skipped: the device has too little free memory");
-      return;
-    }
+    if (!test::has_free_memory(5 * size)) return;
     test::device_vector<__half> in(size);
     test::device_vector<__half> out(size);
     const std::vector<__half> tail(2000, 1.0F);

@@ -73,6 +73,17 @@ void check_refused(const Status& status, const std::string& cause) {
 }
 
 #ifdef __CUDACC__
+/// For a case that needs gigabytes, and returns if the card is too small. ctest runs one such program at a time.
+inline bool has_free_memory(std::size_t bytes) {
+  constexpr std::size_t for_other_tests = std::size_t{2} << 30;
+  std::size_t free_bytes = 0;
+  std::size_t all_bytes = 0;
+  detail::require_success(cudaMemGetInfo(&free_bytes, &all_bytes), "cudaMemGetInfo");
+  if (free_bytes >= bytes + for_other_tests) return true;
+  MESSAGE("skipped: this needs ", (bytes + for_other_tests) >> 20, " MiB of free memory");
+  return false;
+}
+
 /// Captures what `enqueue()` puts on `stream` in a graph, and runs that `times` times.
 template <class Enqueue>
 void replay_as_graph(cudaStream_t stream, int times, Enqueue enqueue) {
