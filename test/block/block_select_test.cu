@@ -95,13 +95,13 @@ int check_despite(const std::vector<float>& scores, size_t k, bool best_first, i
 }
 
 struct reading {
-  int station;
-  float low;
-  float high;
+  short station;
+  short low;
+  short high;
 };
 
 struct spread {
-  __host__ __device__ float operator()(const reading& x) const { return x.high - x.low; }
+  __host__ __device__ float operator()(const reading& x) const { return static_cast<float>(x.high - x.low); }
 };
 
 constexpr size_t few = 5;
@@ -247,7 +247,7 @@ TEST_SUITE("races") {
   TEST_CASE("groups select at the same time, in shared memory, with transform and length") {
     auto engine = test::random_engine(8);
     std::vector<reading> readings(2 * readings_each);
-    for (reading& x : readings) x = {0, static_cast<float>(engine() % 300), static_cast<float>(engine() % 300)};
+    for (reading& x : readings) x = {0, static_cast<short>(engine() % 300), static_cast<short>(engine() % 300)};
     const test::device_vector<reading> in(readings);
     test::device_vector<unsigned> out(4 * few);
     test::run(kerf::launch(select_in_two_groups, 1, 160, two_groups_plan(), nullptr, in, out));

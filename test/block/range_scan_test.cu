@@ -135,7 +135,7 @@ TEST_CASE("an exclusive scan works in place, and its total includes init") {
 
 TEST_CASE("a range scan calls the operator at most twice an item, plus a term of the block size") {
   for (const unsigned threads : {8U, 160U}) {
-    for (const size_t size : {16U, 3001U, 40000U}) {
+    for (const size_t size : {16U, 3001U, 16000U}) {
       test::device_vector<unsigned> calls{0U};
       check_ones(size, threads, kerf::op(counted_plus{calls.data()}), kerf::init(0));
       CHECK(calls.to_host()[0] <= (2 * size) + (size_t{20} * threads));

@@ -115,7 +115,7 @@ TEST_CASE("70,000 samples of one bin keep their order") {
   const std::vector<long long> ids(70'000, 1);
   check_sort<int>(ids, 2, 1);
   // Whole stripes count to 2^16.
-  check_sort<int>(ids, 2, 1, forced_sort{{1, 0, 512, most_scatter_items, count_source::stripes, 4, false}});
+  check_sort<int>(ids, 2, 1, forced_sort{{1, 0, 256, most_scatter_items, count_source::stripes, 8, false}});
 }
 
 TEST_CASE("every schedule of a sort equals a stable sort") { check_random_schedules<int>(1, 36, false); }

@@ -1,6 +1,5 @@
 // The pretend device: its properties, its errors and its streams. All work is done before the call that asks for it
 // returns, so streams carry no state.
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -10,43 +9,44 @@
 #include "runtime_state.h"
 
 namespace kerf_emulator {
-namespace {
 
-thread_local cudaError_t last_error = cudaSuccess;
-
-// The limits in which supported cards differ, from the CUDA programming guide.
+// The limits in which supported cards differ.
 struct card {
   std::string_view name;
   int major;
   int minor;
   int kibibytes_a_block;
-  int kibibytes_a_multiprocessor;
   int threads_a_multiprocessor;
   int blocks_a_multiprocessor;
+  int blocks_a_cluster;
 };
 
-constexpr std::array<card, 3> cards = {{
-    {"sm_75", 7, 5, 64, 64, 1024, 16},
-    {"sm_86", 8, 6, 99, 100, 1536, 16},
-    {"sm_90", 9, 0, 227, 228, 2048, 32},
-}};
+namespace {
 
-card card_in_environment() {
-  const char* setting = std::getenv("KERF_EMULATOR_CARD");
-  if (setting == nullptr) return cards.back();
+constexpr card cards[] = {
+    {"sm_75", 7, 5, 64, 1024, 16, 0},
+    {"sm_86", 8, 6, 99, 1536, 16, 0},
+    {"sm_90", 9, 0, 227, 2048, 32, 8},
+};
+
+const card& card_named(const char* name) {
   for (const card& known : cards) {
-    if (known.name == setting) return known;
+    if (known.name == name) return known;
   }
-  std::fprintf(stderr, "KERF_EMULATOR_CARD is \"%s\"; it must be sm_75, sm_86 or sm_90\n", setting);
+  std::fprintf(stderr, "the emulator has no card \"%s\"; it has sm_75, sm_86 and sm_90\n", name);
   std::abort();
 }
 
-// The card's limits, with so few multiprocessors and so little L2 that small inputs take the paths of large ones.
+const char* const card_setting = std::getenv("KERF_EMULATOR_CARD");
+const scoped_card first_card(card_setting != nullptr ? card_setting : "sm_90");
+
+thread_local cudaError_t last_error = cudaSuccess;
+
+// An H100's limits, with so few multiprocessors and so little L2 that small inputs take the paths of large ones.
 std::map<cudaDeviceAttr, int>& attributes() {
-  static const card chosen = card_in_environment();
   static std::map<cudaDeviceAttr, int> values = {
-      {cudaDevAttrComputeCapabilityMajor, chosen.major},
-      {cudaDevAttrComputeCapabilityMinor, chosen.minor},
+      {cudaDevAttrComputeCapabilityMajor, 9},
+      {cudaDevAttrComputeCapabilityMinor, 0},
       {cudaDevAttrMultiProcessorCount, 3},
       {cudaDevAttrL2CacheSize, 256 << 10},
       {cudaDevAttrWarpSize, warpSize},
@@ -57,17 +57,17 @@ std::map<cudaDeviceAttr, int>& attributes() {
       {cudaDevAttrMaxGridDimX, 0x7fffffff},
       {cudaDevAttrMaxGridDimY, 0xffff},
       {cudaDevAttrMaxGridDimZ, 0xffff},
-      {cudaDevAttrMaxThreadsPerMultiProcessor, chosen.threads_a_multiprocessor},
-      {cudaDevAttrMaxBlocksPerMultiprocessor, chosen.blocks_a_multiprocessor},
+      {cudaDevAttrMaxThreadsPerMultiProcessor, 2048},
+      {cudaDevAttrMaxBlocksPerMultiprocessor, 32},
       {cudaDevAttrMaxSharedMemoryPerBlock, 48 << 10},
-      {cudaDevAttrMaxSharedMemoryPerBlockOptin, chosen.kibibytes_a_block << 10},
-      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, chosen.kibibytes_a_multiprocessor << 10},
-      {cudaDevAttrReservedSharedMemoryPerBlock, (chosen.kibibytes_a_multiprocessor - chosen.kibibytes_a_block) << 10},
+      {cudaDevAttrMaxSharedMemoryPerBlockOptin, 227 << 10},
+      {cudaDevAttrMaxSharedMemoryPerMultiprocessor, 228 << 10},
+      {cudaDevAttrReservedSharedMemoryPerBlock, 1 << 10},
       {cudaDevAttrMemoryPoolsSupported, 1},
       {cudaDevAttrManagedMemory, 1},
       {cudaDevAttrPageableMemoryAccess, 0},
       {cudaDevAttrCooperativeLaunch, 0},
-      {cudaDevAttrClusterLaunch, chosen.major >= 9 ? 1 : 0},
+      {cudaDevAttrClusterLaunch, 1},
   };
   return values;
 }
@@ -132,6 +132,19 @@ scoped_attribute::scoped_attribute(cudaDeviceAttr attribute, int value)
     : attribute_(attribute), previous_(exchange_attribute(attribute, value)) {}
 
 scoped_attribute::~scoped_attribute() { exchange_attribute(attribute_, previous_); }
+
+scoped_card::scoped_card(const char* name) : scoped_card(card_named(name)) {}
+
+scoped_card::scoped_card(const card& limits)
+    : attributes_{{cudaDevAttrComputeCapabilityMajor, limits.major},
+                  {cudaDevAttrComputeCapabilityMinor, limits.minor},
+                  {cudaDevAttrMaxSharedMemoryPerBlockOptin, limits.kibibytes_a_block << 10},
+                  // Each block also takes one reserved KiB.
+                  {cudaDevAttrMaxSharedMemoryPerMultiprocessor, (limits.kibibytes_a_block + 1) << 10},
+                  {cudaDevAttrMaxThreadsPerMultiProcessor, limits.threads_a_multiprocessor},
+                  {cudaDevAttrMaxBlocksPerMultiprocessor, limits.blocks_a_multiprocessor},
+                  {cudaDevAttrClusterLaunch, limits.blocks_a_cluster > 0 ? 1 : 0}},
+      clusters_(limits.blocks_a_cluster) {}
 
 }  // namespace kerf_emulator
 

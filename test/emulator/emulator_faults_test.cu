@@ -185,6 +185,13 @@ constexpr bool sees_races = true;
 constexpr bool sees_races = false;
 #endif
 
+// The ci preset turns on UBSan together with AddressSanitizer.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool sees_addresses = true;
+#else
+constexpr bool sees_addresses = false;
+#endif
+
 TEST_SUITE("races") {
   TEST_CASE("a removed barrier is a reported race even where the result is right" * doctest::skip(!sees_races)) {
     const scoped_schedule forward({order::forward});
@@ -212,6 +219,7 @@ TEST_SUITE("races") {
   }
 
   TEST_CASE("a relaxed arrival at a cluster's barrier publishes nothing" * doctest::skip(!sees_races)) {
+    const kerf_emulator::scoped_card card("sm_90");
     CHECK_REPORTS("data race", in_cluster(read_other_block), 2, 8, slip::relaxed_arrival);
     CHECK_PASSES(in_cluster(read_other_block), 2, 8, slip::none);
   }
@@ -253,7 +261,9 @@ TEST_CASE("misuse of a named barrier is reported") {
   CHECK_PASSES(name_barriers, 1, 96, 0, 1, 64, 64);
 }
 
-TEST_CASE("the shared memory of a block that has not started, or has finished, is out of reach") {
+TEST_CASE("the shared memory of a block that has not started, or has finished, is out of reach" *
+          doctest::skip(!sees_addresses)) {
+  const kerf_emulator::scoped_card card("sm_90");
   CHECK_REPORTS("AddressSanitizer", in_cluster(read_other_block), 2, 8, slip::early_read);
   CHECK_REPORTS("AddressSanitizer", in_cluster(read_other_block), 2, 8, slip::early_exit);
   CHECK_REPORTS("no block 2 in a cluster of 2", in_cluster(read_other_block), 2, 8, slip::no_such_block);
@@ -261,6 +271,7 @@ TEST_CASE("the shared memory of a block that has not started, or has finished, i
 }
 
 TEST_CASE("misuse of a cluster's barrier is reported") {
+  const kerf_emulator::scoped_card card("sm_90");
   CHECK_REPORTS("no arrival before it", in_cluster(read_other_block), 2, 8, slip::no_arrival);
   CHECK_REPORTS("second arrival", in_cluster(read_other_block), 2, 8, slip::two_arrivals);
   CHECK_REPORTS("never arrive at the cluster's barrier", in_cluster(read_other_block), 2, 8, slip::late_arrival);
@@ -280,27 +291,27 @@ TEST_CASE("a shuffle from an absent lane is reported") {
   CHECK_PASSES(shuffle_from, 1, 32, 0, 17, full_mask, 16);
 }
 
-TEST_CASE("a wide load or store of kerf's is reported if it is misaligned") {
+TEST_CASE("a wide load or store of kerf's is reported if it is misaligned" * doctest::skip(!sees_addresses)) {
   CHECK_REPORTS("misaligned address", store_words, 1, 1, 64, 8);
   CHECK_PASSES(store_words, 1, 1, 64, 16);
   CHECK_REPORTS("misaligned address", load_words, 1, 1, 64, 4);
   CHECK_PASSES(load_words, 1, 1, 64, 8);
 }
 
-TEST_CASE("any misaligned float4 is reported, where g++ is the compiler") {
+TEST_CASE("any misaligned float4 is reported, where g++ is the compiler" * doctest::skip(!sees_addresses)) {
 #ifndef __clang__
   CHECK_REPORTS("misaligned address", store_vector, 1, 1, 64, 8);
 #endif
   CHECK_PASSES(store_vector, 1, 1, 64, 16);
 }
 
-TEST_CASE("one byte outside dynamic shared memory is reported") {
+TEST_CASE("one byte outside dynamic shared memory is reported" * doctest::skip(!sees_addresses)) {
   CHECK_REPORTS("AddressSanitizer", store_shared_byte, 1, 1, 13, 13);
   CHECK_REPORTS("AddressSanitizer", store_shared_byte, 1, 1, 13, -1);
   CHECK_PASSES(store_shared_byte, 1, 1, 13, 12);
 }
 
-TEST_CASE("one byte past device memory is reported") {
+TEST_CASE("one byte past device memory is reported" * doctest::skip(!sees_addresses)) {
   test::device_vector<char> bytes(13);
   CHECK_REPORTS("AddressSanitizer", store_byte, 1, 1, 0, bytes.data() + 13);
   CHECK_PASSES(store_byte, 1, 1, 0, bytes.data() + 12);

@@ -104,6 +104,7 @@ TEST_CASE("a launch outside the device's limits is refused") {
 }
 
 TEST_CASE("shared memory above 48 KiB needs the opt-in, which counts static bytes") {
+  const kerf_emulator::scoped_card card("sm_90");
   const auto kernel = do_nothing<1>;
   constexpr auto opt_in = cudaFuncAttributeMaxDynamicSharedMemorySize;
   kerf_emulator::declare_static_shared(kernel, 1024);
@@ -120,6 +121,7 @@ TEST_CASE("shared memory above 48 KiB needs the opt-in, which counts static byte
 }
 
 TEST_CASE("occupancy follows threads, shared memory and the pretend device") {
+  const kerf_emulator::scoped_card card("sm_90");
   const auto occupancy = [](int threads, std::size_t bytes) {
     int blocks = -1;
     REQUIRE(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, do_nothing<2>, threads, bytes) == cudaSuccess);
@@ -218,6 +220,7 @@ TEST_CASE("named barriers count the votes of their own threads") {
 }
 
 TEST_CASE("a cluster that is too large, or does not divide the grid, is refused and runs nothing") {
+  const kerf_emulator::scoped_card card("sm_90");
   const auto largest = [] {
     int blocks = 0;
     const cudaLaunchConfig_t config{};
@@ -233,6 +236,17 @@ TEST_CASE("a cluster that is too large, or does not divide the grid, is refused 
     test::run(test::launch_clusters(do_nothing<4>, 4, 2, 1, 0));
   }
   CHECK(largest() == 8);
+  CHECK(cudaGetLastError() == cudaErrorInvalidClusterSize);
+}
+
+TEST_CASE("a smaller card has less shared memory, and no clusters") {
+  for (const auto& [name, bytes] : {std::pair{"sm_75", 64 << 10}, {"sm_86", 99 << 10}}) {
+    const kerf_emulator::scoped_card card(name);
+    constexpr auto opt_in = cudaFuncAttributeMaxDynamicSharedMemorySize;
+    CHECK(cudaFuncSetAttribute(do_nothing<5>, opt_in, bytes + 1) == cudaErrorInvalidValue);
+    CHECK(cudaFuncSetAttribute(do_nothing<5>, opt_in, bytes) == cudaSuccess);
+    CHECK(test::launch_clusters(give_up, 2, 2, 1, 0).code == cudaErrorInvalidClusterSize);
+  }
   CHECK(cudaGetLastError() == cudaErrorInvalidClusterSize);
 }
 
@@ -256,6 +270,7 @@ TEST_CASE("the pretend device can lack free memory or memory pools") {
 
 TEST_SUITE("races") {
   TEST_CASE("the blocks of a cluster read each other's shared memory in every schedule") {
+    const kerf_emulator::scoped_card card("sm_90");
     for (const order blocks : {order::forward, order::reverse, order::random}) {
       for (const int resident : {1, 8}) {
         const scoped_schedule schedule(resident, blocks);

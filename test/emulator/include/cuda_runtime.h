@@ -17,6 +17,7 @@
 #define __noinline__
 
 #include "emulator/atomics.h"
+#include "emulator/card.h"
 #include "emulator/collectives.h"
 #include "emulator/control.h"
 #include "emulator/intrinsics.h"
