@@ -20,6 +20,7 @@ TEST_CASE("edge_bins agrees with a serial search, also where edges repeat") {
     std::sort(edges.begin(), edges.end());
     const kerf::edge_bins binner(edges);
     REQUIRE(binner.size() == edges.size() - 1);
+    REQUIRE(binner.valid());
     for (int halves = -42; halves <= 42; ++halves) {
       const double x = halves / 2.0;
       int expected = -1;
@@ -63,6 +64,18 @@ TEST_CASE("edge_bins takes infinite edges, drops NaN, and needs two edges") {
   }
 }
 
+TEST_CASE("edges that decrease or hold a NaN are not valid") {
+  const auto valid = [](const std::vector<double>& edges) { return kerf::edge_bins(edges).valid(); };
+  CHECK(valid({-infinity, 0.0, -0.0, infinity, infinity}));
+  CHECK_FALSE(valid({3, 2, 1, 0}));
+  CHECK_FALSE(valid({0, 2, 1, 3}));
+  for (size_t place = 0; place < 3; ++place) {
+    std::vector<double> edges = {0, 1, 2};
+    edges[place] = not_a_number;
+    CHECK_FALSE(valid(edges));
+  }
+}
+
 TEST_CASE("fixed_point keeps 61 bits of its bound, at any scale") {
   auto engine = test::random_engine(2);
   for (const double bound : {1e-280, 1.0, 3.0, 1e30, std::numeric_limits<double>::max()}) {
@@ -76,11 +89,18 @@ TEST_CASE("fixed_point keeps 61 bits of its bound, at any scale") {
   }
 }
 
-TEST_CASE("fixed_point defines every input") {
+TEST_CASE("a sum past twice the bound decodes to NaN") {
   const kerf::fixed_point format(1);
-  CHECK(format.encode(not_a_number) == 0);
-  CHECK(format.encode(infinity) == 0);
-  CHECK(format.encode(-1e9F) == 0);
+  const auto times = [&](unsigned long long count) {
+    return format.decode(static_cast<long long>(count * static_cast<unsigned long long>(format.encode(1))));
+  };
+  CHECK(times(2) == 2);
+  CHECK(std::isnan(times(3)));
+  CHECK(std::isnan(times(5)));
+}
+
+TEST_CASE("the bound of fixed_point is finite and not negative") {
   CHECK(kerf::fixed_point(0).valid());
+  CHECK(kerf::fixed_point(0).decode(0) == 0);
   for (const double bound : {-1.0, infinity, not_a_number}) CHECK_FALSE(kerf::fixed_point(bound).valid());
 }

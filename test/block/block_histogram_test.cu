@@ -133,7 +133,7 @@ __global__ void counting_sort(span<const int> ids, int bins, int cells, span<int
   scan.exclusive_range(counts, counts);
   for (auto i = static_cast<size_t>(kerf::thread_rank()); i < ids.size();
        i += static_cast<size_t>(kerf::block_size())) {
-    sorted[histogram.claim(ids[i])] = static_cast<int>(i);
+    if (const unsigned place = histogram.claim(ids[i]); place != ~0U) sorted[place] = static_cast<int>(i);
   }
 }
 
@@ -311,6 +311,13 @@ TEST_CASE("histogram_cells advises copies while they are small") {
   CHECK(kerf::histogram_cells<unsigned>(50'000) == 50'000);
   CHECK(kerf::histogram_cells<unsigned>(0) == 0);
   CHECK_FALSE(kerf::array<unsigned>(kerf::histogram_cells<unsigned>(-1)).valid());
+}
+
+TEST_CASE("a counting sort drops an id that is in no bin") {
+  const test::device_vector<int> ids{2, -1, 0};
+  test::device_vector<int> sorted{9, 9, 9};
+  test::run(kerf::launch(counting_sort, 1, 32, sort_plan(12), nullptr, ids, 3, 12, sorted));
+  CHECK(test::first_difference(sorted.to_host(), {2, 0, 9}) == "");
 }
 
 TEST_SUITE("races") {

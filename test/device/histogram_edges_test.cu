@@ -238,17 +238,6 @@ TEST_CASE("a batch with no room for its edges, or for their table, gives the sam
   }
 }
 
-TEST_CASE("edges that decrease or are NaN do no harm") {
-  auto engine = test::random_engine(3);
-  auto edges = test::random_values<float>(engine, 101, -1, 1);
-  edges[50] = std::nanf("");
-  const device_vector<float> levels(edges);
-  const device_vector<float> samples(test::random_values<float>(engine, 3000, -2, 2));
-  device_vector<unsigned> counts(100);
-  test::run(kerf::device::histogram(samples, kerf::edge_bins(levels), counts));
-  for (const unsigned count : counts.to_host()) CHECK(count <= 3000);
-}
-
 TEST_SUITE("races") {
   TEST_CASE("building the guide table has no race") {
     auto engine = test::random_engine(4);

@@ -11,8 +11,8 @@ struct edge_bins_together;
 
 }  // namespace detail
 
-/// Maps x to the i with edges[i] <= x < edges[i + 1], and any other x to -1. The edges must not decrease. They are not
-/// copied, so they must be in memory that the caller of `operator()` can read. No comparison rounds either side.
+/// Maps x to the i with edges[i] <= x < edges[i + 1], and any other x to -1. The edges are not copied, so they
+/// must be in memory that the caller of `operator()` or `valid()` can read. No comparison rounds either side.
 template <class Edge>
 class edge_bins {
   static_assert(detail::is_binnable<Edge>, "kerf: edges must be integers or floats of up to 64 bits");
@@ -34,8 +34,8 @@ class edge_bins {
 
   [[nodiscard]] __host__ __device__ detail::size_t size() const { return edges_.empty() ? 0 : edges_.size() - 1; }
 
-  /// Whether there are 1 to 2^31 - 1 bins. It does not read the edges. If not, every sample maps to -1.
-  [[nodiscard]] __host__ __device__ bool valid() const { return size() != 0 && size() <= detail::max_bins; }
+  /// Whether there are 1 to 2^31 - 1 bins, and no edge is NaN or below the one before it. It reads every edge.
+  [[nodiscard]] __host__ __device__ bool valid() const { return has_bins() && in_order(0, 1); }
 
   template <class Sample>
   [[nodiscard]] __host__ __device__ int operator()(Sample x) const {
@@ -48,6 +48,17 @@ class edge_bins {
   friend detail::bins_access;
   friend detail::edge_bins_together;
 
+  [[nodiscard]] __host__ __device__ bool has_bins() const { return size() != 0 && size() <= detail::max_bins; }
+
+  /// Whether the lower edge is at most the upper one, in every `step`th bin from `first` on.
+  [[nodiscard]] __host__ __device__ bool in_order(detail::size_t first, detail::size_t step) const {
+    KERF_DETAIL_NO_UNROLL
+    for (detail::size_t bin = first; bin < size(); bin += step) {
+      if (!detail::at_most(edges_[bin], edges_[bin + 1])) return false;
+    }
+    return true;
+  }
+
   /// Bisects for several samples at once, so that their loads overlap. The steps depend only on the number of bins, so
   /// the lanes of a warp stay together.
   template <int Width, class Sample>
@@ -55,7 +66,7 @@ class edge_bins {
     static_assert(detail::is_binnable<Sample>, "kerf: edge_bins takes integers and floats of up to 64 bits");
     using detail::at_most;
     const Edge* edges = edges_.data();
-    const auto bins = static_cast<int>(valid() ? size() : 0);
+    const auto bins = static_cast<int>(has_bins() ? size() : 0);
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Width; ++i) found[i] = bins == 0 ? -1 : 0;
     if (bins == 0) return;

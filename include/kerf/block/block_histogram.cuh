@@ -54,7 +54,8 @@ __host__ __device__ constexpr detail::size_t histogram_cells(Integer bins) {
 /// Counts into cells of type `Count`: a 32- or 64-bit integer, float or double.
 template <class Count, class Group = detail::whole_block>
 class block_histogram {
-  static_assert(detail::is_counter<Count> && !cuda::std::is_const_v<Count>,
+  static_assert((detail::is_counter<Count> && !cuda::std::is_const_v<Count>) ||
+                    cuda::std::is_same_v<Count, detail::fixed_sum>,
                 "kerf: a histogram's cells must be writable 32- or 64-bit integers, float or double");
 
  public:
@@ -74,6 +75,7 @@ class block_histogram {
     cleared_shift_ = bins_ == given ? 0 : detail::copy_shift(capacity, bins_);
     detail::enter(group_, options...);
     zero();
+    leave(options...);
   }
 
   /// The same with one bin for each cell.
@@ -107,20 +109,36 @@ class block_histogram {
 
   [[nodiscard]] KERF_DETAIL_DEVICE detail::size_t bins() const { return bins_; }
 
-  /// Adds `weight` to a bin. Any thread may call it, in any branch. A bin outside [0, bins()) is dropped.
-  template <class Bin, class Weight = Count>
-  KERF_DETAIL_DEVICE void add(Bin bin, Weight weight = 1) const {
-    static_assert(detail::is_integer<Weight> || !cuda::std::is_integral_v<Count>,
-                  "kerf: integer cells would truncate these weights; use float cells, or kerf::fixed_point");
-    if (holds(bin)) add_held(static_cast<unsigned>(bin), detail::convert<Count>(weight));
+  /// Counts one sample in a bin. Any thread may call it, in any branch. A bin outside [0, bins()) is dropped.
+  /// A count in float cells traps before it passes 2^24.
+  template <class Bin>
+  KERF_DETAIL_DEVICE void add(Bin bin) const {
+    added_.ones = true;
+    if (holds(bin)) count_held(index_of(bin));
   }
 
-  /// Adds 1 to a bin and gives its count before, or `Count(-1)` if the bin is dropped. It uses the first copy alone.
+  /// Adds `weight` to a bin, in the arithmetic of the cells' type.
+  template <class Bin, class Weight = Count>
+  KERF_DETAIL_DEVICE void add(Bin bin, Weight weight) const {
+    static_assert(detail::is_integer<Weight> || !cuda::std::is_integral_v<Count>,
+                  "kerf: integer cells would truncate these weights; use float cells, or kerf::fixed_point");
+    added_.weights = true;
+    if (holds(bin)) add_held(index_of(bin), detail::convert<Count>(weight));
+  }
+
+  /// Adds 1 to a bin and gives its count before, or `Count(-1)` if the bin is dropped. A barrier must lie between it
+  /// and an `add` to the same bin.
   template <class Bin>
   [[nodiscard]] KERF_DETAIL_DEVICE Count claim(Bin bin) const {
     static_assert(cuda::std::is_integral_v<Count>, "kerf: claim needs integer counters");
-    return holds(bin) ? detail::atomic_add<Count>(cells_ + (static_cast<unsigned>(bin) << shift_), 1)
-                      : static_cast<Count>(-1);
+    added_.ones = true;
+    if (!holds(bin)) return static_cast<Count>(-1);
+    // All claims go to the first copy, which puts them in one order.
+    Count* copies = cells_ + (index_of(bin) << shift_);
+    auto before = detail::atomic_add<Count>(copies, 1);
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned copy = 1; copy < 1U << shift_; ++copy) before = detail::sum{}(before, copies[copy]);
+    return before;
   }
 
   /// Adds 1 to bin `binner(sample)` for each sample of a range or an image. Collective; a barrier on entry and on
@@ -133,18 +151,29 @@ class block_histogram {
     auto given = detail::weighting_of<Count>(options...);
     const auto all = detail::samples_to_read(group_, samples, given);
     detail::enter(group_, options...);
-    if constexpr (cuda::std::is_same_v<Binner, unchanged> && !decltype(given)::weighted &&
-                  cuda::std::is_same_v<plain<decltype(detail::first_sample(all))>, unsigned char>) {
+    if (all.size() != 0) detail::require_valid(binner, rank(), threads());
+    constexpr bool weighted = decltype(given)::weighted;
+    using amount = weight_sum<Count, decltype(given.encode)>;
+    (weighted ? added_.weights : added_.ones) = true;
+    if constexpr (cuda::std::is_same_v<amount, fixed_sum>) added_.fixed_point = true;
+    if constexpr (cuda::std::is_same_v<Binner, unchanged> && !weighted &&
+                  is_one_of<plain<decltype(detail::first_sample(all))>, unsigned char, char>) {
       // With 256 bins or more every byte is in range, so the bounds test is skipped. It would limit the speed here.
       if (bins_ > 0xff) {
-        read(all, byte_value{}, given, [&](unsigned bin, Count weight) { add_held(bin, weight); });
-        return;
+        read<Count>(all, byte_value{}, given, [&](unsigned bin, Count /*one*/) { count_held(bin); });
+        return leave(options...);
       }
     }
     using index = decltype(detail::bin_index(binner(detail::first_sample(all))));  // NVRTC takes no generic lambda
-    read(all, binner, given, [&](index bin, Count weight) {
-      if (detail::is_bin(binner, bin)) add(bin, weight);
+    read<amount>(all, binner, given, [&](index bin, [[maybe_unused]] amount weight) {
+      if (!detail::is_bin(binner, bin) || !holds(bin)) return;
+      if constexpr (weighted) {
+        add_held(index_of(bin), weight);
+      } else {
+        count_held(index_of(bin));
+      }
     });
+    leave(options...);
   }
 
   /// `add_range` where each sample is its bin.
@@ -157,17 +186,18 @@ class block_histogram {
   /// It leaves the copies as they are, which spares the barriers of `counts`.
   template <class Bin>
   [[nodiscard]] KERF_DETAIL_DEVICE Count total(Bin bin) const {
-    return holds(bin) ? total_of<Count>(static_cast<unsigned>(bin)) : Count{};
+    return holds(bin) ? total_held(index_of(bin)) : Count{};
   }
 
   /// Folds the copies into one and gives it, to read or write. Until clear(), every call acts on these values.
   /// Collective; a barrier on entry and on return.
   KERF_DETAIL_DEVICE cuda::std::span<Count> counts() {
-    group_.sync();
+    group_.sync_all();
+    added_.weights = true;  // the caller may write any values
     if (shift_ == 0) return {cells_, bins_};
     for (unsigned first = 0; first < bins_; first += threads()) {
       const unsigned bin = first + rank();
-      const Count total = bin < bins_ ? total_of<Count>(bin) : Count{};
+      const Count total = bin < bins_ ? total_held(bin) : Count{};
       // These cells are copies of bins of this round or an earlier one, which must be read first.
       group_.sync();
       if (bin < bins_) cells_[bin] = total;
@@ -180,6 +210,7 @@ class block_histogram {
   /// Adds this histogram's totals to `counts`, atomically, so any number of blocks may share them. It clears nothing.
   /// Collective. `counts` holds at least bins() counters, which may be wider than the cells. Copies are summed in the
   /// counters' type, so negative weights need signed cells. Option: synced.
+  /// Traps if unweighted counts take a `float` or `int` counter past the most that it holds.
   template <class Counts, class... Options>
   KERF_DETAIL_DEVICE void flush_to(Counts&& counts, Options... options) const {
     detail::takes<detail::synced_option>::check(options...);
@@ -192,30 +223,74 @@ class block_histogram {
     detail::require(out.size() >= bins_, "kerf: a histogram of %lld bins was flushed to %lld counters\n", bins_,
                     out.size());
     detail::enter(group_, options...);
-    for (unsigned bin = rank(); bin < bins_; bin += threads()) {
-      const auto total = total_of<counter>(bin);
-      if (total != 0) detail::atomic_add(&out[bin], total);
-    }
-    group_.sync();
+    flush(cuda::std::span<counter>(out));
+    leave(options...);
   }
 
   /// Sets every bin to zero. Collective; a barrier on entry and on return.
   KERF_DETAIL_DEVICE void clear() {
-    group_.sync();
+    group_.sync_all();
     zero();
+    group_.sync();
   }
 
  private:
   static constexpr unsigned max_cells = 0xffffffffU / sizeof(Count);
+  static constexpr bool takes_fixed_point =
+      cuda::std::is_integral_v<Count> && cuda::std::is_signed_v<Count> && sizeof(Count) == 8;
+
+  /// What this thread has added since the cells were cleared. It decides which overflows trap. The compiler nearly
+  /// always knows it, and then it takes no register.
+  struct additions {
+    bool ones = false;
+    bool weights = false;
+    bool fixed_point = false;  // the same in all threads
+  };
 
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned rank() const { return static_cast<unsigned>(group_.thread_rank()); }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned threads() const { return static_cast<unsigned>(group_.num_threads()); }
 
-  template <class Samples, class Binner, class Weighting, class Add>
+  /// The barrier on return. It looks for threads that have returned, if the call had no entry barrier to do so.
+  template <class... Options>
+  KERF_DETAIL_DEVICE void leave(const Options&... /*options*/) const {
+    if constexpr (detail::has_option<detail::synced_option, Options...>) {
+      group_.sync_all();
+    } else {
+      group_.sync();
+    }
+  }
+
+  /// Whether the bins are plain counts of samples. Collective.
+  [[nodiscard]] KERF_DETAIL_DEVICE bool holds_only_ones() const {
+    const bool any_ones = group_.sync_count(added_.ones) != 0;
+    const bool any_weights = group_.sync_count(added_.weights) != 0;
+    return any_ones && !any_weights;
+  }
+
+  /// Chooses the check. Unsigned counters wrap, as in C++, and no count fills 64 bits. So those need none, and their
+  /// flush does not wait for its atomics.
+  template <class Counter>
+  KERF_DETAIL_DEVICE void flush(cuda::std::span<Counter> out) const {
+    if constexpr (cuda::std::is_signed_v<Counter> && sizeof(Counter) == 4) {
+      using exact = cuda::std::conditional_t<cuda::std::is_integral_v<Count>, long long, Count>;
+      if (holds_only_ones()) return flush_as<exact, true>(out);
+    } else if constexpr (takes_fixed_point && cuda::std::is_integral_v<Counter>) {
+      if (added_.fixed_point) return flush_as<detail::fixed_sum, true>(out);
+    }
+    flush_as<Counter, false>(out);
+  }
+
+  template <class Total, bool Checked, class Counter>
+  KERF_DETAIL_DEVICE void flush_as(cuda::std::span<Counter> out) const {
+    for (unsigned bin = rank(); bin < bins_; bin += threads()) {
+      detail::add_to_counter<Checked>(&out[bin], total_of<Total>(bin));
+    }
+  }
+
+  template <class Amount, class Samples, class Binner, class Weighting, class Add>
   KERF_DETAIL_DEVICE void read(Samples samples, Binner binner, const Weighting& given, Add add_one) const {
     const bool combine = detail::pays_to_combine(shift_);
-    detail::for_each_bin<detail::size_t, Count, Weighting::weighted>(group_, samples, binner, given, combine, add_one);
-    group_.sync();
+    detail::for_each_bin<detail::size_t, Amount, Weighting::weighted>(group_, samples, binner, given, combine, add_one);
   }
 
   template <class Bin>
@@ -223,15 +298,37 @@ class block_histogram {
     return detail::bin_index(bin) < bins_;
   }
 
+  /// A bin that the histogram holds, as the `_held` functions take it.
+  template <class Bin>
+  [[nodiscard]] KERF_DETAIL_DEVICE static unsigned index_of(Bin bin) {
+    return static_cast<unsigned>(detail::bin_index(bin));
+  }
+
   // A bin's copies are neighbours, so lanes that use different copies use different banks.
-  KERF_DETAIL_DEVICE void add_held(unsigned bin, Count weight) const {
-    detail::add_to_cell(reinterpret_cast<Count*>(own_copy_ + (bin * bin_bytes_)), weight);
+  template <class Amount>
+  KERF_DETAIL_DEVICE void add_held(unsigned bin, Amount weight) const {
+    detail::add_to_cell(reinterpret_cast<Amount*>(own_copy_ + (bin * bin_bytes_)), weight);
+  }
+
+  KERF_DETAIL_DEVICE void count_held(unsigned bin) const {
+    if constexpr (cuda::std::is_same_v<Count, float>) {
+      detail::count_in_floats(cells_ + (bin << shift_), rank() & ((1U << shift_) - 1), shift_);
+    } else {
+      add_held(bin, Count{1});
+    }
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE Count total_held(unsigned bin) const {
+    if constexpr (takes_fixed_point) {
+      if (added_.fixed_point) return detail::as_count<Count>(total_of<detail::fixed_sum>(bin));
+    }
+    return total_of<Count>(bin);
   }
 
   template <class Total>
   [[nodiscard]] KERF_DETAIL_DEVICE Total total_of(unsigned bin) const {
     const Count* copies = cells_ + (bin << shift_);
-    Total total = 0;
+    Total total{};
     // Neighbouring threads start at different copies, and so in different banks.
     const auto add_copy = [&](unsigned turn, unsigned count) {
       total = detail::sum{}(total, static_cast<Total>(copies[(bin ^ turn) & (count - 1)]));
@@ -255,6 +352,7 @@ class block_histogram {
 
   KERF_DETAIL_DEVICE void zero() {
     use_copies(cleared_shift_);
+    added_ = {};
     constexpr unsigned in_vector = detail::vector_bytes / sizeof(Count);
     const unsigned cells = bins_ << shift_;
     const unsigned in_vectors = detail::aligned_for_words<Count, in_vector>(cells_) ? cells / in_vector * in_vector : 0;
@@ -263,8 +361,7 @@ class block_histogram {
       detail::store_words(cells_ + cell, detail::blank<Count, in_vector>());
     }
     KERF_DETAIL_NO_UNROLL
-    for (unsigned cell = in_vectors + rank(); cell < cells; cell += threads()) cells_[cell] = 0;
-    group_.sync();
+    for (unsigned cell = in_vectors + rank(); cell < cells; cell += threads()) cells_[cell] = Count{};
   }
 
   Group group_;
@@ -275,6 +372,7 @@ class block_histogram {
   // With these two, a cell's address is one multiply-add.
   detail::byte* own_copy_ = nullptr;
   unsigned bin_bytes_ = 0;
+  mutable additions added_;
 };
 
 template <class Cells, class... Rest, detail::unless_group<Cells> = 0>

@@ -21,7 +21,7 @@ status run_histogram(Job job, const Options&... options) {
   const auto without_scratch = [&](auto work) {
     return detail::with_scratch(0, [&](byte*) { return work(); }, options...);
   };
-  if (job.samples.size() == 0) return without_scratch([&] { return queue.clear(job.counts); });
+  if (job.samples.size() == 0) return without_scratch([&] { return queue.begin(job); });
   if constexpr (!ByRows) detail::straighten(job.samples, job.weights);
 
   const auto overrides = detail::option_or<overrides_option>(histogram_overrides{}, options...);
@@ -74,9 +74,10 @@ status histogram(const Samples& memory, const Binner& binner, plane<Count> count
   const auto given = detail::weighting_of<Count>(options...);
   const auto samples = detail::as_plane(memory).read_only();
   constexpr bool one_range = !is_image<Samples> && decltype(given)::is_range;
+  constexpr bool checks_counts = has_option<keep_counts_option, Options...> && !decltype(given)::weighted;
   using job_type =
       histogram_job<one_range, plain<decltype(*samples.data)>, cuda::std::decay_t<Binner>, decltype(given.weights),
-                    decltype(given.encode), Count, decltype(detail::generator_of(memory))>;
+                    decltype(given.encode), Count, decltype(detail::generator_of(memory)), checks_counts>;
   const job_type job = {samples, binner, given.weights, given.encode, counts, detail::generator_of(memory)};
   KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
   KERF_DETAIL_TRY(detail::check_histogram(job, ByRows, is_strided<Samples>, options...));

@@ -4,6 +4,7 @@
 #include <kerf/arch/registers.cuh>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
+#include <kerf/core/checks.cuh>
 #include <kerf/tile/reader.cuh>
 
 namespace kerf::detail {
@@ -14,17 +15,30 @@ inline constexpr bool has_size = false;
 template <class Binner>
 inline constexpr bool has_size<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().size())>> = true;
 template <class Binner, class = void>
-inline constexpr bool has_valid = false;
+inline constexpr bool declares_valid = false;
 template <class Binner>
-inline constexpr bool has_valid<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().valid())>> =
+inline constexpr bool declares_valid<Binner, cuda::std::void_t<decltype(cuda::std::declval<const Binner&>().valid())>> =
     true;
 
-/// A bin of any integer type as an unsigned one, in which a negative bin lies past the last.
+template <class Binner>
+inline constexpr bool is_edge_bins = false;
+template <class Edge>
+inline constexpr bool is_edge_bins<edge_bins<Edge>> = true;
+
+/// Whether a call may ask `valid()` in any thread, or on the host. That of edge_bins reads every edge, so calls use
+/// `require_valid` instead.
+template <class Binner>
+inline constexpr bool has_valid = declares_valid<Binner> && !is_edge_bins<Binner>;
+
+/// A bin of any integer type as an unsigned one, in which a negative bin lies past the last. A plain `char` is a byte
+/// of text, from 0 to 255, whether or not the compiler gives it a sign.
 template <class Bin>
 __host__ __device__ constexpr auto bin_index(Bin bin) {
   static_assert(is_integer<Bin>,
                 "kerf: a bin must be an integer; for other samples, give a binner such as kerf::even_bins");
-  if constexpr (is_integer<Bin>) {
+  if constexpr (cuda::std::is_same_v<Bin, char>) {
+    return unsigned{static_cast<unsigned char>(bin)};
+  } else if constexpr (is_integer<Bin>) {
     return detail::as_index(bin);
   } else {
     return 0U;
@@ -176,6 +190,11 @@ struct edge_bins_together {
     detail::copy_bits(bins, found);
     return bins;
   }
+
+  template <class Edge>
+  KERF_DETAIL_DEVICE static bool valid_share(const edge_bins<Edge>& binner, size_t rank, size_t threads) {
+    return binner.has_bins() && binner.in_order(rank, threads);
+  }
 };
 
 template <class Edge, class Sample, int Width>
@@ -206,6 +225,19 @@ KERF_DETAIL_DEVICE auto bin_items(of_generated<Function, Binner>& binner, const 
   }
 }
 
+/// Traps if one of kerf's binners is not valid. All the `threads` call it, and each reads its share of any edges.
+template <class Binner>
+KERF_DETAIL_DEVICE void require_valid(const Binner& /*binner*/, size_t /*rank*/, size_t /*threads*/) {}
+template <class Lo, class Hi>
+KERF_DETAIL_DEVICE void require_valid(const even_bins<Lo, Hi>& binner, size_t /*rank*/, size_t /*threads*/) {
+  detail::require(binner.valid(), "kerf: even_bins needs finite bounds with lo < hi, and 1 to 2147483647 bins\n");
+}
+template <class Edge>
+KERF_DETAIL_DEVICE void require_valid(const edge_bins<Edge>& binner, size_t rank, size_t threads) {
+  detail::require(edge_bins_together::valid_share(binner, rank, threads),
+                  "kerf: edge_bins needs 2 to 2147483648 edges that do not decrease, and none may be NaN\n");
+}
+
 /// Whether an index from `bin_items` is a bin, as far as the binner is concerned.
 template <class Binner, class Index>
 KERF_DETAIL_DEVICE bool is_bin(const Binner& /*binner*/, Index /*index*/) {
@@ -213,7 +245,7 @@ KERF_DETAIL_DEVICE bool is_bin(const Binner& /*binner*/, Index /*index*/) {
 }
 template <class Lo, class Hi>
 KERF_DETAIL_DEVICE bool is_bin(const even_bins<Lo, Hi>& binner, unsigned index) {
-  return index < (binner.valid() ? static_cast<unsigned>(binner.size()) : 0);
+  return index < static_cast<unsigned>(binner.size());
 }
 
 /// A visitor for the reader that calls `add(bin, companion)` for each sample.

@@ -1,12 +1,41 @@
 // The types that a histogram counts in, and their atomic additions.
 #pragma once
 
-#include <kerf/core/integer.cuh>
+#include <kerf/arch/floats.cuh>
+#include <kerf/arch/registers.cuh>
+#include <kerf/core/checks.cuh>
+#include <kerf/core/items.cuh>
 
 namespace kerf::detail {
 
 template <class Count>
 inline constexpr bool is_counter = cuda::std::is_arithmetic_v<Count> && (sizeof(Count) == 4 || sizeof(Count) == 8);
+
+/// The count up to which `Count` holds every whole number.
+template <class Count>
+__host__ __device__ constexpr unsigned long long largest_count() {
+  if constexpr (cuda::std::is_integral_v<Count>) {
+    return largest_integer<Count>;
+  } else {
+    return 1ULL << cuda::std::numeric_limits<Count>::digits;
+  }
+}
+
+/// Adds atomically, and gives the value before. In global memory, the GPU's own float atomic takes a subnormal operand
+/// or result as zero. That cannot change the sum if `amount` is 2^-100 or more in magnitude: a subnormal counter is
+/// then lost in rounding anyway, and the sum is zero or normal. A smaller amount is added by compare-and-swap.
+KERF_DETAIL_DEVICE float add_float(float* counter, float amount) {
+  constexpr float least_safe_amount = 0x1p-100F;
+  if (detail::is_shared(counter) || !seldom(fabsf(amount) < least_safe_amount)) return atomicAdd(counter, amount);
+  const auto plus_amount = [=](unsigned bits) { return bits_as<unsigned>(fused(bits_as<float>(bits), 1.0F, amount)); };
+  unsigned expected = 0;
+  while (true) {
+    const unsigned found = atomicCAS(reinterpret_cast<unsigned*>(counter), expected, plus_amount(expected));
+    // An amount that would not change the counter needs no turn, so a busy bin of ordinary weights holds nobody up.
+    if (found == expected || plus_amount(found) == found) return bits_as<float>(found);
+    expected = found;
+  }
+}
 
 /// Adds atomically, and gives the value before. Integers wrap.
 template <class Count>
@@ -14,23 +43,58 @@ KERF_DETAIL_DEVICE Count atomic_add(Count* counter, Count amount) {
   if constexpr (cuda::std::is_integral_v<Count>) {
     using word = cuda::std::conditional_t<sizeof(Count) == 4, unsigned, unsigned long long>;
     return static_cast<Count>(atomicAdd(reinterpret_cast<word*>(counter), static_cast<word>(amount)));
+  } else if constexpr (cuda::std::is_same_v<Count, float>) {
+    return add_float(counter, amount);
   } else {
     return atomicAdd(counter, amount);
   }
 }
 
-/// Adds atomically in shared memory. There a 64-bit atomic is a compare-and-swap loop, which takes a turn for each
-/// thread that wants the cell, so 64-bit integers are added as two halves and a carry.
+/// In shared memory a 64-bit atomic is a compare-and-swap loop, which takes a turn for each thread that wants the cell.
+/// So 64-bit integers are added as two halves. This adds the low one, and gives what the high one gets, carry included.
+KERF_DETAIL_DEVICE unsigned add_low_half(unsigned* halves, unsigned long long amount) {
+  const auto low = static_cast<unsigned>(amount);
+  const unsigned carry = atomicAdd(halves, low) + low < low ? 1 : 0;
+  return static_cast<unsigned>(amount >> 32) + carry;
+}
+
+/// Adds atomically to a cell, which is usually in shared memory.
 template <class Count>
 KERF_DETAIL_DEVICE void add_to_cell(Count* cell, Count amount) {
   if constexpr (cuda::std::is_integral_v<Count> && sizeof(Count) == 8) {
     auto* halves = reinterpret_cast<unsigned*>(cell);
-    const auto low = static_cast<unsigned>(amount);
-    const unsigned carry = atomicAdd(halves, low) + low < low ? 1 : 0;
-    const unsigned high = static_cast<unsigned>(detail::as_index(amount) >> 32) + carry;
-    if (high != 0) atomicAdd(halves + 1, high);
+    if (const unsigned high = add_low_half(halves, detail::as_index(amount)); high != 0) atomicAdd(halves + 1, high);
   } else {
     detail::atomic_add(cell, amount);
+  }
+}
+
+/// Adds 1 to a bin that has 2^`shift` float `copies`, and traps if their total would pass `largest_count`. No thread
+/// sees the total, so each copy may hold an equal share of that. A thread tries its `own` copy, and then the others.
+KERF_DETAIL_DEVICE void count_in_floats(float* copies, unsigned own, int shift) {
+  const auto share = static_cast<float>(static_cast<unsigned>(largest_count<float>()) >> shift);
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned turn = 0; seldom(add_float(copies + (own ^ turn), 1) >= share);) {
+    add_float(copies + (own ^ turn), -1);
+    detail::require(++turn < 1U << shift,
+                    "kerf: a count would pass %lld, where float cells lose samples; use integer or double cells\n",
+                    largest_count<float>());
+  }
+}
+
+/// Adds a block's total for a bin to the counter that all blocks share. With `Checked` the total is a number of
+/// samples, and a counter that passes `largest_count` traps. That makes the thread wait for the atomic.
+template <bool Checked, class Count, class Total>
+KERF_DETAIL_DEVICE void add_to_counter(Count* counter, Total total) {
+  if (total == 0) return;
+  [[maybe_unused]] const Count before = detail::atomic_add(counter, static_cast<Count>(total));
+  if constexpr (Checked) {
+    using wide = cuda::std::conditional_t<!cuda::std::is_integral_v<Count>, double,
+                                          cuda::std::conditional_t<sizeof(Count) == 4, long long, Count>>;
+    constexpr auto most = detail::largest_count<Count>();
+    const bool overflows = static_cast<wide>(before) > static_cast<wide>(most) - static_cast<wide>(total);
+    detail::require(!overflows, "kerf: a count has passed %llu, the most that its type holds; use 64-bit counts\n",
+                    most);
   }
 }
 

@@ -14,7 +14,7 @@ struct frequent_bin {
   static constexpr int misses_allowed = 8;  // keeps a bin with a third of the samples nine tenths of the time
 
   Index bin = ~Index{0};
-  Cell total = 0;
+  Cell total{};
   int patience = 0;
 
   template <class Add>
@@ -37,9 +37,11 @@ KERF_DETAIL_DEVICE bool sum_over_peers(unsigned lanes, Index bin, Cell& weight) 
   const unsigned peers = __match_any_sync(lanes, bin);
   const int place = __popc(peers & ((1U << lane) - 1));
   unsigned later = peers & (~1U << lane);
+  using word = cuda::std::conditional_t<cuda::std::is_enum_v<Cell>, long long, Cell>;  // a fixed_sum is an enum
   KERF_DETAIL_NO_UNROLL
   for (int step = 1; __any_sync(lanes, later != 0); step *= 2) {
-    const Cell next = __shfl_sync(lanes, weight, later == 0 ? lane : __ffs(static_cast<int>(later)) - 1);
+    const int source = later == 0 ? lane : __ffs(static_cast<int>(later)) - 1;
+    const auto next = static_cast<Cell>(__shfl_sync(lanes, static_cast<word>(weight), source));
     if (later != 0) weight = sum{}(weight, next);
     later &= ~__ballot_sync(lanes, (place & step) != 0);
   }
@@ -102,7 +104,7 @@ class crowd_adder {
   }
 
  private:
-  static constexpr bool holds_one = !cuda::std::is_integral_v<Cell>;
+  static constexpr bool holds_one = cuda::std::is_floating_point_v<Cell>;
 
   KERF_DETAIL_DEVICE void take_one(Index bin, Cell weight) {
     if constexpr (holds_one) {

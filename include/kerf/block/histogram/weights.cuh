@@ -1,9 +1,9 @@
 // Weights for a histogram's samples: the option, and reading them beside the samples.
 #pragma once
 
-#include <kerf/bins/fixed_point.cuh>
 #include <kerf/block/histogram/binning.cuh>
 #include <kerf/block/histogram/crowds.cuh>
+#include <kerf/block/histogram/fixed_sums.cuh>
 #include <kerf/core/options.cuh>
 
 namespace kerf {
@@ -71,16 +71,13 @@ inline constexpr bool are_generated<generated_weights<Function>> = true;
 template <class Count, class Weights, class Encode>
 __host__ __device__ constexpr void check_weights_fit() {
   using encoded = decltype(cuda::std::declval<Encode>()(cuda::std::declval<companion_value<Weights>>()));
-  static_assert(!cuda::std::is_integral_v<Count> || cuda::std::is_integral_v<encoded>,
+  static_assert(!cuda::std::is_integral_v<Count> || is_integer<encoded>,
                 "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
 }
 
-struct fixed_point_encoder : fixed_point {
-  template <class Weight>
-  __host__ __device__ long long operator()(Weight weight) const {
-    return encode(weight);
-  }
-};
+/// The type in which weights are summed on their way to counts of type `Count`.
+template <class Count, class Encode>
+using weight_sum = cuda::std::conditional_t<cuda::std::is_same_v<Encode, fixed_point_encoder>, fixed_sum, Count>;
 
 struct plain_encoder {
   template <class Weight>

@@ -5,6 +5,7 @@
 #include <kerf/bins/even_bins.cuh>
 #include <kerf/block/histogram/binning.cuh>
 #include <kerf/device/common/arguments.cuh>
+#include <kerf/device/common/launcher.cuh>
 
 namespace kerf::detail {
 
@@ -25,6 +26,7 @@ struct bins_access {
                   finite ? "is empty" : "has a bound that is NaN or infinite");
   }
 
+  /// The host may be unable to read the edges, so `start_edge_check` tests their order.
   template <class Edge>
   static status check(const edge_bins<Edge>& binner) {
     return check_bin_count(binner.size(), "edge_bins");
@@ -58,4 +60,26 @@ struct bins_access {
   }
 };
 
+namespace {
+
+template <class Edge, class Count>
+__global__ void check_edges(edge_bins<Edge> binner, Count* to_clear, size_t size) {
+  const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  detail::require_valid(binner, rank, threads);
+  for (size_t i = rank; i < size; i += threads) to_clear[i] = 0;
+}
+
+/// Launches a kernel that traps if the edges decrease or hold a NaN. It also sets `size` counts to zero.
+template <class Edge, class Count = unsigned>
+status start_edge_check(const edge_bins<Edge>& binner, cudaStream_t on_stream, Count* to_clear = nullptr,
+                        size_t size = 0) {
+  constexpr unsigned threads = 256;
+  constexpr size_t most_blocks = 4096;
+  const size_t blocks = smaller(divide_up<size_t>(larger(binner.size(), size), threads), most_blocks);
+  return detail::enqueue({static_cast<unsigned>(blocks), threads, 0, on_stream, nullptr, 0}, check_edges<Edge, Count>,
+                         binner, to_clear, size);
+}
+
+}  // namespace
 }  // namespace kerf::detail

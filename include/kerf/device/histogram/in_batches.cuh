@@ -179,8 +179,9 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
   adder.finish();
 }
 
-/// Writes or adds a batch's totals to its counts, in the order in which those lie in memory.
-template <class Cell, class Count>
+/// Writes or adds a batch's totals to its counts, in the order in which those lie in memory. `Checked` is as for
+/// `add_to_counter`.
+template <bool Checked, class Cell, class Count>
 KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, plane<Count> counts) {
   const bool turned = detail::is_column_major(counts);
   if (turned) counts = counts.transposed();
@@ -192,9 +193,9 @@ KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, p
   for (unsigned i = threadIdx.x; i < size; i += blockDim.x) {
     const Cell total = totals[(walk.y * per_y) + (walk.x * per_x)];
     if (plan.stores) {
-      *walk.at = static_cast<Count>(total);
-    } else if (total != 0) {
-      detail::atomic_add(walk.at, static_cast<Count>(total));
+      *walk.at = detail::as_count<Count>(total);
+    } else {
+      detail::add_to_counter<Checked>(walk.at, total);
     }
     walk.advance();
   }
@@ -220,7 +221,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batc
     const region part = plan.regions[index];
     detail::count_batch(job, plan, part, bin_of, histogram);
     const auto own = job.counts.from(plan.by_columns ? part.x : part.y, 0);
-    detail::flush_batch(histogram.counts(), plan, own.corner(plan.by_columns ? part.cols : part.rows, bins));
+    detail::flush_batch<Job::checks_counts>(histogram.counts(), plan,
+                                            own.corner(plan.by_columns ? part.cols : part.rows, bins));
   }
 }
 

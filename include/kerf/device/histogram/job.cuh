@@ -21,16 +21,19 @@ KERF_DETAIL_DEVICE void count_at(block_histogram<unsigned>& histogram, bin_place
 }
 
 /// `OneRange` says that the samples are one row of neighbours, which spares the kernels much code and many registers.
-template <bool OneRange, class Sample, class Binner, class Weights, class Encode, class Count, class Generator>
+/// `ChecksCounts` has the flushes look for a count that overflows. The samples of one call are too few for that.
+template <bool OneRange, class Sample, class Binner, class Weights, class Encode, class Count, class Generator,
+          bool ChecksCounts>
 struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
   /// Bytes are counted as they are, and binned once for each value. That makes any binner free.
   static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_counted<Sample>;
   static constexpr bool floating_cells = weighted && !cuda::std::is_integral_v<Count>;
+  static constexpr bool checks_counts = ChecksCounts;
   static constexpr unsigned byte_values = 256;
 
   using sample = Sample;
-  using cell = cuda::std::conditional_t<weighted, Count, unsigned>;
+  using cell = cuda::std::conditional_t<weighted, weight_sum<Count, Encode>, unsigned>;
 
   plane<const Sample> samples;
   Binner binner;
@@ -56,7 +59,7 @@ struct histogram_job {
 
   /// Adds the total of one of a block's bins to the counts of the histogram that has row `y` of the samples.
   KERF_DETAIL_DEVICE void flush(size_t y, unsigned bin, cell total) {
-    if (total == 0) return;
+    if (total == cell{}) return;
     if constexpr (counts_bytes) {
       items<Sample, 1> value;
       detail::copy_bits(value, bin);
@@ -64,7 +67,7 @@ struct histogram_job {
       if (index >= counts.cols) return;
       bin = static_cast<unsigned>(index);
     }
-    detail::atomic_add(&counts(counts.rows == 1 ? 0 : y, bin), static_cast<Count>(total));
+    detail::add_to_counter<checks_counts>(&counts(counts.rows == 1 ? 0 : y, bin), total);
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE static region region_of(const tiling& regions, unsigned index) {

@@ -65,7 +65,10 @@ KERF_DETAIL_DEVICE void count_narrow_tile(Job& job, region part, bin_range range
   for (unsigned first = range.low; first <= range.high; first += cells_in_keys) {
     block_histogram histogram(cells.first(smaller(range.high - first + 1, +cells_in_keys)));
     job.read(part, [&](auto bin, unsigned) { histogram.add(bin - first); });
-    histogram.flush_to(span(&job.counts(0, first), histogram.bins()));
+    __syncthreads();
+    for (unsigned bin = threadIdx.x; bin < histogram.bins(); bin += blockDim.x) {
+      job.flush(0, first + bin, histogram.total(bin));
+    }
   }
 }
 
@@ -124,8 +127,8 @@ __host__ __device__ inline auto bucket_layout(const partition_plan& plan) {
 }
 
 /// A bucket gets a block for each `quota` keys, and those take its tiles in turn. Blocks that are left over end at
-/// once.
-template <class Count>
+/// once. `Checked` is as for `add_to_counter`.
+template <class Count, bool Checked>
 __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> counts, partition_plan plan,
                                                                    sorted_tiles in, unsigned quota) {
   const auto carved = bucket_layout(plan).carve();
@@ -153,18 +156,17 @@ __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> 
   const auto totals = histogram.counts();
   for (unsigned key = threadIdx.x; key < places.bins; key += blockDim.x) {
     const size_t bin = (found.index << plan.key_bits) + key;
-    const unsigned total = totals[places(key)];
-    if (total != 0 && bin < counts.cols) detail::atomic_add(&counts(0, bin), static_cast<Count>(total));
+    if (bin < counts.cols) detail::add_to_counter<Checked>(&counts(0, bin), totals[places(key)]);
   }
 }
 
 template <class Job>
 status run_partitioned(const Job& job, const partition_plan& plan, const device_limits& device, byte* scratch,
                        histogram_queue queue) {
-  const auto count_kernel = count_buckets<plain<decltype(*job.counts.data)>>;
+  const auto count_kernel = count_buckets<plain<decltype(*job.counts.data)>, Job::checks_counts>;
   KERF_DETAIL_TRY(queue.prepare(sort_tiles<Job>, plan.tiles.count, sort_layout(plan)));
   KERF_DETAIL_TRY(queue.prepare(count_kernel, plan.buckets, bucket_layout(plan)));
-  KERF_DETAIL_TRY(queue.clear(job.counts));
+  KERF_DETAIL_TRY(queue.begin(job));
   const auto [keys, starts, totals] = partition_scratch(plan).carve({scratch, partition_scratch(plan).bytes()});
   for (size_t first = 0; first < plan.tiles.count; first += plan.round_tiles) {
     const size_t tiles = smaller(plan.round_tiles, plan.tiles.count - first);

@@ -1,6 +1,7 @@
-// The order of a device-wide histogram's steps: refuse, clear the counts, launch.
+// The order of a device-wide histogram's steps: refuse, check any edges, clear the counts, launch.
 #pragma once
 
+#include <kerf/device/common/binners.cuh>
 #include <kerf/device/common/launcher.cuh>
 
 namespace kerf::detail {
@@ -31,7 +32,18 @@ struct histogram_queue {
     return start(clear_counts<Count>, smaller(divide_up(counts.size(), threads), most_blocks), threads, 0, counts);
   }
 
-  /// Refuses a launch that cannot work. It comes before `clear`, so that a refusal writes nothing.
+  /// All that comes before the counting. Where it can, the kernel that checks edges also clears, to spare a launch.
+  template <class Job>
+  status begin(const Job& job) const {
+    if constexpr (is_edge_bins<decltype(job.binner)>) {
+      const bool clears = !keep_counts && job.counts.contiguous();
+      KERF_DETAIL_TRY(detail::start_edge_check(job.binner, on_stream, job.counts.data, clears ? job.counts.size() : 0));
+      if (clears) return {};
+    }
+    return clear(job.counts);
+  }
+
+  /// Refuses a launch that cannot work. It comes before `begin`, so that a refusal writes nothing.
   template <class Kernel, class Layout>
   static status prepare(Kernel* kernel, size_t blocks, const Layout& layout) {
     constexpr size_t most_blocks = 0x7fffffff;
@@ -53,7 +65,7 @@ struct histogram_queue {
   status run(Kernel* kernel, size_t blocks, unsigned threads, const Layout& layout, const Job& job,
              const Plans&... plans) const {
     KERF_DETAIL_TRY(prepare(kernel, blocks, layout));
-    KERF_DETAIL_TRY(clear(job.counts));
+    KERF_DETAIL_TRY(begin(job));
     return start(kernel, blocks, threads, layout.bytes(), job, plans...);
   }
 };

@@ -1,20 +1,10 @@
 // The inputs that a device-wide histogram refuses.
 #pragma once
 
+#include <kerf/block/histogram/counters.cuh>
 #include <kerf/device/common/binners.cuh>
 
 namespace kerf::detail {
-
-/// The count up to which `Count` holds every whole number.
-template <class Count>
-constexpr uint64 largest_count() {
-  using limits = cuda::std::numeric_limits<Count>;
-  if constexpr (limits::is_integer) {
-    return static_cast<uint64>((limits::max)());
-  } else {
-    return uint64{1} << limits::digits;
-  }
-}
 
 namespace {
 

@@ -3,6 +3,8 @@
 
 #include <type_traits>
 
+#include "emulator/intrinsics.h"
+
 namespace kerf_emulator {
 
 /// Lets other threads run where that could matter. An atomic that changed nothing may be polling.
@@ -27,10 +29,20 @@ T read_modify_write(T* address, Update update) {
   return old;
 }
 
+/// A subnormal `x` as the zero of its sign.
+inline float flushed(float x) { return __builtin_isnormal(x) || !__builtin_isfinite(x) ? x : x * 0; }
+
 }  // namespace kerf_emulator
 
 template <class T>
 T atomicAdd(T* address, kerf_emulator::atomic_number<T> value) {
+  if constexpr (std::is_same_v<T, float>) {
+    // In global memory the GPU flushes subnormal operands and results, whatever the compiler's flags.
+    using kerf_emulator::flushed;
+    if (__isShared(address) == 0) {
+      return kerf_emulator::read_modify_write(address, [=](T old) { return flushed(flushed(old) + flushed(value)); });
+    }
+  }
   // Signed atomics wrap on the GPU.
   using wrapping = std::conditional_t<std::is_same_v<T, int>, unsigned, T>;
   return kerf_emulator::read_modify_write(
