@@ -40,9 +40,9 @@ KERF_DETAIL_DEVICE bool sum_over_peers(unsigned lanes, Index bin, Cell& weight) 
   using word = cuda::std::conditional_t<cuda::std::is_enum_v<Cell>, long long, Cell>;  // a fixed_sum is an enum
   KERF_DETAIL_NO_UNROLL
   for (int step = 1; __any_sync(lanes, later != 0); step *= 2) {
-    const int source = later == 0 ? lane : __ffs(static_cast<int>(later)) - 1;
-    const auto next = static_cast<Cell>(__shfl_sync(lanes, static_cast<word>(weight), source));
-    if (later != 0) weight = sum{}(weight, next);
+    const auto own = static_cast<word>(weight);
+    const word next = __shfl_sync(lanes, own, later == 0 ? lane : __ffs(static_cast<int>(later)) - 1);
+    if (later != 0) weight = sum{}(weight, static_cast<Cell>(next));
     later &= ~__ballot_sync(lanes, (place & step) != 0);
   }
   return place == 0;

@@ -9,8 +9,11 @@
 
 namespace kerf::detail {
 
+namespace isolated {
 /// An encoded weight, or a sum of them. The least high half marks a failure; only sums that are about to wrap have it.
-enum class fixed_sum : long long { unfit = -0x7fffffffffffffffLL - 1 };
+enum class fixed_sum : long long { zero = 0, unfit = -0x7fffffffffffffffLL - 1 };
+}  // namespace isolated
+using isolated::fixed_sum;
 
 /// The tests below look at this half alone. The assembly in `kept_in_register` stops the compiler from widening them.
 KERF_DETAIL_DEVICE unsigned high_half(fixed_sum x) {
@@ -24,6 +27,8 @@ KERF_DETAIL_DEVICE bool has_wrapped(unsigned a, unsigned b, unsigned sum) {
   return static_cast<int>((a ^ sum) & (b ^ sum)) < 0;
 }
 
+// Directly in `detail`, this would hide a user's global operator+ from kerf's sums.
+namespace isolated {
 KERF_DETAIL_DEVICE fixed_sum operator+(fixed_sum a, fixed_sum b) {
   const auto sum = static_cast<fixed_sum>(static_cast<long long>(as_index(a) + as_index(b)));
   const unsigned of_a = high_half(a);
@@ -31,6 +36,7 @@ KERF_DETAIL_DEVICE fixed_sum operator+(fixed_sum a, fixed_sum b) {
   const bool fails = of_a == unfit_half || of_b == unfit_half || has_wrapped(of_a, of_b, high_half(sum));
   return fails ? fixed_sum::unfit : sum;
 }
+}  // namespace isolated
 
 KERF_DETAIL_DEVICE void require_fit(bool fits) {
   detail::require(fits,
@@ -67,7 +73,7 @@ KERF_DETAIL_DEVICE void add_to_cell(fixed_sum* cell, fixed_sum amount) {
 /// Such a total is always checked.
 template <bool Checked, class Count>
 KERF_DETAIL_DEVICE void add_to_counter(Count* counter, fixed_sum total) {
-  if (total == fixed_sum{}) return;
+  if (total == fixed_sum::zero) return;
   const auto before = static_cast<long long>(detail::atomic_add(counter, static_cast<Count>(total)));
   require_fit(high_half(static_cast<fixed_sum>(before) + total) != unfit_half);
 }
