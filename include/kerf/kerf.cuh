@@ -11,6 +11,7 @@
 
 #ifndef __CUDACC_RTC__
 #include <kerf/core/status.cuh>
+#include <kerf/memory/describe.cuh>
 #endif
 
 #ifdef KERF_DETAIL_KERNELS
@@ -20,12 +21,14 @@
 #include <kerf/block/block_select.cuh>
 #include <kerf/block/block_window.cuh>
 #include <kerf/group/groups.cuh>
+#include <kerf/memory/remote.cuh>
 #include <kerf/scan/grid_carry.cuh>
 #include <kerf/tile/for_each.cuh>
 #include <kerf/tile/load_store.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 #ifndef __CUDACC_RTC__
+#include <kerf/device/fit.cuh>
 #include <kerf/device/histogram.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/device/scan.cuh>

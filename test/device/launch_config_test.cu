@@ -1,5 +1,4 @@
-// kerf::launch with a cudaLaunchConfig_t.
-#include <kerf/arch/clusters.cuh>
+// kerf::launch with a cudaLaunchConfig_t. memory/remote_test.cu launches clusters with one.
 #include <kerf/device/launch.cuh>
 
 #include "support/support.cuh"
@@ -15,26 +14,6 @@ __global__ void number_threads(int cells, span<unsigned> out) {
   shared[blockDim.x - 1 - threadIdx.x] = first + blockDim.x - 1 - threadIdx.x;
   __syncthreads();
   out[first + threadIdx.x] = shared[threadIdx.x];
-}
-
-// Each block of a pair reads the other's number from its shared memory.
-__global__ void read_partner(span<unsigned> out) {
-  using namespace kerf::detail;
-  unsigned& own = kerf::object<unsigned>().carve();
-  if (threadIdx.x == 0) own = blockIdx.x;
-  cluster_arrive<true>();
-  cluster_wait();
-  if (threadIdx.x == 0) out[blockIdx.x] = *in_cluster_block(&own, 1 - (blockIdx.x % 2));
-  cluster_arrive<true>();  // a block's shared memory must outlast its reader
-  cluster_wait();
-}
-
-bool has_clusters() {
-  int supported = 0;
-  cudaFuncAttributes compiled{};
-  REQUIRE(cudaDeviceGetAttribute(&supported, cudaDevAttrClusterLaunch, 0) == cudaSuccess);
-  REQUIRE(cudaFuncGetAttributes(&compiled, read_partner) == cudaSuccess);
-  return supported != 0 && compiled.ptxVersion >= kerf::detail::first_ptx_with_clusters;
 }
 
 }  // namespace
@@ -61,15 +40,4 @@ TEST_CASE("with a config, an empty grid succeeds and too large a layout is refus
   config.gridDim = 1;
   test::check_refused(kerf::launch(number_threads, config, kerf::array<unsigned>(1 << 20), 1, out), "4194304 bytes");
   CHECK(out.to_host()[0] == 7);
-}
-
-TEST_CASE("a config's attributes make clusters") {
-  if (!has_clusters()) return;
-  cudaLaunchAttribute pairs{};
-  pairs.id = cudaLaunchAttributeClusterDimension;
-  pairs.val.clusterDim = {2, 1, 1};
-  test::device_vector<unsigned> out(6);
-  test::run(
-      kerf::launch(read_partner, cudaLaunchConfig_t{6, 32, 0, nullptr, &pairs, 1}, kerf::object<unsigned>(), out));
-  CHECK(test::first_difference(out.to_host(), {1, 0, 3, 2, 5, 4}) == "");
 }

@@ -51,6 +51,8 @@ struct grid {
   cudaLaunchConfig_t config;
   dim3 cluster_extent;
   kernel_call call;
+  /// Where dynamic shared memory starts, from a large power of two.
+  std::size_t shared_start;
   schedule plan;
   std::minstd_rand random;
   /// Turns taken since a thread last returned, an atomic changed memory, or a cluster passed its barrier.
@@ -135,6 +137,6 @@ uint3 position(std::uint64_t rank, dim3 extent);
 [[noreturn, gnu::format(printf, 2, 3)]] void fault(const thread& culprit, const char* format, ...);
 
 /// Runs every block under the current schedule. False if a thread trapped.
-bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call call);
+bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call call, std::size_t shared_start);
 
 }  // namespace kerf_emulator

@@ -122,6 +122,13 @@ void cluster_wait(call_site site) {
   acquire(neighbours.token(awaited));
 }
 
+unsigned cluster_size() { return self().owner->neighbours().size(); }
+
+unsigned cluster_rank() {
+  const dim3 extent = self().owner->parent().cluster_extent;
+  return (((blockIdx.z % extent.z * extent.y) + (blockIdx.y % extent.y)) * extent.x) + (blockIdx.x % extent.x);
+}
+
 void* in_cluster_block(void* address, unsigned block_rank, call_site site) {
   const thread& caller = self_at(site);
   const cluster& neighbours = caller.owner->neighbours();

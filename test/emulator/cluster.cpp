@@ -8,12 +8,10 @@
 namespace kerf_emulator {
 namespace {
 
-// Shared memory starts 16 bytes past a large power of two: the worst case for any stricter alignment.
-constexpr std::size_t shared_boundary = 1024;
-constexpr std::size_t shared_offset = 16;
+constexpr std::size_t shared_boundary = 4096;
 
 /// The memory is poisoned for AddressSanitizer until its block starts.
-unsigned char* allocate_shared(std::size_t bytes) {
+unsigned char* allocate_shared(std::size_t shared_offset, std::size_t bytes) {
   auto* memory = static_cast<unsigned char*>(allocate_garbage(shared_offset + bytes, shared_boundary));
   if (address_sanitizer()) __asan_poison_memory_region(memory, shared_offset + bytes);
   return memory + shared_offset;
@@ -23,7 +21,7 @@ unsigned char* allocate_shared(std::size_t bytes) {
 
 cluster::cluster(grid& parent, uint3 index) : parent_(&parent), shared_(volume(parent.cluster_extent)) {
   // All the memory is filled before any block is made, so that ThreadSanitizer orders the filling before every thread.
-  for (unsigned char*& memory : shared_) memory = allocate_shared(parent.config.dynamicSmemBytes);
+  for (unsigned char*& memory : shared_) memory = allocate_shared(parent.shared_start, parent.config.dynamicSmemBytes);
   const dim3 extent = parent.cluster_extent;
   for (unsigned rank = 0; rank < size(); ++rank) {
     const uint3 inner = position(rank, extent);
@@ -35,7 +33,7 @@ cluster::cluster(grid& parent, uint3 index) : parent_(&parent), shared_(volume(p
 
 cluster::~cluster() {
   blocks_.clear();
-  for (unsigned char* memory : shared_) std::free(memory - shared_offset);
+  for (unsigned char* memory : shared_) std::free(memory - parent_->shared_start);
 }
 
 block::state cluster::take_turn(unsigned block_rank) {

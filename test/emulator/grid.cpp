@@ -85,11 +85,11 @@ scoped_schedule::~scoped_schedule() {
   active_schedule() = previous_;
 }
 
-bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call call) {
+bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call call, std::size_t shared_start) {
   static unsigned launches = 0;
   const schedule plan = active_schedule();
   std::seed_seq seed{plan.seed, launches++};
-  grid launch{config, cluster_extent, call, plan, std::minstd_rand(seed)};
+  grid launch{config, cluster_extent, call, shared_start, plan, std::minstd_rand(seed)};
   blockDim = config.blockDim;
   gridDim = config.gridDim;
 

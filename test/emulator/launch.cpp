@@ -26,6 +26,13 @@ kernel_record& record_of(const void* kernel) {
   return records[kernel];
 }
 
+/// As on the cards of today, dynamic shared memory follows a reserved KiB and the static shared memory. A card of a
+/// later generation has the worst start for any alignment above 16.
+std::size_t shared_start(const void* kernel) {
+  if (device_attribute(cudaDevAttrComputeCapabilityMajor) > 12) return 16;
+  return limit(cudaDevAttrReservedSharedMemoryPerBlock) + ((record_of(kernel).static_bytes + 15) / 16 * 16);
+}
+
 bool fits(dim3 extent, cudaDeviceAttr x, cudaDeviceAttr y, cudaDeviceAttr z) {
   return std::min({extent.x, extent.y, extent.z}) > 0 && extent.x <= limit(x) && extent.y <= limit(y) &&
          extent.z <= limit(z);
@@ -75,7 +82,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, kernel_
     if (config.dynamicSmemBytes > record_of(kernel).dynamic_limit()) return cudaErrorInvalidValue;
     if (!valid_cluster(cluster_extent(config), config.gridDim)) return cudaErrorInvalidClusterSize;
     // A launch is asynchronous, so its caller learns of a trap only from a later call.
-    if (!run_grid(config, cluster_extent(config), call)) sticky_error() = cudaErrorLaunchFailure;
+    if (!run_grid(config, cluster_extent(config), call, shared_start(kernel))) sticky_error() = cudaErrorLaunchFailure;
     return cudaSuccess;
   });
 }

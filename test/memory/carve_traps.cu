@@ -1,5 +1,6 @@
 #include <kerf/device/launch.cuh>
 #include <kerf/memory/layout.cuh>
+#include <kerf/memory/remote.cuh>
 
 #include "support/support.cuh"
 
@@ -17,7 +18,9 @@ enum class fault : unsigned char {
   no_part,
   no_row,
   row_past_end,
-  strided_row
+  strided_row,
+  no_such_block,
+  remote_global
 };
 
 __global__ void misuse(fault which, cuda::std::span<cuda::std::byte> bytes) {
@@ -32,6 +35,15 @@ __global__ void misuse(fault which, cuda::std::span<cuda::std::byte> bytes) {
   if (which == fault::no_row) static_cast<void>(kerf::row(pixels, -1));
   if (which == fault::row_past_end) static_cast<void>(kerf::row(pixels, 2));
   if (which == fault::strided_row) static_cast<void>(kerf::row(by_columns, 0));
+  if (which == fault::no_such_block) static_cast<void>(kerf::remote(kerf::layout().carve(), 1));
+  if (which == fault::remote_global) static_cast<void>(kerf::remote(bytes, 0));
+}
+
+__device__ void use_own_scratch() { kerf::object<int[64]>().carve()[threadIdx.x] = 0; }
+
+__global__ void carve_in_helper() {
+  kerf::array<int>(256).carve()[threadIdx.x] = 1;
+  use_own_scratch();
 }
 
 void expect_trap(fault which, const char* message) {
@@ -69,3 +81,12 @@ TEST_CASE("the row just past the last traps") {
   expect_trap(fault::row_past_end, "row 2 is outside an image of 2 rows");
 }
 TEST_CASE("a row whose elements are apart traps") { expect_trap(fault::strided_row, "this one is 2"); }
+TEST_CASE("a view in a block that the cluster lacks traps") {
+  expect_trap(fault::no_such_block, "block 1 of a cluster of 1");
+}
+TEST_CASE("a remote view of global memory traps") { expect_trap(fault::remote_global, "this block's shared memory"); }
+
+TEST_CASE("a lone object traps in a kernel that was launched with a larger layout") {
+  test::expect_trap([] { return kerf::launch(carve_in_helper, 1, 64, kerf::array<int>(256), nullptr); },
+                    "a lone object of 256 bytes is not the layout of a kernel that was launched with 1024");
+}

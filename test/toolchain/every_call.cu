@@ -51,6 +51,8 @@ __global__ void kernel(cuda::std::span<const int> values, toolchain::answers* ou
   toolchain::call_everything(values, *out);
 }
 
+__global__ void parts_kernel(int stages, int* out) { out[threadIdx.x] = toolchain::pass_through_parts(stages); }
+
 __global__ void grid_kernel(cuda::std::span<const int> values, cuda::std::span<int> out, kerf::grid_carry<int> carry) {
   toolchain::scan_grid(values, out, carry);
 }
@@ -68,6 +70,13 @@ __global__ void rank_kernel(cuda::std::span<const int> values, cuda::std::span<i
 void check_kernels(memory& m) {
   size_t limit = 0;
   run(kerf::shared_limit(kernel, limit));
+
+  int stages = 3;
+  run(kerf::fit(parts_kernel, threads, toolchain::ring_plan, stages, kerf::resident(2)));
+  run(kerf::launch(parts_kernel, 1, threads, toolchain::ring_plan(stages), nullptr, stages, m.out));
+  EXPECT(stages == 3 && m.out[0] == 63 && m.out[10] == 53);
+  EXPECT(kerf::describe(toolchain::ring_plan(stages)).find("swizzled<int, 32>(8, 8)") != std::string::npos);
+
   EXPECT(limit >= toolchain::plan().bytes());
   run(kerf::launch(kernel, 1, threads, toolchain::plan(), nullptr, m.values, &m.answers));
   const toolchain::answers& got = m.answers;

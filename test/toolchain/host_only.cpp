@@ -15,7 +15,9 @@ int main() {
   const auto [letters, rest] = plan.carve(buffer);
   const auto [real, numbers] = rest;
   const bool carved = letters.size() == 3 && numbers.size() == 5 && static_cast<void*>(&real) == buffer + 8 &&
-                      kerf::view_as<int>(buffer).size() == 7;
+                      kerf::view_as<int>(buffer).size() == 7 &&
+                      kerf::repeat(2, kerf::padded<int>(1, 2)).carve(buffer)[1].stride(0) == 3 &&
+                      kerf::describe(kerf::guarded(kerf::phases(plan))).find("object<double>") != std::string::npos;
 
   const float edges[] = {0, 1, 10};
   const kerf::fixed_point format(4);

@@ -67,6 +67,41 @@ __device__ inline void call_in_group(cuda::std::span<const int> values, cuda::st
   got.weighted = static_cast<int>(histogram.total(0));
 }
 
+__host__ __device__ inline auto steps_plan(int stages) {
+  const auto stage = kerf::layout(kerf::swizzled<int, 32>(8, 8), kerf::object<int>());
+  return kerf::phases(kerf::repeat(stages, stage), kerf::padded<int>(2, 32));
+}
+
+__host__ __device__ inline auto ring_plan(int stages) {
+  return kerf::guarded(kerf::layout(steps_plan(stages), kerf::layout(kerf::object<int>(), kerf::array<int>(1))));
+}
+
+struct ring_views {
+  kerf::view_of<decltype(steps_plan(0))> steps;
+  struct {
+    const int& flag;
+    cuda::std::span<int> spare;
+  } rest;
+};
+
+/// Passes a thread's rank through every kind of part, and gives `63 - rank`.
+__device__ inline int pass_through_parts(int stages) {
+  const int rank = kerf::thread_rank();
+  int value = 0;
+  {
+    const auto [steps, rest] = ring_plan(stages).carve();
+    const auto [tile, flag] = steps.enter<0>()[stages - 1];
+    tile(rank / 8, rank % 8) = rank;
+    __syncthreads();
+    value = kerf::remote(tile, 0)(7 - (rank / 8), rank % 8);
+  }
+  const auto views = ring_plan(stages).carve<ring_views>();
+  const auto rows = views.steps.enter<1>();
+  rows(rank / 32, rank % 32) = value;
+  __syncthreads();
+  return rows(rank / 32, (rank % 32) ^ 7);
+}
+
 __host__ __device__ inline auto grid_plan() {
   return kerf::layout(kerf::object<kerf::scan_storage<int, threads>>(), kerf::staging<int>(threads));
 }

@@ -11,6 +11,9 @@ int main(int argc, char** argv) {
     extern "C" __global__ void kernel(const int* values, toolchain::answers* out) {
       toolchain::call_everything({values, toolchain::threads}, *out);
     }
+    extern "C" __global__ void parts_kernel(int stages, int* out) {
+      out[threadIdx.x] = toolchain::pass_through_parts(stages);
+    }
     extern "C" __global__ void grid_kernel(const int* values, int* out, kerf::grid_carry<int> carry) {
       toolchain::scan_grid({values, toolchain::threads}, {out, toolchain::threads}, carry);
     }

@@ -43,6 +43,17 @@ KERF_DETAIL_DEVICE void cluster_wait() {
 #endif
 }
 
+/// The blocks in this one's cluster. That is 1 in a launch without clusters, and on a chip without them.
+KERF_DETAIL_DEVICE unsigned cluster_size() {
+  unsigned blocks = 1;
+#ifdef KERF_EMULATOR
+  blocks = kerf_emulator::cluster_size();
+#elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(blocks));
+#endif
+  return blocks;
+}
+
 /// The same place in the shared memory of another block of this cluster.
 template <class T>
 KERF_DETAIL_DEVICE T* in_cluster_block(T* shared, [[maybe_unused]] unsigned block) {

@@ -60,6 +60,13 @@
 #define KERF_DETAIL_DEVICE __device__ __forceinline__
 #endif
 
+// A member for host code, in a class that NVRTC reads too. NVRTC refuses host functions, even unused ones.
+#ifdef __CUDACC_RTC__
+#define KERF_DETAIL_HOST __device__
+#else
+#define KERF_DETAIL_HOST
+#endif
+
 // A long and rare path, which must not be copied into every unrolled use.
 #ifdef __CUDA_ARCH__
 #define KERF_DETAIL_RARE __host__ __device__ __noinline__

@@ -5,10 +5,18 @@
 
 namespace kerf::detail {
 
+/// Up to this architecture, a kernel's dynamic shared memory starts `sharedSizeBytes` past a multiple of
+/// `known_start_alignment`. CUDA does not promise that, but the address is a constant in the machine code, where it was
+/// read for each architecture from sm_75 on. For a later one, a launch leaves room to align any start.
+inline constexpr int last_architecture_with_known_start = 121;
+inline constexpr size_t known_start_alignment = 1024;
+
 #ifndef KERF_DETAIL_KERNELS
 
 cuda::std::byte* dynamic_shared();
 unsigned dynamic_shared_size();
+unsigned dynamic_shared_padding(unsigned alignment);
+void fence_before_tma();
 
 #else
 
@@ -55,24 +63,47 @@ KERF_DETAIL_DEVICE unsigned dynamic_shared_size() {
 #endif
 }
 
-/// Whether an address is in shared memory, or with `Local` in a thread's own. The built-ins cost nothing where the
-/// compiler knows. But nvcc 13.0 stops with "Broken function found" on them for a struct that starts with a byte, such
-/// as uchar3, in a buffer of bytes. `ByInstruction` avoids that.
-template <bool Local, bool ByInstruction>
+/// How far it is from the start of dynamic shared memory to the next multiple of `alignment`, a power of two.
+KERF_DETAIL_DEVICE unsigned dynamic_shared_padding(unsigned alignment) {
+#ifdef __CUDA_ARCH__
+  const size_t start = __cvta_generic_to_shared(dynamic_shared());
+#else
+  const auto start = reinterpret_cast<size_t>(dynamic_shared());
+#endif
+  return (0U - static_cast<unsigned>(start)) & (alignment - 1);
+}
+
+/// Orders this thread's ordinary writes before those that TMA makes after the next barrier.
+KERF_DETAIL_DEVICE void fence_before_tma() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("fence.proxy.async;" : : : "memory");
+#endif
+}
+
+enum class memory_space : unsigned char { local, shared, global };
+
+/// Whether an address is in that memory. Another block's shared memory is in none of the three. The built-ins cost
+/// nothing where the compiler knows. But nvcc 13.0 stops with "Broken function found" on them for a struct that starts
+/// with a byte, such as uchar3, in a buffer of bytes. `ByInstruction` avoids that.
+template <memory_space Space, bool ByInstruction>
 KERF_DETAIL_DEVICE bool is_in(const void* address) {
 #ifdef __CUDA_ARCH__
   if constexpr (ByInstruction) {
     int answer = 0;
-    if constexpr (Local) {  // NOLINT(bugprone-branch-clone): the check cannot read assembly
+    if constexpr (Space == memory_space::local) {  // NOLINT(bugprone-branch-clone): the check cannot read assembly
       asm("{.reg .pred p; isspacep.local p, %1; selp.s32 %0, 1, 0, p;}" : "=r"(answer) : "l"(address));
-    } else {
+    } else if constexpr (Space == memory_space::shared) {
       asm("{.reg .pred p; isspacep.shared p, %1; selp.s32 %0, 1, 0, p;}" : "=r"(answer) : "l"(address));
+    } else {
+      asm("{.reg .pred p; isspacep.global p, %1; selp.s32 %0, 1, 0, p;}" : "=r"(answer) : "l"(address));
     }
     return answer != 0;
   } else  // NOLINT(readability-else-after-return): the other branch must not be instantiated
 #endif
   {
-    return (Local ? __isLocal(address) : __isShared(address)) != 0;
+    if constexpr (Space == memory_space::local) return __isLocal(address) != 0;
+    if constexpr (Space == memory_space::shared) return __isShared(address) != 0;
+    if constexpr (Space == memory_space::global) return __isGlobal(address) != 0;
   }
 }
 

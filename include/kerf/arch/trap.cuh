@@ -30,8 +30,9 @@ __host__ __device__ inline void refuse_range_in_kernel() {
 #endif
 }
 
-/// Prints one line, whose format takes up to two `long long`, and traps.
-[[noreturn]] __host__ __device__ inline void report_and_trap(const char* format, long long first, long long second) {
+/// Prints one line, whose format takes up to two values, and traps.
+template <class First>
+[[noreturn]] __host__ __device__ void report_and_trap(const char* format, First first, long long second) {
 #ifdef __CUDA_ARCH__
   // One thread reports. The others wait for its trap, because theirs could cut the line short.
   static int reporting = 0;

@@ -29,12 +29,17 @@ inline constexpr bool may_start_with_byte<void> = false;
 
 template <class T>
 KERF_DETAIL_DEVICE bool is_shared(const T* address) {
-  return detail::is_in<false, may_start_with_byte<T>>(address);
+  return detail::is_in<memory_space::shared, may_start_with_byte<T>>(address);
 }
 
 template <class T>
 KERF_DETAIL_DEVICE bool is_local(const T* address) {
-  return detail::is_in<true, may_start_with_byte<T>>(address);
+  return detail::is_in<memory_space::local, may_start_with_byte<T>>(address);
+}
+
+template <class T>
+KERF_DETAIL_DEVICE bool is_global(const T* address) {
+  return detail::is_in<memory_space::global, may_start_with_byte<T>>(address);
 }
 
 /// `Count` uninitialised values, of a type that needs no default constructor.
@@ -180,6 +185,22 @@ KERF_DETAIL_DEVICE own_items<T, Size> as_own_items(cuda::std::array<T, Size>& va
 template <class T, size_t Size>
 KERF_DETAIL_DEVICE own_items<const T, Size> as_own_items(const cuda::std::array<T, Size>& values) {
   return {values.data()};
+}
+
+/// A caller's array as a thread's items. Traps if two lanes name the same array: each thread may have a part of shared
+/// memory, but a whole shared array is a range. The compiler knows that an array in registers passes, and drops this.
+/// Where the items are only `Read`, constants pass too, since a compiler may move a constant array out of the thread.
+template <bool Read, class Items>
+KERF_DETAIL_DEVICE auto checked_own_items(Items& values) {
+  const auto own = detail::as_own_items(values);
+  const void* address = own.data;
+  if (Read ? detail::is_shared(address) : !detail::is_local(address)) {
+    const unsigned peers = __match_any_sync(__activemask(), static_cast<unsigned>(address_of(address)));
+    detail::require(__popc(peers) == 1,
+                    "kerf: several threads gave the same array as their own items; a shared array needs "
+                    "inclusive_range, or another call that takes a range\n");
+  }
+  return own;
 }
 
 template <class T, class = void>

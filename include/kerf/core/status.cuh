@@ -35,7 +35,7 @@ class [[nodiscard]] status {
   friend status detail::refuse(cudaError_t code, const char* format, ...);
 
   cudaError_t code_ = cudaSuccess;
-  char message_[252];
+  char message_[380];
 };
 
 /// A failed status, with a message made as by printf.

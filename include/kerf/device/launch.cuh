@@ -115,12 +115,11 @@ static status launch(void (*kernel)(Parameters...), cudaLaunchConfig_t config, c
                      typename detail::launch_argument<Parameters>::type... arguments) {
   static_assert(detail::is_part<Layout>,
                 "kerf: launch takes a layout after the block size, not bytes; kerf::layout() is the empty one");
-  KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
+  KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout, config.dynamicSmemBytes));
   if (config.gridDim.x == 0 || config.gridDim.y == 0 || config.gridDim.z == 0) return {};
   if constexpr (detail::checks_enabled) {
     for (const status& checked : {status{}, detail::check_argument(arguments)...}) KERF_DETAIL_TRY(checked);
   }
-  config.dynamicSmemBytes = layout.bytes();
   const auto start = [&] { return detail::enqueue(config, kernel, static_cast<const Parameters&>(arguments)...); };
   if constexpr ((detail::is_grid_carry<Parameters> || ...)) {
     return detail::with_carries(config, start, arguments...);

@@ -21,6 +21,19 @@ class thread_block {
 
 inline thread_block this_thread_block() { return thread_block(); }
 
+class cluster_group {
+ public:
+  static unsigned block_rank() { return kerf_emulator::cluster_rank(); }
+  static unsigned num_blocks() { return kerf_emulator::cluster_size(); }
+
+  static void sync(kerf_emulator::call_site site = kerf_emulator::call_site()) {
+    kerf_emulator::cluster_arrive(true, site);
+    kerf_emulator::cluster_wait(site);
+  }
+};
+
+inline cluster_group this_cluster() { return {}; }
+
 /// As in the toolkit, `tiled_partition` gives a tile that names its parent's type, and it converts to one that does
 /// not.
 template <unsigned Size, class Parent = void>

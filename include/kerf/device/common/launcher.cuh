@@ -1,61 +1,13 @@
 // The one launcher, for users' kernels and kerf's own: it opts in for shared memory, and says why a launch failed.
 #pragma once
 
-#include <kerf/device/common/runtime.cuh>
-#include <kerf/memory/part.cuh>
+#include <kerf/device/common/shared_budget.cuh>
 
 namespace kerf::detail {
 
 namespace {
 
 inline constexpr size_t bytes_without_opting_in = 48 << 10;
-
-/// The shared memory of one kernel on the current device, in bytes.
-struct shared_budget {
-  size_t device;    // the most that a block can have
-  size_t fixed;     // the kernel's static shared memory
-  size_t opted_in;  // the dynamic shared memory that the kernel may be launched with as things stand
-
-  [[nodiscard]] size_t dynamic() const { return device - smaller(device, round_up<size_t>(fixed, base_alignment)); }
-};
-
-template <class Kernel>
-status read_budget(Kernel* kernel, shared_budget& budget) {
-  size_t device_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_bytes));
-  cudaFuncAttributes attributes{};
-  KERF_DETAIL_TRY(detail::kernel_attributes(kernel, attributes));
-  budget = {device_bytes, attributes.sharedSizeBytes, static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)};
-  return {};
-}
-
-/// Opts in for all that there is, so that host threads which launch different sizes cannot lower each other's limit.
-template <class Kernel>
-status opt_in(Kernel* kernel, const shared_budget& budget) {
-  if (budget.opted_in >= budget.dynamic()) return {};
-  return from_cuda(
-      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(budget.dynamic())),
-      "raise the kernel's shared memory limit");
-}
-
-/// Makes sure that `kernel` can be launched with `layout`.
-template <class Kernel, class Layout>
-status reserve_shared(Kernel* kernel, const Layout& layout) {
-  if (!layout.valid()) {
-    return refuse(cudaErrorInvalidValue,
-                  "kerf: the layout has a negative count, a pitch narrower than its rows, or 2 GiB or more");
-  }
-  if (layout.bytes() == 0) return {};
-  shared_budget budget{};
-  KERF_DETAIL_TRY(detail::read_budget(kernel, budget));
-  if (layout.bytes() > budget.dynamic()) {
-    return refuse(cudaErrorInvalidValue,
-                  "kerf: the layout needs %zu bytes of shared memory, and this kernel can have %zu "
-                  "(the device gives a block %zu, and the kernel has %zu static)",
-                  layout.bytes(), budget.dynamic(), budget.device, budget.fixed);
-  }
-  return layout.bytes() > budget.opted_in ? detail::opt_in(kernel, budget) : status{};
-}
 
 /// Launches a kernel whose shared memory is reserved.
 template <class... Parameters, class... Arguments>

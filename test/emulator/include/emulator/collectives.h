@@ -52,6 +52,8 @@ int named_barrier(int id, int threads, bool predicate, call_site site = call_sit
 /// PTX's barrier.cluster.arrive, which is .relaxed unless it `releases`, and barrier.cluster.wait.
 void cluster_arrive(bool releases, call_site site = call_site());
 void cluster_wait(call_site site = call_site());
+unsigned cluster_size();
+unsigned cluster_rank();
 /// PTX's mapa: the same place in the dynamic shared memory of another block of this cluster.
 void* in_cluster_block(void* address, unsigned block_rank, call_site site = call_site());
 
