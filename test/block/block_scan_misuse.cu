@@ -55,6 +55,7 @@ __global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::spa
   scan.inclusive_range(values, fixed);                    // error: writes to a range that is const
   (void)scan.count(true, kerf::init(0.75));               // error: would truncate these floats
   (void)kerf::warp_scan<host_sum>{}.reduce({});           // error: ("operator+") from a __device__ function
+  (void)kerf::warp_scan<bool>{}.reduce(true);             // error: a sum in bool cannot count past 1
   kerf::warp_scan<int, 12> odd_width;                     // error: width must be 1, 2, 4, 8, 16 or 32
   kerf::warp_scan<owner> not_trivial;                     // error: must be trivially copyable
 }

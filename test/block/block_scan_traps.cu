@@ -20,6 +20,8 @@ enum class fault : unsigned char {
   shifted_output,
   own_array,
   shared_items,
+  shared_loaded,
+  shared_reduced,
   different_ranges
 };
 
@@ -37,8 +39,31 @@ __global__ void misuse(fault which, span<int> values) {
   if (which == fault::different_ranges) in = out = values.subspan(threadIdx.x / 32, 4);
   __shared__ int common[4];
   if (which == fault::shared_items) scan.inclusive(common);
+  if (which == fault::shared_loaded) kerf::load(values, common);
+  if (which == fault::shared_reduced) values[0] = scan.reduce(common);
   scan.inclusive(own);
   scan.inclusive_range(in, out);
+}
+
+__global__ void scan_shared_rows(span<int> values) {
+  __shared__ kerf::scan_storage<int, 64> storage;
+  __shared__ int rows[64][4];
+  kerf::load(values, rows[threadIdx.x]);
+  kerf::block_scan(storage).inclusive(rows[threadIdx.x]);
+  kerf::store(rows[threadIdx.x], values);
+}
+
+template <class T>
+__global__ void find_in(span<T> items, T k) {
+  __shared__ kerf::scan_storage<T> storage;
+  static_cast<void>(kerf::block_scan(storage).find(items, k));
+}
+
+template <class T>
+void expect_find_trap(const std::vector<T>& items, T k) {
+  test::device_vector<T> in(items);
+  test::expect_trap([&] { return kerf::launch(find_in<T>, 1, 64, kerf::layout(), nullptr, in, k); },
+                    "a negative item, or a total that does not fit");
 }
 
 __global__ void forget_shared() {
@@ -72,7 +97,6 @@ TEST_CASE("storage that is not shared traps") {
                     "a thread's own array or storage");
 }
 
-#ifdef KERF_CHECKS
 TEST_CASE("an output that partly overlaps the input traps") {
   expect_trap(fault::shifted_output, "or lie apart from it");
 }
@@ -81,6 +105,31 @@ TEST_CASE("a shared array that is scanned as each thread's own traps") {
   expect_trap(fault::shared_items, "a shared array needs inclusive_range");
 }
 
+TEST_CASE("a shared array that is loaded as each thread's own traps") {
+  expect_trap(fault::shared_loaded, "the same array as their own items");
+}
+
+TEST_CASE("a shared array that is reduced as each thread's own traps") {
+  expect_trap(fault::shared_reduced, "the same array as their own items");
+}
+
+TEST_CASE("each thread may keep its items in its own part of shared memory") {
+  test::device_vector<int> values(std::vector<int>(4 * 64, 1));
+  test::run(kerf::launch(scan_shared_rows, 1, 64, kerf::layout(), nullptr, values));
+  CHECK(values.to_host().back() == 256);
+}
+
+TEST_CASE("find traps on a negative item") {
+  std::vector<int> items(901);
+  items[0] = items[900] = 5;
+  items[1] = -5;
+  expect_find_trap(items, 3);
+}
+
+TEST_CASE("find traps on a negative float") { expect_find_trap<float>({5, -5, 0, 5}, 3); }
+TEST_CASE("find traps on a total that wraps") { expect_find_trap(std::vector<int>(1024, 1 << 30), 5); }
+
+#ifdef KERF_CHECKS
 TEST_CASE("ranges that differ between warps trap") {
   expect_trap(fault::different_ranges, "different ranges in different threads");
 }

@@ -1,7 +1,9 @@
 // Misuse of a grid_carry, and of a staged scan.
 #include <kerf/block/block_scan.cuh>
 #include <kerf/device/launch.cuh>
+#include <kerf/memory/remote.cuh>
 
+#include "support/clusters.cuh"
 #include "support/packed_map.cuh"
 #include "support/support.cuh"
 
@@ -105,6 +107,27 @@ TEST_CASE("staging in global memory traps") { expect_staged_trap("staging in sha
 TEST_CASE("a staged scan from shared memory traps") { expect_staged_trap("ranges in global", slip::shared_input); }
 
 TEST_CASE("a staged scan to shared memory traps") { expect_staged_trap("ranges in global", slip::shared_output); }
+
+#ifdef __CUDACC__  // the emulator does not tell another block's shared memory from global memory
+namespace {
+
+__global__ void scan_next_block(span<unsigned> out) {
+  const auto [storage, staging] = plan().carve();
+  const auto in = kerf::view_as<unsigned>(kerf::remote(staging, blockIdx.x ^ (gridDim.x - 1))).first(out.size());
+  test::sync_cluster();
+  kerf::block_scan(storage).inclusive_range(in, out, kerf::staged(staging));
+  test::sync_cluster();
+}
+
+}  // namespace
+
+TEST_CASE("a staged scan from another block's shared memory traps") {
+  test::device_vector<unsigned> out(8);
+  const unsigned blocks = test::has_clusters(scan_next_block) ? 2 : 1;
+  test::expect_trap([&] { return test::launch_cluster(scan_next_block, blocks, 64, plan(), out.span()); },
+                    "ranges in global");
+}
+#endif
 
 TEST_CASE("a staged scan with a carry traps on more than a tile") {
   expect_staged_trap("takes 1 to 1024 items, and was given 1025", slip::none, 32, 1025);

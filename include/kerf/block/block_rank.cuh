@@ -51,7 +51,7 @@ class block_rank {
   KERF_DETAIL_DEVICE auto rank(const Items& own, Options... options) const {
     detail::takes<detail::striped_option>::check(options...);
     static_assert(detail::is_own_items<const Items>, "kerf: rank takes a thread's own T[K] or cuda::std::array");
-    return rank_own<detail::has_option<detail::striped_option, Options...>>(detail::as_own_items(own));
+    return rank_own<detail::has_option<detail::striped_option, Options...>>(detail::checked_own_items<true>(own));
   }
 
   /// The first place of a bin in the tile that was ranked last, or its `kept` if there is no such bin. Any thread may

@@ -109,7 +109,7 @@ class block_select {
     } else {
       detail::select_from_row(group_, cells_, row, k, sorted, winners, alone{});
     }
-    group_.sync();
+    group_.sync_all();  // with `synced`, no barrier has counted the threads yet
   }
 
  private:

@@ -30,10 +30,16 @@ class group_scanner {
                     size(), group.num_threads());
   }
 
+  group_scanner(const group_scanner&) = delete;
+  group_scanner& operator=(const group_scanner&) = delete;
+
+  /// Traps if threads had returned before a call. They stay away, so the latest count tells for all calls. Waiting for
+  /// the count in each call would add up to 27% to its latency on an H100.
+  KERF_DETAIL_DEVICE ~group_scanner() { require_all(arrived_, size()); }
+
   [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return Threads == any_size ? group_.num_threads() : Threads; }
-  [[nodiscard]] KERF_DETAIL_DEVICE static unsigned mask() { return all_lanes; }
 
   /// Scans `x` over the first `threads` threads. `Whole` says that those are all. `Items` is how many items stand
   /// behind each `x`, which only guides the choice of a method.
@@ -42,6 +48,7 @@ class group_scanner {
     constexpr presence known = Whole ? of_group : presence::some;
     if constexpr (Group::most_threads <= warp_size) {
       detail::check_present(group_);
+      arrived_ = group_.sync_count(true);
       return lane_scan<warp_size, Reverse, known>(rank_, threads).scan_with_total(x, op);
     } else {
       using method = fastest_method<T, Op, Threads, Items>;
@@ -80,7 +87,7 @@ class group_scanner {
     const unsigned flags = __ballot_sync(all_lanes, flag);
     auto* flags_set = reinterpret_cast<unsigned char*>(call.buffer);
     if (lane == 0) flags_set[warps.position] = static_cast<unsigned char>(__popc(flags));
-    group_.sync();
+    call.sync_and_count();
     // One sum carries both numbers, in 16 bits each.
     const unsigned both = detail::sum_slots<of_group>(
         call, warps.count, [&](int slot) { return flags_set[slot] * (slot < warps.position ? 0x10001U : 0x10000U); });
@@ -92,10 +99,17 @@ class group_scanner {
   template <class Message>
   KERF_DETAIL_DEVICE Message broadcast(const Message& message, bool has_it) {
     static_assert(sizeof(Message) <= buffer_bytes);
-    byte* buffer = begin_call(size()).buffer;
-    if (has_it) detail::store_words(buffer, message);
-    group_.sync();
-    return detail::load_words<Message, 1>(buffer)[0];
+    const auto call = begin_call(size());
+    if (has_it) detail::store_words(call.buffer, message);
+    call.group.sync_all();
+    return detail::load_words<Message, 1>(call.buffer)[0];
+  }
+
+  /// The barrier with which a call on a range returns. If its entry barrier was skipped, this one counts the threads.
+  template <class... Options>
+  KERF_DETAIL_DEVICE void leave(const Options&... /*options*/) {
+    has_option<synced_option, Options...> ? group_.sync_all() : group_.sync();
+    arrived_ = size();  // so the counts within the call need no register
   }
 
  private:
@@ -107,7 +121,7 @@ class group_scanner {
   KERF_DETAIL_DEVICE scan_call<Group> begin_call(int threads) {
     detail::check_present(group_);
     offset_ = buffer_bytes - offset_;
-    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_};
+    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_, arrived_};
   }
 
   Group group_;
@@ -115,6 +129,7 @@ class group_scanner {
   int warp_start_;
   byte* buffers_;
   unsigned offset_ = 0;
+  int arrived_ = size();  // at the barrier of the latest call
 };
 
 }  // namespace kerf::detail

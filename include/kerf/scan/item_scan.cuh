@@ -1,7 +1,7 @@
 // The scan of one item or several a thread, with every option. warp_scan and block_scan both call it.
 //
-// It takes a *scanner*: threads that can scan one value each. A scanner has rank(), size(), the mask() of its lanes,
-// scan(), and `short_chains` for its thread_scan.
+// It takes a *scanner*: threads that can scan one value each. A scanner has rank(), size(), scan(), and `short_chains`
+// for its thread_scan.
 #pragma once
 
 #include <kerf/scan/options.cuh>
@@ -19,17 +19,6 @@ struct scan_result {
     return value;
   }
 };
-
-/// Traps if neighbouring threads name the same array as their own.
-template <class Scanner>
-KERF_DETAIL_DEVICE void check_own(const Scanner& scanner, const void* values) {
-  const auto address = static_cast<unsigned>(address_of(values));
-  const unsigned distance = scanner.rank() % warp_size == 0 ? 0 : 1;
-  const bool repeated = __shfl_up_sync(scanner.mask(), address, distance) == address && distance != 0;
-  require(!repeated || __isLocal(values) != 0,
-          "kerf: every thread gave the same array as its own items; a shared array needs inclusive_range or "
-          "exclusive_range\n");
-}
 
 /// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.
 template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, class T, class Op, class... Options>
@@ -58,7 +47,6 @@ KERF_DETAIL_DEVICE T scan_own(Scanner& scanner, own_items<Item, Size> own, const
   static_assert(Kind == scan_kind::reduce || !cuda::std::is_const_v<Item>,
                 "kerf: items are scanned in place, so they cannot be const");
   Item* values = own.data;
-  if constexpr (checks_enabled && Size > 1) detail::check_own(scanner, values);
   constexpr int count = Size;
   auto op = detail::option_or<op_option>(sum{}, options...);
   const maybe<T> start = detail::start_of<T>(options...);
@@ -122,7 +110,7 @@ KERF_DETAIL_DEVICE cuda::std::conditional_t<Kind == scan_kind::reduce, T, many_r
   if constexpr (shared) {
     return detail::nothing<T>().value;
   } else if constexpr (is_own_items<Items>) {
-    return detail::scan_own<Kind, T>(scanner, detail::as_own_items(values), options...);
+    return detail::scan_own<Kind, T>(scanner, detail::checked_own_items<Kind == scan_kind::reduce>(values), options...);
   } else {
     return {detail::as_item<T>(values)};
   }

@@ -20,6 +20,10 @@ struct scan_place {
 template <class Group>
 struct scan_call : scan_place {
   Group group;
+  int& arrived;
+
+  /// The first barrier of a call, which also counts the threads. group_scanner checks the count.
+  KERF_DETAIL_DEVICE void sync_and_count() const { arrived = group.sync_count(true); }
 };
 
 /// A thread's place when those that take part are cut into subwarps of `Width` lanes.
@@ -58,7 +62,7 @@ struct folding {
     scanned<T> result = parts.lanes.scan(x, op);
     if (parts.lanes.is_last())
       detail::store_words(call.buffer + (detail::as_index(parts.position) * sizeof(T)), result.through);
-    call.group.sync();
+    call.sync_and_count();
     const auto totals = detail::load_words<T, Slots>(call.buffer);
     detail::prepend({fold<Slots - 1>(totals, parts.position, op), parts.position > 0}, result, op);
     result.total = fold<Slots>(totals, parts.count, op);
@@ -115,7 +119,7 @@ struct raking {
       constexpr bool pairs = Width == 2 && Presence == presence::full && !sums_integers<T, Op>;
       detail::store_words(slot, pairs ? detail::apply(op, result.before.value, x) : result.through);
     }
-    call.group.sync();
+    call.sync_and_count();
     if (call.warp_start == 0) rake<full, inclusive>(call, parts.count, op);
     call.group.sync();
     if constexpr (sums_integers<T, Op>) {
@@ -187,7 +191,7 @@ struct summing {
     auto* slots = reinterpret_cast<word*>(call.buffer);
     const word of_subwarp = warp.template extend<1, width>(detail::as_index(x), op);
     if (parts.lanes.is_last()) slots[parts.position] = of_subwarp;
-    call.group.sync();
+    call.sync_and_count();
     const auto sum_of_first = [&](int count) {
       return detail::sum_slots<Presence>(call, count, [slots](int slot) { return slots[slot]; });
     };
@@ -215,14 +219,14 @@ KERF_DETAIL_DEVICE scanned<T> scan_in_fixed_order(const scan_call<Group>& call, 
   if (present > 0) result = lanes.scan(x, op);
   if constexpr (Warps == 1) {
     result.total = lanes.from_last(result.through);
-    call.group.sync();
+    call.sync_and_count();
   } else {
     byte* totals = call.buffer + (detail::as_index(call.rank - place) / warp_size * sizeof(T));
     const auto warp = static_cast<int>(as_index(place) / warp_size);
     if (lanes.is_last()) {
       detail::store_words(totals + (as_index(warp) * sizeof(T)), result.through);
     }
-    call.group.sync();
+    call.sync_and_count();
     const int warps = divide_up(call.threads, int{warp_size});
     maybe<T> earlier = {x, lanes.takes_part() && warp > 0};
     KERF_DETAIL_UNROLL_IF(Warps * sizeof(T) <= 128, Warps)

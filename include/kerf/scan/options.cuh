@@ -22,6 +22,8 @@ inline constexpr bool has_start = has_option<init_option, Options...> ||
 /// What precedes the first item: `init`, or nothing. For the default sum, nothing has the value zero.
 template <class T, class... Options>
 KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options) {
+  static_assert(!cuda::std::is_same_v<T, bool> || has_option<op_option, Options...>,
+                "kerf: a sum in bool cannot count past 1; scan in int, call count(flag), or give kerf::op");
   if constexpr (is_bulky<T>) {
     const auto start = detail::start_of<unwrapped<T>>(options...);
     return {T(start.value), start.present};

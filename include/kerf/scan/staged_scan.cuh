@@ -225,7 +225,7 @@ KERF_DETAIL_DEVICE T scan_staged(Scanner& scanner, span<In> in, Out* out, maybe<
   detail::require(bytes.size() >= needed, "kerf: a staged scan needs %lld bytes of kerf::staging, and was given %lld\n",
                   needed, bytes.size());
   detail::require(detail::is_shared(bytes.data()) && padding_to(bytes.data(), vector_bytes) == 0 &&
-                      (in.empty() || (!detail::is_shared(in.data()) && !detail::is_shared(out))),
+                      (in.empty() || (detail::is_global(in.data()) && detail::is_global(out))),
                   "kerf: a staged scan needs ranges in global memory, and kerf::staging in shared memory\n");
   if constexpr (has_option<carry_option, Options...>) {
     detail::require(!in.empty() && in.size() <= tile,

@@ -49,7 +49,7 @@ inline constexpr bool takes_item_and_index<Function, T,
 namespace without_adl {
 
 /// Calls `f(item, index)` once for each item of the range `in`, in any order and in any thread of the group. It reads
-/// 16 bytes at a time, from any address. Collective, and no barrier; `f` must make no collective call.
+/// 16 bytes at a time, from any address. Collective, and a barrier on entry; `f` must make no collective call.
 template <class Group, class In, class Function, detail::if_group<Group> = 0>
 KERF_DETAIL_DEVICE void for_each(const Group& group, In&& in, Function&& f) {
   static_assert(detail::is_range<In>,
@@ -58,6 +58,7 @@ KERF_DETAIL_DEVICE void for_each(const Group& group, In&& in, Function&& f) {
     static_assert(detail::takes_item_and_index<Function, detail::plain<detail::element_of<In>>>,
                   "kerf: for_each calls f(item, index), and f cannot change the item");
     const auto threads = detail::as_group(group);
+    threads.sync_all();  // a thread that has returned would leave its items out
     detail::read_unordered<detail::size_t>(threads, detail::as_plane(detail::common_span(threads, in)),
                                            detail::positions{}, detail::item_visitor<Function>{f});
   }

@@ -25,8 +25,9 @@ struct tile_place {
   [[nodiscard]] KERF_DETAIL_DEVICE bool warp_is_whole() const {
     if (length < warp_size * Count) return false;  // as in every group that is only part of a warp
     // The lanes agree anyway. The vote shows that to the compiler, which would otherwise treat the caller's whole loop
-    // as divergent, and spill registers.
-    return __all_sync(all_lanes, static_cast<int>(warp_start() + (warp_size * Count) <= length)) != 0;
+    // as divergent, and spill registers. It also fails if lanes have returned, and the others then move their own
+    // items.
+    return __ballot_sync(all_lanes, static_cast<int>(warp_start() + (warp_size * Count) <= length)) == all_lanes;
   }
 };
 
@@ -208,7 +209,8 @@ KERF_DETAIL_DEVICE int load(const Group& group, In&& in, Items& items, Options..
   static_assert(detail::is_own_items<Items>,
                 "kerf: load takes a range, and then a thread's own T[K] or cuda::std::array");
   const auto threads = detail::as_group(group);
-  return detail::load_own(threads, detail::common_span(threads, in), detail::as_own_items(items), options...);
+  return detail::load_own(threads, detail::common_span(threads, in), detail::checked_own_items<false>(items),
+                          options...);
 }
 
 template <class In, class Items, class... Options, detail::unless_group<In> = 0>
@@ -223,7 +225,7 @@ KERF_DETAIL_DEVICE void store(const Group& group, const Items& items, Out&& out,
   static_assert(detail::is_own_items<Items>,
                 "kerf: store takes a thread's own T[K] or cuda::std::array, and then a range");
   const auto threads = detail::as_group(group);
-  detail::store_own(threads, detail::as_own_items(items), detail::output_span(threads, out), options...);
+  detail::store_own(threads, detail::checked_own_items<true>(items), detail::output_span(threads, out), options...);
 }
 
 template <class Items, class Out, class... Options, detail::unless_group<Items> = 0>

@@ -21,14 +21,11 @@ class subwarp_scanner {
 
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return size_; }
-  [[nodiscard]] KERF_DETAIL_DEVICE unsigned mask() const { return mask_; }
 
   template <bool Reverse, bool Whole, int Items, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
-    if constexpr (checks_enabled) {
-      detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
-                      "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
-    }
+    detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
+                    "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
     return lane_scan<Width, Reverse, Whole ? presence::all : presence::some>(rank_, threads, mask_)
         .scan_with_total(x, op);
   }

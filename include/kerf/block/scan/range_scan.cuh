@@ -61,6 +61,7 @@ class range_scan {
       const items<T, piece> values = load_alone(tile.first, own);
       items<T, piece> before = values;
       const maybe<T> total = scan_tile<scan_kind::exclusive>(scanner, tile.length, before, carry);
+      require_rising(values, before, own.present());
       if (is_less(k, total.value)) {
         const found_item<T> item = pick(scanner, values, before, own.present(), k);
         if (item.index >= 0) return {tile.first + detail::as_index(item.index), item.before};
@@ -242,6 +243,20 @@ class range_scan {
     }
   }
 
+  /// Traps if an item lowers the running total. The search would then skip a tile that holds the item.
+  KERF_DETAIL_DEVICE void require_rising(const items<T, piece>& values, const items<T, piece>& before, int present) {
+    bool falls = false;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < piece; ++i) {
+      if constexpr (pads && !cuda::std::is_integral_v<T>) {
+        falls |= is_less(values[i], T{});
+      } else if (pads || i < present) {
+        falls |= is_less(detail::apply(op_, before[i], values[i]), before[i]);
+      }
+    }
+    require(!falls, "kerf: find met a negative item, or a total that does not fit in the scan's type\n");
+  }
+
   /// Picks the item in a tile whose total exceeds `k`; its index is -1 if the tile holds only zeros. Rounding can
   /// leave every item's own running total at `k` or less, and then the last item that is not zero is the one.
   template <class Scanner>
@@ -306,12 +321,10 @@ KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const 
   const auto out = detail::output_span(scanner.group(), output);
   detail::require(out.size() >= in.size(), "kerf: a scan of %lld items was given an output of %lld\n", in.size(),
                   out.size());
-  if constexpr (checks_enabled) {
-    const bool in_place = static_cast<const void*>(in.data()) == out.data() && sizeof(in[0]) == sizeof(out[0]);
-    detail::require(in_place || !detail::overlap(in, out.first(in.size())),
-                    "kerf: a scan's output must be its input, or lie apart from it\n");
-  }
   const size_t length = detail::length_within(in.size(), options...);
+  const bool in_place = static_cast<const void*>(in.data()) == out.data() && sizeof(in[0]) == sizeof(out[0]);
+  detail::require(in_place || !detail::overlap(in.first(length), out.first(length)),
+                  "kerf: a scan's output must be its input, or lie apart from it\n");
   detail::check_start<Kind, T, Options...>(length);
   detail::enter(scanner.group(), options...);
   maybe<T> result = detail::start_of<T>(options...);
@@ -326,7 +339,7 @@ KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const 
     }
     result.value = range.template scan<Kind>(scanner, out.data(), result);
   }
-  scanner.group().sync();
+  scanner.leave(options...);
   return result.value;
 }
 
@@ -340,7 +353,7 @@ KERF_DETAIL_DEVICE T reduce_range(Scanner& scanner, In& input, const Options&...
   auto op = detail::option_or<op_option>(sum{}, options...);
   const maybe<T> total = detail::make_range_scan<T>(in, options...).reduce(scanner);
   const maybe<T> start = detail::with_carry(scanner, detail::start_of<T>(options...), total, op, options...);
-  scanner.group().sync();
+  scanner.leave(options...);
   return length == 0 ? start.value : detail::combine(start, total.value, op);
 }
 
@@ -352,7 +365,7 @@ KERF_DETAIL_DEVICE find_result<T> find_in_range(Scanner& scanner, In& input, con
   detail::enter(scanner.group(), options...);
   const auto found =
       detail::make_range_scan<T>(in, options...).find(scanner, k, detail::start_of<T>(options...), in.size());
-  scanner.group().sync();
+  scanner.leave(options...);
   return found;
 }
 

@@ -90,7 +90,7 @@ class window_tile {
     const int stretches = stretches_in(round);
     scan<true> suffixes;
     if (own_.stretch < stretches) begin(suffixes, round, read<true>(round));
-    group_.sync();
+    group_.sync_all();
     if (own_.stretch == 0 && own_.lane == 0) {
       look_back(suffixes, round, stretches);
       storage_.template carry_into<true>(round - 1) = suffixes.finish(recipe_.op, [](int, const total&) {});
@@ -110,7 +110,7 @@ class window_tile {
       begin(suffixes, round, behind);
       begin(prefixes, round, ahead);
     }
-    group_.sync();
+    group_.sync_all();
     if (own_.stretch < stretches) {
       look_back(suffixes, round, stretches);
       look_back(prefixes, round, stretches);
