@@ -96,6 +96,15 @@ __global__ void count_misplaced(span<const size_t> order, unsigned* wrong) {
 
 }  // namespace
 
+TEST_CASE("plain chars are sorted as bytes from 0 to 255") {
+  const test::device_vector<char> text{'\xC3', 'a', '\xA9'};
+  test::device_vector<int> order(3);
+  test::device_vector<int> offsets(257);
+  test::run(kerf::device::sort_by_bin(text, order, offsets));
+  CHECK(order.to_host() == std::vector<int>{1, 2, 0});
+  CHECK(offsets.to_host()[195] == 2);
+}
+
 TEST_CASE("a sort drops ids in no bin, and pads the runs") {
   const test::device_vector<int> ids{2, 0, 2, -1, 0, 3};
   test::device_vector<unsigned char> order(12);

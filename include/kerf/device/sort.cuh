@@ -93,6 +93,9 @@ status sort_any(const Samples& input, const Binner& binner, Order& output, plane
                                         {order.corner(1, to_sink ? 0 : longest), "the order"},
                                         {offsets, "the offsets"}},
                                        in_place::refused, options...));
+  if constexpr (is_edge_bins<Binner> && !has_option<workspace_size_option, Options...>) {
+    KERF_DETAIL_TRY(detail::start_edge_check(binner, detail::stream_of(options...)));
+  }
 
   auto* offset_bits = detail::as_unsigned_output(offsets.data);
   const auto bin_of = detail::after_generator(input, binner);
