@@ -21,10 +21,11 @@ inline std::error_code last_error() { return {errno, std::generic_category()}; }
 
 /// A crash soon after the rename must find the bytes on the disk. A pipe has no disk, and answers EINVAL.
 inline bool reach_disk([[maybe_unused]] std::FILE* file) {
-#ifndef _WIN32
-  if (fsync(fileno(file)) != 0 && errno != EINVAL) return false;
-#endif
+#ifdef _WIN32
   return true;
+#else
+  return fsync(fileno(file)) == 0 || errno == EINVAL;
+#endif
 }
 
 inline std::error_code write_and_close(std::FILE* file, const std::string& bytes) {

@@ -45,6 +45,10 @@ if(KERF_COMPILES_GPU_TESTS)
   kerf_architecture_or(120 architecture)
   kerf_add_toolchain(relocatable "${KERF_NVCC}" ${KERF_NVCC_WARNINGS} -std=c++20 -arch=sm_${architecture} -rdc=true
                      -DKERF_CHECKS)
+  # Warnings are not errors here, because ptxas warns that the largest kernels may be hard to debug.
+  kerf_architecture_or(90 architecture)
+  kerf_add_outside_build(debug toolchain ${KERF_NVCC} -std=c++17 -arch=sm_${architecture} -rdc=true -G "-I${include}"
+                         "${CMAKE_CURRENT_SOURCE_DIR}/debug.cu" -o)
 endif()
 
 if(NOT KERF_CI)
