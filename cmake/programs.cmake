@@ -24,7 +24,11 @@ endfunction()
 
 # A file that configures libcu++ must do so before libcu++ is read, so it can share no headers with others.
 function(kerf_configures_cccl source result)
-  file(STRINGS "${source}" lines REGEX "^#define CCCL_")
+  set(lines "")
+  # A file that the build writes does not exist yet.
+  if(EXISTS "${source}")
+    file(STRINGS "${source}" lines REGEX "^#define CCCL_")
+  endif()
   set(${result} "${lines}" PARENT_SCOPE)
 endfunction()
 

@@ -67,6 +67,18 @@ function(kerf_add_batch batch kind)
   kerf_add_gpu_test(${batch}.gpu)
 endfunction()
 
+function(kerf_add_race_test name source)
+  set(copy "${CMAKE_CURRENT_BINARY_DIR}/${name}.races.cpp")
+  set(script "${PROJECT_SOURCE_DIR}/cmake/keep_races.cmake")
+  add_custom_command(OUTPUT "${copy}" DEPENDS "${source}" "${script}" VERBATIM
+                     COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${source}" "-DOUTPUT=${copy}" -P "${script}")
+  kerf_add_test_program(${name}.threads "${copy}" threads test)
+  cmake_path(GET source PARENT_PATH folder)
+  # Much of the copy is unused, and the original is compiled with warnings.
+  target_compile_options(${name}.threads PRIVATE "-iquote${folder}" -w)
+  kerf_add_emulated_tests(${name}.threads random.sm_90 --test-suite=races)
+endfunction()
+
 function(kerf_add_behaviour_test name source)
   if(KERF_PLATFORM STREQUAL "gpu")
     if(source MATCHES "/test/device/[^/]+$")
@@ -88,8 +100,7 @@ function(kerf_add_behaviour_test name source)
   kerf_add_emulated_tests(${name}.emulated "${KERF_EMULATED_RUNS}")
   file(STRINGS "${source}" has_races REGEX "TEST_SUITE\\(\"races\"\\)")
   if(KERF_CI AND has_races)
-    kerf_add_test_program(${name}.threads "${source}" threads test)
-    kerf_add_emulated_tests(${name}.threads random.sm_90 --test-suite=races)
+    kerf_add_race_test(${name} "${source}")
   endif()
 endfunction()
 

@@ -25,7 +25,8 @@ if(KERF_CI)
                    -fno-sanitize=vptr,pointer-overflow $<$<CXX_COMPILER_ID:GNU>:--param=asan-use-after-return=0>
                    $<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
 else()
-  kerf_add_flavour(emulated -O0)
+  # g++ saves time if it collects its garbage only above 768 MiB.
+  kerf_add_flavour(emulated -O0 $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=786432>)
 endif()
 kerf_add_flavour(threads -O0 -g1 -fsanitize=thread)
 
