@@ -50,7 +50,7 @@ __global__ void misuse_views() {
   auto flag = kerf::repeat(2, kerf::object<long>()).carve()[1];           // error: hold it as auto&
   auto entered = kerf::phases(kerf::object<short>()).carve().enter<0>();  // error: hold it as auto&
   (void)kerf::phases(kerf::array<int>(1)).carve().enter<1>();             // error: there is no such phase
-  (void)kerf::layout(kerf::object<tally>()).carve<copies_object>();       // error: hold it as auto&
+  (void)kerf::layout(kerf::object<tally>()).carve<copies_object>();       // error: for an object, that is a reference
   (void)kerf::layout(kerf::array<int>(1)).carve<one_too_many>();          // error: one member for each part
   (void)kerf::array<int>(1).carve<one_too_many>();                        // error: is for a kerf::layout
   (void)kerf::row(kerf::swizzled<int, 32>(8, 8).carve(), 0);              // error: a swizzled matrix has no strides

@@ -1,7 +1,7 @@
 // Filling a user's aggregate with a layout's views, for carve<Struct>.
 #pragma once
 
-#include <kerf/memory/shared_object.cuh>
+#include <kerf/core/views.cuh>
 
 namespace kerf::detail {
 
@@ -10,10 +10,7 @@ inline constexpr bool is_tuple = false;
 template <class... Views>
 inline constexpr bool is_tuple<cuda::std::tuple<Views...>> = true;
 
-template <class Struct, class Views>
-__host__ __device__ Struct as_struct(const Views& views);
-
-/// Initialises a reference to an object. A member that is no reference prefers the second conversion.
+/// Initialises a reference to an object. A member that would be a copy prefers the second conversion.
 template <class T>
 struct object_initializer {
   T& object;
@@ -21,10 +18,7 @@ struct object_initializer {
   __host__ __device__ operator T&() const& { return object; }
 
   template <class Member>
-  __host__ __device__ operator Member() && {
-    detail::refuse_copy<Member>();
-    return object;
-  }
+  __host__ __device__ operator Member() && = delete;
 };
 
 /// Initialises a nested struct, or the tuple itself, from the views of a nested layout.
@@ -33,13 +27,7 @@ struct nested_initializer {
   const Views& views;
 
   template <class Member, cuda::std::enable_if_t<cuda::std::is_aggregate_v<Member> || is_tuple<Member>, int> = 0>
-  __host__ __device__ operator Member() const {
-    if constexpr (is_tuple<Member>) {
-      return views;
-    } else {
-      return detail::as_struct<Member>(views);
-    }
-  }
+  __host__ __device__ operator Member() const;
 };
 
 template <class View>
@@ -61,19 +49,30 @@ inline constexpr bool
         true;
 
 template <class Struct, class... Views, size_t... Index>
-__host__ __device__ Struct fill_struct([[maybe_unused]] const cuda::std::tuple<Views...>& views,
-                                       cuda::std::index_sequence<Index...> /*indices*/) {
+__host__ __device__ auto fill_struct([[maybe_unused]] const cuda::std::tuple<Views...>& views,
+                                     cuda::std::index_sequence<Index...> /*indices*/) {
   // A member too many would be left as an empty view.
   static_assert(is_filled_by<void, Struct, initializer_for<Views>...> &&
                     !is_filled_by<void, Struct, initializer_for<Views>..., any_initializer>,
-                "kerf: carve<Struct> needs a struct with one member for each part, in order and of its view's type");
+                "kerf: carve<Struct> needs a struct with one member for each part, in order and of its view's type; "
+                "for an object, that is a reference");
   return Struct{initializer_for<Views>{cuda::std::get<Index>(views)}...};
 }
 
 template <class Struct, class Views>
-__host__ __device__ Struct as_struct(const Views& views) {
+__host__ __device__ auto as_struct(const Views& views) {
   static_assert(is_tuple<Views>, "kerf: carve<Struct> is for a kerf::layout or kerf::overlay");
   return detail::fill_struct<Struct>(views, cuda::std::make_index_sequence<cuda::std::tuple_size<Views>::value>{});
+}
+
+template <class Views>
+template <class Member, cuda::std::enable_if_t<cuda::std::is_aggregate_v<Member> || is_tuple<Member>, int>>
+__host__ __device__ nested_initializer<Views>::operator Member() const {
+  if constexpr (is_tuple<Member>) {
+    return views;
+  } else {
+    return detail::as_struct<Member>(views);
+  }
 }
 
 }  // namespace kerf::detail

@@ -142,6 +142,7 @@ __host__ __device__ constexpr auto guarded(Part whole) {
 }  // namespace kerf
 
 // What a structured binding needs, to take the views of a guarded layout apart as it does a tuple.
+// NOLINTBEGIN(bugprone-std-namespace-modification): these specialise for a type of ours
 namespace std {
 
 template <class... Views, class Part>
@@ -159,3 +160,4 @@ struct tuple_element<Index, const kerf::detail::guarded_views<::cuda::std::tuple
     : ::cuda::std::tuple_element<Index, const ::cuda::std::tuple<Views...>> {};
 
 }  // namespace std
+// NOLINTEND(bugprone-std-namespace-modification)

@@ -3,6 +3,7 @@
 
 #include <kerf/memory/as_struct.cuh>
 #include <kerf/memory/guard_zones.cuh>
+#include <kerf/memory/shared_object.cuh>
 #include <kerf/memory/view_as.cuh>
 
 namespace kerf {

@@ -36,7 +36,7 @@ struct in_other_block {
   }
 
   template <class Phases>
-  KERF_DETAIL_DEVICE phases_view<Phases> view(const phases_view<Phases>& own) const {
+  KERF_DETAIL_DEVICE auto view(const phases_view<Phases>& own) const {
     static_assert(sizeof(Phases) == 0, "kerf: a block enters its own phases; give remote the views that enter gave");
     return own;
   }

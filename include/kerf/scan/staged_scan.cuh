@@ -2,6 +2,7 @@
 // every kernel of the device-wide scan.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/scan/options.cuh>
 #include <kerf/tile/staging.cuh>
 
@@ -233,7 +234,7 @@ KERF_DETAIL_DEVICE T scan_staged(Scanner& scanner, span<In> in, Out* out, maybe<
   }
   KERF_DETAIL_NO_UNROLL
   for (size_t first = 0; first < in.size(); first += tile) {
-    detail::scan_part_of_row(job, scanner, bytes.data(), 0, first, [&](const T& total) {
+    detail::scan_part_of_row(job, scanner, bytes.data(), 0, first, [&](const T& total) KERF_DETAIL_LONG_LAMBDA {
       const maybe<T> carry = detail::with_carry(scanner, running, maybe<T>{total, true}, op, options...);
       running = {detail::combine(carry, total, op), true};
       return carry;

@@ -1,6 +1,7 @@
 // A group reads a range or an image in 16-byte loads, from any address and of any size, when the order does not matter.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/core/items.cuh>
 
 namespace kerf::detail {
@@ -272,7 +273,7 @@ KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, con
     // A struct that is aligned to less than its size may never meet a vector's boundary.
     if (pays && samples.col_stride == 1 && (alignof(T) == sizeof(T) || padding_to(samples.data, sizeof(T)) == 0)) {
       detail::share_rows(group, static_cast<Index>(samples.rows), samples.cols / width,
-                         [&](row_readers readers, size_t y) {
+                         [&](row_readers readers, size_t y) KERF_DETAIL_LONG_LAMBDA {
                            detail::read_row(readers, samples.data + (y * samples.row_stride),
                                             static_cast<Index>(samples.cols), y, companion, visit);
                          });

@@ -1,6 +1,7 @@
 // Scans and searches of a range of any length, made of a group's scans of one value a thread.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/scan/group_scanner.cuh>
 #include <kerf/scan/staged_scan.cuh>
 #include <kerf/tile/load_store.cuh>
@@ -138,7 +139,7 @@ class range_scan {
     const int length = scanner.size() * piece;
     const size_t step = as_index(length);
     T total = sum::identity<T>();
-    const auto add = [&](const items<T, piece>& values) {
+    const auto add = [&](const items<T, piece>& values) KERF_DETAIL_LONG_LAMBDA {
       total = op_(total, thread_scan<T, piece, false>(values.at, piece, op_).total().value);
     };
     size_t first = 0;

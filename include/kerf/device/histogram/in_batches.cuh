@@ -2,6 +2,7 @@
 // reads and writes whole cache lines.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/device/histogram/batch_plan.cuh>
 #include <kerf/device/histogram/edge_guide.cuh>
 #include <kerf/device/histogram/even_guide.cuh>
@@ -161,21 +162,23 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
     }
   }
   crowd_adder<unsigned, cell, decltype(add)> adder(add, Job::weighted && plan.combines);
-  detail::read_short_rows<unsigned>(detail::readers_of(this_block()), samples, starts, [&](const auto& loaded) {
-    using loaded_type = plain<decltype(loaded)>;
-    const auto found = detail::bin_items(bin_of, loaded.samples());
-    items<unsigned, loaded_type::width> places;
-    items<cell, loaded_type::width> weights;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < loaded_type::width; ++i) {
-      const unsigned start = loaded_type::in_vector ? loaded.companions[0].start + (detail::as_index(i) * starts.per_x)
-                                                    : loaded.companions[i].start;
-      const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
-      places[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
-      weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
-    }
-    adder.template take<loaded_type::in_vector>(places, weights);
-  });
+  detail::read_short_rows<unsigned>(
+      detail::readers_of(this_block()), samples, starts, [&](const auto& loaded) KERF_DETAIL_LONG_LAMBDA {
+        using loaded_type = plain<decltype(loaded)>;
+        const auto found = detail::bin_items(bin_of, loaded.samples());
+        items<unsigned, loaded_type::width> places;
+        items<cell, loaded_type::width> weights;
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < loaded_type::width; ++i) {
+          const unsigned start = loaded_type::in_vector
+                                     ? loaded.companions[0].start + (detail::as_index(i) * starts.per_x)
+                                     : loaded.companions[i].start;
+          const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
+          places[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
+          weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
+        }
+        adder.template take<loaded_type::in_vector>(places, weights);
+      });
   adder.finish();
 }
 
@@ -237,7 +240,7 @@ status run_in_batches(Job job, const histogram_shape& shape, const device_limits
   }
   plan.stores = plan.stores && !queue.keep_counts;
   queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
-  const auto run = [&](auto guide) {
+  const auto run = [&](auto guide) KERF_DETAIL_LONG_LAMBDA {
     return queue.run(count_batches<Job, decltype(guide)>, plan.blocks, plan.threads,
                      detail::batch_layout(job, plan, guide), job, plan, guide);
   };

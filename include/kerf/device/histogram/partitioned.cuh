@@ -2,6 +2,7 @@
 // neighbouring bins, as 16-bit keys; a second counts each bucket. Rounds of a fixed size keep the scratch bounded.
 #pragma once
 
+#include <kerf/arch/debug_builds.cuh>
 #include <kerf/block/block_scan.cuh>
 #include <kerf/device/histogram/job.cuh>
 #include <kerf/device/histogram/queue.cuh>
@@ -147,7 +148,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> 
       detail::binning(key_is_bin, [&](unsigned key, unsigned) { detail::count_at(histogram, places, key); });
   const size_t usual_loads = in.totals[found.index] / in.count / keys_in_vector;
   detail::share_rows(this_block(), (in.count + blocks - 1 - first_tile) / blocks, usual_loads,
-                     [&](row_readers readers, size_t turn) {
+                     [&](row_readers readers, size_t turn) KERF_DETAIL_LONG_LAMBDA {
                        const size_t tile = first_tile + (turn * blocks);
                        const unsigned short* start = in.starts + (tile * (plan.buckets + 1)) + found.index;
                        const bucket_key* keys = in.keys + (tile * partition_plan::tile_size) + start[0];
