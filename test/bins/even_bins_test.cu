@@ -7,8 +7,8 @@
 #include <cmath>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
-#include <kerf/block/binning.cuh>
 #include <kerf/device/launch.cuh>
+#include <kerf/histogram/binning.cuh>
 #include <limits>
 
 #include "support/support.cuh"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <kerf/block/window_line.cuh>
+#include <kerf/block/block_window.cuh>
 #include <type_traits>
 #include <vector>
 

@@ -1,10 +1,10 @@
 // The histogram of a block, or of another group, in shared memory, with a number of bins that is chosen at run time.
 #pragma once
 
-#include <kerf/block/histogram/counters.cuh>
-#include <kerf/block/histogram/weights.cuh>
 #include <kerf/core/operators.cuh>
 #include <kerf/group/collective.cuh>
+#include <kerf/histogram/counters.cuh>
+#include <kerf/histogram/weights.cuh>
 
 namespace kerf {
 namespace detail {

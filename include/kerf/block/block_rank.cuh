@@ -1,14 +1,14 @@
 // A stable sort by bin for a block, or another group: of a range, or of the items that its threads hold.
 //
-// Where the rest is: block/rank/by_votes.cuh ranks a tile with any number of bins, and by_counters.cuh with few.
+// Where the rest is: sort/rank_by_votes.cuh ranks a tile with any number of bins, and by_counters.cuh with few.
 // cells.cuh divides the shared memory, and runs.cuh places the bins in the order.
 #pragma once
 
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_scan.cuh>
-#include <kerf/block/rank/by_counters.cuh>
-#include <kerf/block/rank/by_votes.cuh>
-#include <kerf/block/rank/runs.cuh>
+#include <kerf/sort/rank_by_counters.cuh>
+#include <kerf/sort/rank_by_votes.cuh>
+#include <kerf/sort/runs.cuh>
 
 namespace kerf {
 

@@ -1,13 +1,13 @@
 // Scans across a block, or another group: of one item a thread, of several, or of a range in shared or global memory.
 //
-// Where the rest is: scan/item_scan.cuh applies the options to a thread's items, and block/scan/range_scan.cuh to a
+// Where the rest is: scan/item_scan.cuh applies the options to a thread's items, and scan/range_scan.cuh to a
 // range. Both reduce each thread's items to one value (scan/thread_scan.cuh). scan/group_scanner.cuh scans those, by
 // shuffles within a warp (scan/lane_scan.cuh) and by one of three methods across warps (scan/methods.cuh).
 #pragma once
 
-#include <kerf/block/scan/range_scan.cuh>
 #include <kerf/scan/grid_carry.cuh>
 #include <kerf/scan/item_scan.cuh>
+#include <kerf/scan/range_scan.cuh>
 
 namespace kerf {
 

@@ -1,13 +1,13 @@
 // Exact top-k by a block, or another group, of a range in shared or global memory.
 //
-// Where the rest is: block/select/selection.cuh has the method. It guesses a bound (sample.cuh), reads the row once
+// Where the rest is: top_k/selection.cuh has the method. It guesses a bound (sample.cuh), reads the row once
 // (sieve.cuh), finds the winners among the candidates (list.cuh), and orders them (sort.cuh). radix.cuh needs no guess,
 // and in_warp.cuh no list.
 #pragma once
 
-#include <kerf/block/select/in_warp.cuh>
-#include <kerf/block/select/options.cuh>
-#include <kerf/block/select/selection.cuh>
+#include <kerf/top_k/in_warp.cuh>
+#include <kerf/top_k/options.cuh>
+#include <kerf/top_k/selection.cuh>
 
 namespace kerf {
 namespace detail {

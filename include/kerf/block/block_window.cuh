@@ -1,9 +1,9 @@
 // Sums, or any other reduction, over the sliding windows of a range in shared or global memory.
 #pragma once
 
-#include <kerf/block/window/narrow_sums.cuh>
-#include <kerf/block/window/tile.cuh>
 #include <kerf/group/collective.cuh>
+#include <kerf/window/narrow_sums.cuh>
+#include <kerf/window/tile.cuh>
 
 namespace kerf {
 namespace detail {

@@ -161,7 +161,7 @@ __host__ __device__ To cast_number(const From& x) {
 template <class T>
 inline constexpr bool is_pair = is_narrow_pair<T> || is_one_of<T, float2, float_pair>;
 
-/// A large value in a wrapper, which converts and combines as the value does. device/scan/bulky.cuh defines it.
+/// A large value in a wrapper, which converts and combines as the value does. scan/device_bulky.cuh defines it.
 template <class T>
 class bulky;
 

@@ -1,12 +1,12 @@
 // Histograms of ranges and images in device memory, with any number of bins.
 #pragma once
 
-#include <kerf/device/histogram/in_batches.cuh>
-#include <kerf/device/histogram/in_global.cuh>
-#include <kerf/device/histogram/in_shared.cuh>
-#include <kerf/device/histogram/partitioned.cuh>
-#include <kerf/device/histogram/refusals.cuh>
 #include <kerf/device/launch.cuh>
+#include <kerf/histogram/device_in_batches.cuh>
+#include <kerf/histogram/device_in_global.cuh>
+#include <kerf/histogram/device_in_shared.cuh>
+#include <kerf/histogram/device_partitioned.cuh>
+#include <kerf/histogram/device_validation.cuh>
 
 namespace kerf {
 namespace detail {

@@ -1,9 +1,9 @@
 // Launches a kernel with the shared memory that a layout describes.
 #pragma once
 
-#include <kerf/device/common/launcher.cuh>
-#include <kerf/device/common/scratch.cuh>
 #include <kerf/memory/layout.cuh>
+#include <kerf/runtime/launcher.cuh>
+#include <kerf/runtime/scratch.cuh>
 #include <kerf/scan/grid_carry.cuh>
 
 namespace kerf {

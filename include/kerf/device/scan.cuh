@@ -2,8 +2,8 @@
 #pragma once
 
 #include <kerf/device/launch.cuh>
-#include <kerf/device/scan/launch.cuh>
-#include <kerf/device/scan/refusals.cuh>
+#include <kerf/scan/device_launch.cuh>
+#include <kerf/scan/device_validation.cuh>
 
 namespace kerf {
 namespace detail {

@@ -1,8 +1,8 @@
 // A stable sort by bin of a range in device memory, with any number of bins.
 #pragma once
 
-#include <kerf/device/common/binners.cuh>
-#include <kerf/device/sort/launch.cuh>
+#include <kerf/runtime/binner_validation.cuh>
+#include <kerf/sort/device_launch.cuh>
 
 namespace kerf {
 namespace detail {

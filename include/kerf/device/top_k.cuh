@@ -1,7 +1,7 @@
 // Exact top-k of a range, or of each row of an image, by the whole device.
 #pragma once
 
-#include <kerf/device/top_k/launch.cuh>
+#include <kerf/top_k/device_launch.cuh>
 
 namespace kerf {
 namespace detail {

@@ -1,9 +1,9 @@
 // Sums, or any other reduction, over the sliding windows of an image: along its rows, or in boxes.
 #pragma once
 
-#include <kerf/block/window/narrow_sums.cuh>
 #include <kerf/device/launch.cuh>
-#include <kerf/device/window/passes.cuh>
+#include <kerf/window/device_passes.cuh>
+#include <kerf/window/narrow_sums.cuh>
 
 namespace kerf {
 namespace detail {

@@ -1,0 +1,85 @@
+// The checks that the device layer makes on a binner.
+#pragma once
+
+#include <kerf/bins/edge_bins.cuh>
+#include <kerf/bins/even_bins.cuh>
+#include <kerf/histogram/binning.cuh>
+#include <kerf/runtime/launcher.cuh>
+#include <kerf/runtime/validation.cuh>
+
+namespace kerf::detail {
+
+inline status check_bin_count(size_t bins, const char* owner) {
+  if (bins == 0) return refuse(cudaErrorInvalidValue, "kerf: %s: no bins; a histogram needs at least one", owner);
+  if (bins <= max_bins) return {};
+  return refuse(cudaErrorInvalidValue, "kerf: %s: the number of bins is negative, or more than %u", owner, max_bins);
+}
+
+struct bins_access {
+  template <class Lo, class Hi>
+  static status check(const even_bins<Lo, Hi>& binner) {
+    if (binner.valid()) return {};
+    KERF_DETAIL_TRY(check_bin_count(binner.size(), "even_bins"));
+    const bool finite = detail::exactly(binner.lo_).finite && detail::exactly(binner.hi_).finite;
+    return refuse(cudaErrorInvalidValue, "kerf: even_bins: the interval from %.17g to %.17g %s",
+                  detail::to_double(binner.lo_), detail::to_double(binner.hi_),
+                  finite ? "is empty" : "has a bound that is NaN or infinite");
+  }
+
+  /// The host may be unable to read the edges, so `start_edge_check` tests their order.
+  template <class Edge>
+  static status check(const edge_bins<Edge>& binner) {
+    return check_bin_count(binner.size(), "edge_bins");
+  }
+
+  template <class Binner>
+  static status check([[maybe_unused]] const Binner& binner) {
+    if constexpr (has_valid<Binner>) {
+      if (!binner.valid()) return refuse(cudaErrorInvalidValue, "kerf: the binner says that it is not valid");
+    }
+    return {};
+  }
+
+  template <class Edge>
+  KERF_DETAIL_DEVICE static span<const Edge> edges(const edge_bins<Edge>& binner) {
+    return binner.edges_;
+  }
+  template <class Edge>
+  KERF_DETAIL_DEVICE static bool is_closed(const edge_bins<Edge>& binner) {
+    return binner.closed_;
+  }
+
+  /// The memory that a binner reads, as far as kerf knows.
+  template <class Edge>
+  static plane<const Edge> memory(const edge_bins<Edge>& binner) {
+    return detail::as_plane(binner.edges_);
+  }
+  template <class Binner>
+  static plane<const byte> memory(const Binner& /*binner*/) {
+    return {};
+  }
+};
+
+namespace {
+
+template <class Edge, class Count>
+__global__ void check_edges(edge_bins<Edge> binner, Count* to_clear, size_t size) {
+  const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  detail::require_valid(binner, rank, threads);
+  for (size_t i = rank; i < size; i += threads) to_clear[i] = 0;
+}
+
+/// Launches a kernel that traps if the edges decrease or hold a NaN. It also sets `size` counts to zero.
+template <class Edge, class Count = unsigned>
+status start_edge_check(const edge_bins<Edge>& binner, cudaStream_t on_stream, Count* to_clear = nullptr,
+                        size_t size = 0) {
+  constexpr unsigned threads = 256;
+  constexpr size_t most_blocks = 4096;
+  const size_t blocks = smaller(divide_up<size_t>(larger(binner.size(), size), threads), most_blocks);
+  return detail::enqueue({static_cast<unsigned>(blocks), threads, 0, on_stream, nullptr, 0}, check_edges<Edge, Count>,
+                         binner, to_clear, size);
+}
+
+}  // namespace
+}  // namespace kerf::detail

@@ -1,0 +1,84 @@
+// What the kernels of the device-wide scan are given: a scan_job, with where its items come from and go to.
+#pragma once
+
+#include <kerf/memory/layout.cuh>
+#include <kerf/scan/device_bulky.cuh>
+#include <kerf/scan/group_scanner.cuh>
+#include <kerf/scan/staged_scan.cuh>
+
+namespace kerf::detail {
+
+/// The value of `init_from`: one start for each row.
+template <class T>
+struct starts_in_memory {
+  const T* of_rows;
+};
+
+template <class T>
+inline constexpr bool is_in_memory = false;
+template <class T>
+inline constexpr bool is_in_memory<starts_in_memory<T>> = true;
+
+template <class T>
+inline constexpr bool is_given = !cuda::std::is_same_v<T, not_given>;
+
+/// `Init`, `Lengths` and `Sink` are each `not_given`, or the value of their option.
+template <class Job, class Init, class Lengths, class Sink>
+struct device_scan_job : Job {
+  using value = typename Job::value;
+  using shape = typename Job::shape;
+  using storage = fixed_order_storage<value, shape::threads>;
+  using scanner = group_scanner<value, shape::threads, whole_block, storage>;
+
+  static constexpr bool has_lengths = is_given<Lengths>;
+  static constexpr bool reads_starts = is_in_memory<Init>;
+
+  // The more tiles wait in shared memory, the busier global memory stays. Six fit in an H100's multiprocessor if their
+  // threads keep to few registers, which a wide accumulator cannot. The loads of a function were faster with five.
+  static constexpr int resident_tiles =
+      sizeof(value) <= 8 ? larger((resident_threads / shape::most_threads) - (Job::calls_once ? 1 : 0), 1) : 1;
+
+  Init init;
+  Lengths lengths;
+  Sink sink;
+
+  /// The staged tile of `threads` threads, with room for `gaps` between its rows.
+  __host__ __device__ static constexpr auto staging(unsigned threads = shape::threads, unsigned gaps = 0) {
+    return kerf::array<byte, vector_bytes>((threads * shape::run_bytes) + (gaps * shape::word));
+  }
+
+  /// A block's shared memory, with room for the totals of `tiles` tiles.
+  __host__ __device__ static constexpr auto plan(unsigned tiles = 0, unsigned gaps = 0) {
+    return kerf::layout(staging(shape::threads, gaps), kerf::object<storage>(), kerf::array<value>(tiles));
+  }
+
+  /// What precedes a row.
+  [[nodiscard]] KERF_DETAIL_DEVICE maybe<value> start([[maybe_unused]] size_t row) const {
+    if constexpr (reads_starts) {
+      return detail::start_of<value>(kerf::init(init.of_rows[row]));
+    } else if constexpr (is_given<Init>) {
+      return detail::start_of<value>(kerf::init(init));
+    } else if constexpr (cuda::std::is_same_v<decltype(Job::op), sum>) {
+      return detail::start_of<value>();
+    } else {
+      return detail::nothing<value>();
+    }
+  }
+
+  /// Cuts the rows to the length of `row`, for a block that scans no other.
+  KERF_DETAIL_DEVICE void cut_to_row([[maybe_unused]] size_t row) {
+    if constexpr (has_lengths) this->in.cols = this->out.cols = detail::length_of(lengths, row, this->in.cols);
+  }
+
+  template <class Tile>
+  KERF_DETAIL_DEVICE void store(const Tile& tile) {
+    if constexpr (is_given<Sink>) {
+      using result = typename Job::out_type;
+      tile.template visit<result>([&](const result& x, int item) { sink(this->index_of(tile.place(), item), x); });
+    } else {
+      tile.store(this->out);
+    }
+  }
+};
+
+}  // namespace kerf::detail

@@ -1,0 +1,270 @@
+// Where the segments of a scan start: at given offsets, or where a key changes. Each kind marks the *heads* of a tile,
+// the items that start a segment, in a bitmap in shared memory. Places count items in visiting order.
+#pragma once
+
+#include <kerf/scan/device_job.cuh>
+#include <kerf/tile/reader.cuh>
+
+namespace kerf::detail {
+
+/// A tile's bitmap. It has a bit more than the tile has items, which says whether the last one ends its segment.
+struct tile_heads {
+  unsigned* words;
+  size_t first;  // the tile's place
+
+  __host__ __device__ static constexpr unsigned words_for(int items) { return (as_index(items) / warp_size) + 1; }
+
+  /// Its lowest bit is that of `item`, and so on to the end of that item's word.
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned from(int item) const {
+    return words[as_index(item) / warp_size] >> (as_index(item) % warp_size);
+  }
+
+  /// Whether the tile is full, and not the first of `length` items.
+  template <class Shape>
+  [[nodiscard]] KERF_DETAIL_DEVICE bool is_inner(size_t length) const {
+    return first > 0 && first + Shape::size <= length;
+  }
+
+  /// Sets every bit to `is_head(place)`, with neighbouring lanes on neighbouring places and `Batch` calls at once. It
+  /// asks only for places from 1 up to `length`. Collective.
+  template <class Shape, int Batch, class IsHead>
+  KERF_DETAIL_DEVICE void mark_each(size_t length, IsHead is_head) const {
+    const bool needs_no_tests = Batch > 1 && is_inner<Shape>(length);
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned item = threadIdx.x; item < Shape::size; item += Batch * Shape::threads) {
+      bool heads[Batch];
+      if (needs_no_tests) {
+        KERF_DETAIL_UNROLL
+        for (size_t i = 0; i < Batch; ++i) heads[i] = is_head(first + item + (i * Shape::threads));
+      } else {
+        KERF_DETAIL_UNROLL
+        for (size_t i = 0; i < Batch; ++i) {
+          const size_t place = first + item + (i * Shape::threads);
+          heads[i] = place == 0 || place >= length || is_head(place);
+        }
+      }
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < Batch; ++i) {
+        const unsigned word = __ballot_sync(all_lanes, heads[i]);
+        if (item % warp_size == 0) words[(item / warp_size) + (i * (Shape::threads / warp_size))] = word;
+      }
+    }
+  }
+
+  /// Marks where `key_at(place)`, a number, differs from the one before. A lane gets that one from its neighbour, which
+  /// halves the loads. The tile must be inner. Collective.
+  template <class Shape, class KeyAt>
+  KERF_DETAIL_DEVICE void mark_changes(KeyAt key_at) const {
+    using key = decltype(key_at(first));
+    constexpr unsigned batch = smaller(Shape::run, sizeof(key) <= 4 ? 16 : 8);  // more would spill registers
+    const unsigned lane = threadIdx.x % warp_size;
+    const unsigned first_word = threadIdx.x / warp_size * Shape::run;
+    key last = key_at(first + (size_t{first_word} * warp_size) - 1);
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned word = first_word; word < first_word + Shape::run; word += batch) {
+      const size_t place = first + ((word * warp_size) + lane);
+      key keys[batch];
+      KERF_DETAIL_UNROLL
+      for (size_t i = 0; i < batch; ++i) keys[i] = key_at(place + (i * warp_size));
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < batch; ++i) {
+        // The first lane needs the last one's key of the turn before.
+        const key before = detail::shuffle_words(lane == warp_size - 1 ? last : keys[i], [&](unsigned bits) {
+          return __shfl_sync(all_lanes, bits, static_cast<int>((lane - 1) % warp_size));
+        });
+        const unsigned changes = __ballot_sync(all_lanes, !(before == keys[i]));
+        if (lane == 0) words[word + i] = changes;
+        last = keys[i];
+      }
+    }
+  }
+};
+
+template <class Key, class = void>
+inline constexpr bool has_equals = false;
+template <class Key>
+inline constexpr bool
+    has_equals<Key, cuda::std::void_t<decltype(cuda::std::declval<Key>() == cuda::std::declval<Key>())>> = true;
+
+/// The value of `segments_by`. `Keys` is a pointer, or a function of the index.
+template <class Keys>
+struct segments_of_keys {
+  static constexpr bool numbered = false;
+  static constexpr size_t bytes_each = cuda::std::is_pointer_v<Keys> ? sizeof(cuda::std::remove_pointer_t<Keys>) : 0;
+
+  Keys keys;
+  size_t count;
+
+  KERF_DETAIL_DEVICE auto key(size_t i) {
+    if constexpr (cuda::std::is_pointer_v<Keys>) {
+      return keys[i];
+    } else {
+      return keys(i);
+    }
+  }
+
+  template <class Job>
+  KERF_DETAIL_DEVICE void locate(Job& /*job*/) {}
+
+  template <class Job>
+  KERF_DETAIL_DEVICE void prepare(const Job& /*job*/, unsigned /*tiles*/) {}
+
+  template <class Job>
+  KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const Job& job, [[maybe_unused]] size_t tile) const {
+    if constexpr (cuda::std::is_pointer_v<Keys>) {
+      constexpr size_t in_line = larger<size_t>(line_bytes / sizeof(*keys), 1);
+      const size_t end = smaller((tile + 1) * Job::shape::size, job.in.cols);
+      for (size_t place = (tile * Job::shape::size) + (threadIdx.x * in_line); place < end;
+           place += blockDim.x * in_line) {
+        prefetch_line(keys + (Job::reversed ? job.in.cols - 1 - place : place));
+      }
+    }
+  }
+
+  template <class Job>
+  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned /*tile*/, const tile_heads& heads) {
+    static_assert(has_equals<decltype(key(job.in.cols))>, "kerf: the keys of segments_by need an operator==");
+    if constexpr (cuda::std::is_arithmetic_v<plain<decltype(key(job.in.cols))>>) {
+      if (heads.is_inner<typename Job::shape>(job.in.cols)) {
+        heads.mark_changes<typename Job::shape>(
+            [&](size_t place) { return key(Job::reversed ? job.in.cols - 1 - place : place); });
+        return;
+      }
+    }
+    heads.mark_each<typename Job::shape, smaller(Job::shape::run, 16)>(job.in.cols, [&](size_t place) {
+      const size_t i = Job::reversed ? job.in.cols - place : place;
+      return !(key(i - 1) == key(i));
+    });
+  }
+};
+
+/// The value of `segments`. Bad offsets trap in `prepare`, but other threads run on until that happens. So each offset
+/// is clamped, and no search relies on their order to end.
+template <class Offset, bool Reverse>
+struct segments_of_offsets {
+  static constexpr bool numbered = true;
+  static constexpr size_t bytes_each = 0;  // that are prefetched with an item
+
+  const Offset* offsets;
+  size_t count;                  // of segments
+  size_t items;                  // of the whole input
+  size_t* first_cuts = nullptr;  // scratch: for each tile, and one more, the first cut that is not before it
+  size_t low = 0;                // the items that are in some segment
+  size_t high = 0;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t offset(size_t i, size_t most) const {
+    const Offset given = offsets[i];
+    return given > 0 ? smaller(static_cast<size_t>(given), most) : 0;
+  }
+
+  /// The place of cut `k`, in visiting order. The segment that is visited `k`th lies between it and the next.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t cut(size_t k) const {
+    const size_t at = larger(offset(Reverse ? count - k : k, high), low);
+    return Reverse ? high - at : at - low;
+  }
+
+  /// The first cut from `k` up to `end` that is not before `place`, or `end`.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t first_cut(size_t place, size_t k, size_t end) const {
+    while (k < end) {
+      const size_t middle = k + ((end - k) / 2);
+      if (cut(middle) < place) {
+        k = middle + 1;
+      } else {
+        end = middle;
+      }
+    }
+    return k;
+  }
+
+  /// Traps on bad offsets. All threads of a grid call it.
+  KERF_DETAIL_DEVICE void check() const {
+    for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i <= count; i += size_t{gridDim.x} * blockDim.x) {
+      detail::require(offsets[i] >= (i == 0 ? Offset{0} : offsets[i - 1]),
+                      "kerf: offset %lld of the segments is %lld, which is negative or below the one before\n", i,
+                      offsets[i]);
+      detail::require(static_cast<size_t>(offsets[i]) <= items,
+                      "kerf: offset %lld of the segments is past the %lld items\n", i, items);
+    }
+  }
+
+  /// Cuts the job to the items that are in some segment.
+  template <class Job>
+  KERF_DETAIL_DEVICE void locate(Job& job) {
+    low = offset(0, job.in.cols);
+    high = larger(offset(count, job.in.cols), low);
+    job.keep(low, high - low);
+  }
+
+  /// Checks the offsets, finds each tile's cuts, and gives the empty segments their totals. All threads of a grid call
+  /// it, before the kernel that scans.
+  template <class Job>
+  KERF_DETAIL_DEVICE void prepare(Job job, unsigned tiles) {
+    const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
+    const size_t threads = size_t{gridDim.x} * blockDim.x;
+    check();
+    job.cut_to_row(0);
+    locate(job);
+    for (size_t tile = rank; tile <= tiles; tile += threads) {
+      first_cuts[tile] = first_cut(tile * Job::shape::size, 0, count + 1);
+    }
+    if constexpr (is_given<decltype(job.totals)>) {
+      for (size_t k = rank; k < count; k += threads) {
+        if (cut(k) >= cut(k + 1)) job.set_total(number(k), job.start(0), {job.start(0).value, false});
+      }
+    }
+  }
+
+  template <class Job>
+  KERF_DETAIL_DEVICE void prefetch(const Job& job, size_t tile) const {
+    // The first warp draws the block's tile, and must not wait for these loads first.
+    if (threadIdx.x < warp_size || tile * Job::shape::size >= job.in.cols) return;
+    const size_t k = first_cuts[tile] + ((threadIdx.x - warp_size) * (line_bytes / sizeof(Offset)));
+    if (k < first_cuts[tile + 1]) prefetch_line(offsets + (Reverse ? count - k : k));
+  }
+
+  template <class Job>
+  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned tile, const tile_heads& heads) const {
+    // Past this many cuts for each item, which takes many empty segments, a search for each item is less work.
+    constexpr size_t most_cuts_each = 16;
+    const size_t begin = first_cuts[tile];
+    const size_t end = larger(first_cuts[tile + 1], begin);
+    const size_t after = heads.first + Job::shape::size;
+    const unsigned last_word = tile_heads::words_for(Job::shape::size) - 1;
+    if (threadIdx.x == 0) heads.words[last_word] = after >= job.in.cols || (end <= count && cut(end) == after) ? 1 : 0;
+    if (end - begin > most_cuts_each * Job::shape::size) {
+      heads.mark_each<typename Job::shape, 1>(
+          job.in.cols, [&](size_t place) { return cut(smaller(first_cut(place, begin, end), count)) == place; });
+      return;
+    }
+    for (unsigned i = threadIdx.x; i < last_word; i += blockDim.x) heads.words[i] = i == 0 && tile == 0 ? 1 : 0;
+    __syncthreads();
+    auto set = [&](size_t place) {
+      const size_t item = place - heads.first;
+      if (item < Job::shape::size) atomicOr(heads.words + (item / warp_size), 1U << (item % warp_size));
+    };
+    detail::read_ahead<loads_in_flight>(
+        row_readers{threadIdx.x, blockDim.x}, static_cast<unsigned>(end - begin),
+        [&](unsigned i) { return cut(begin + i); }, set);
+  }
+
+  /// The segment that is visited `k`th.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t number(size_t k) const { return Reverse ? count - 1 - k : k; }
+
+  /// The first cut of a tile that is past `place`, but not the cut before the first segment.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t cut_past(size_t place, unsigned tile) const {
+    return first_cut(place + 1, smaller(larger<size_t>(first_cuts[tile], 1), count),
+                     smaller(first_cuts[tile + 1], count));
+  }
+
+  /// The same from cut `k` on, which is usually the one.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t next_cut_past(size_t place, size_t k) const {
+    size_t end = k;
+    for (size_t step = 1; end < count && cut(end) <= place; step *= 2) {
+      k = end + 1;
+      end += step;
+    }
+    return first_cut(place + 1, smaller(k, count), smaller(end, count));
+  }
+};
+
+}  // namespace kerf::detail

@@ -1,0 +1,120 @@
+// The types that a device-wide scan works in. Where the call does not name one, the choice must lose nothing that the
+// caller has room for: in a sink, or in the totals.
+#pragma once
+
+#include <kerf/runtime/validation.cuh>
+
+namespace kerf::detail {
+
+struct total_option;
+struct init_from_option;
+
+/// The type of the output's elements. For a sink it is the accumulator if the call names one, and else the items' type.
+template <class In, class Out, class... Options>
+auto named_type() {
+  if constexpr (!is_sink<Out>) {
+    return type_tag<cuda::std::remove_pointer_t<decltype(detail::as_plane(cuda::std::declval<Out&>()).data)>>{};
+  } else if constexpr (has_option<accumulator_option, Options...>) {
+    return decltype(detail::option_value<accumulator_option>(cuda::std::declval<Options>()...)){};
+  } else if constexpr (is_generated<plain<In>>) {
+    using item = typename decltype(detail::result_of<decltype(plain<In>::function), size_t>())::type;
+    return detail::result_of<transform_of<Options...>, item>();
+  } else {
+    return detail::result_of<transform_of<Options...>, plain<element_of<In>>>();
+  }
+}
+
+/// The 64-bit type for a sum of integers. It is signed if C++ adds them as signed. Any other type as it is.
+template <class T>
+using long_sum = cuda::std::conditional_t<
+    !cuda::std::is_integral_v<T> || sizeof(T) >= sizeof(long long), T,
+    cuda::std::conditional_t<cuda::std::is_unsigned_v<T> && sizeof(T) == sizeof(int), unsigned long long, long long>>;
+
+/// `Value`, or a wider type if a `Total` can hold sums that a `Value` cannot.
+template <class Value, class Total>
+auto wide_enough() {
+  if constexpr (cuda::std::is_integral_v<Value> && cuda::std::is_integral_v<Total>) {
+    return type_tag<cuda::std::conditional_t<(sizeof(Total) > sizeof(Value)), Total, Value>>{};
+  } else if constexpr (cuda::std::is_integral_v<Value> && is_number<Total>) {
+    return type_tag<long_sum<Value>>{};
+  } else if constexpr (is_one_of<Value, float> && (is_one_of<Total, double> || cuda::std::is_integral_v<Total>)) {
+    return type_tag<double>{};
+  } else {
+    return type_tag<Value>{};
+  }
+}
+
+/// What the pointer of an option points to, or `Fallback` without that option.
+template <class Kind, class Fallback, class... Options>
+using pointee_of = plain<cuda::std::remove_pointer_t<decltype(detail::option_or<Kind>(
+    static_cast<Fallback*>(nullptr), cuda::std::declval<Options>()...))>>;
+
+/// A scan's accumulator, where `Named` is its `named_type`.
+template <class Named, bool ToSink, class... Options>
+auto scan_accumulator() {
+  using usual = accumulator_of<Named, Options...>;
+  using total = pointee_of<total_option, usual, Options...>;
+  if constexpr (has_option<accumulator_option, Options...>) {
+    return type_tag<usual>{};
+  } else if constexpr (has_option<op_option, Options...>) {
+    // An operator may mean something else in a wider type, so the caller must choose.
+    using start = pointee_of<init_from_option, usual, Options...>;
+    static_assert(cuda::std::is_same_v<decltype(detail::wide_enough<usual, total>()), type_tag<usual>>,
+                  "kerf: total_to has a wider type than the results; say which one kerf::op combines in, with "
+                  "kerf::accumulator");
+    static_assert(!ToSink || !cuda::std::is_integral_v<usual> || sizeof(start) <= sizeof(usual),
+                  "kerf: init_from has a wider type than the items; say which one kerf::op combines in, with "
+                  "kerf::accumulator");
+    return type_tag<usual>{};
+  } else {
+    return detail::wide_enough<cuda::std::conditional_t<ToSink, long_sum<usual>, usual>, total>();
+  }
+}
+
+/// Whether a scan combines integers with an operator, in a type that it took from the items.
+template <class Named, bool ToSink, class... Options>
+inline constexpr bool combines_in_item_type =
+    ToSink && cuda::std::is_integral_v<Named> && has_option<op_option, Options...> &&
+    !has_option<accumulator_option, Options...>;
+
+/// The operator of such a scan. Only a kernel can ask what a device lambda returns.
+template <class Op>
+struct in_item_type {
+  Op op;
+
+  template <class T>
+  KERF_DETAIL_DEVICE auto operator()(const T& a, const T& b) {
+    static_assert(sizeof(op(a, b)) <= sizeof(T),
+                  "kerf: the operator returns a wider type than the items; say which one a scan to a sink combines "
+                  "in, with kerf::accumulator");
+    return op(a, b);
+  }
+};
+
+/// The function of a sink. It gets a sum of `Named` narrow floats as a float, unless it takes only the narrow type.
+template <class Named, class Function>
+struct scan_sink {
+  Function function;
+
+// A function that takes a narrower type than the sum's has chosen to convert it.
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wconversion"
+#endif
+  template <class Result>
+  KERF_DETAIL_DEVICE void operator()(size_t index, const Result& x) {
+    using passed =
+        cuda::std::conditional_t<is_narrow_float<Named> && !is_callable<Function, size_t, Result>, Named, Result>;
+    static_assert(is_callable<Function, size_t, passed>, "kerf: a sink calls g(i, result), with a size_t first");
+    if constexpr (cuda::std::is_same_v<passed, Result>) {
+      function(index, x);
+    } else {
+      function(index, detail::convert<passed>(x));
+    }
+  }
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
+};
+
+}  // namespace kerf::detail

@@ -1,0 +1,85 @@
+// The arguments that a device-wide scan refuses.
+#pragma once
+
+#include <kerf/scan/device_types.cuh>
+#include <kerf/scan/options.cuh>
+
+namespace kerf::detail {
+
+struct offsets_option;
+struct keys_option;
+
+/// Refuses options that do not go together.
+template <bool OfImages, class Value, class... Options>
+constexpr void check_scan_options() {
+  constexpr bool has_offsets = has_option<offsets_option, Options...>;
+  constexpr bool has_keys = has_option<keys_option, Options...>;
+  constexpr bool has_totals = has_option<total_option, Options...>;
+  static_assert(!has_option<init_option, Options...> || !has_option<init_from_option, Options...>,
+                "kerf: a scan takes kerf::init or kerf::init_from, not both");
+  static_assert(!cuda::std::is_same_v<Value, bool> || has_option<op_option, Options...>,
+                "kerf: a sum in bool stops at 1; count in an integer type, or give the scan kerf::op(f)");
+  static_assert(!has_offsets || !has_keys, "kerf: a scan takes kerf::segments or kerf::segments_by, not both");
+  static_assert(!OfImages || (!has_offsets && !has_keys), "kerf: segments cut a range, and not the rows of an image");
+  static_assert(!has_keys || !has_totals,
+                "kerf: segments_by does not number its segments, so it takes no total_to; use kerf::segments");
+  static_assert(!has_totals || (!has_offsets && !has_option<length_from_option, Options...>) ||
+                    has_option<init_from_option, Options...> || has_start<Value, Options...>,
+                "kerf: a segment or a row may be empty, so with kerf::op its total needs kerf::init(x)");
+}
+
+namespace {
+
+template <class Pointer>
+operand operand_at(Pointer pointer, size_t count, const char* name) {
+  if constexpr (cuda::std::is_pointer_v<Pointer>) {
+    return {plane<cuda::std::remove_pointer_t<Pointer>>{pointer, 1, count, count, 1}, name};
+  } else {
+    return {plane<const byte>{}, name};
+  }
+}
+
+/// Refuses segments that do not suit `items`, and sets the memory that they read.
+template <class... Options>
+status check_segments([[maybe_unused]] size_t items, [[maybe_unused]] operand& memory, const Options&... options) {
+  if constexpr (has_option<offsets_option, Options...>) {
+    memory = {detail::as_plane(detail::option_value<offsets_option>(options...)), "the offsets"};
+    if (memory.cols == 0) return refuse(cudaErrorInvalidValue, "kerf: segments takes one more offset than segments");
+  } else if constexpr (has_option<keys_option, Options...>) {
+    const auto given = detail::option_value<keys_option>(options...);
+    if (given.count < items) {
+      return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given %zu keys", items, given.count);
+    }
+    memory = detail::operand_at(given.keys, given.count, "the keys");
+  }
+  return check_shape(memory);
+}
+
+/// Refuses an integer `init` that would change on its way into a `Value`.
+template <class Value, class... Options>
+status check_init_fits(const Options&... options) {
+  const auto init = detail::option_or<init_option>(Value{}, options...);
+  if constexpr (cuda::std::is_integral_v<decltype(init)>) {
+    if (static_cast<plain<decltype(init)>>(static_cast<Value>(init)) != init) {
+      return refuse(cudaErrorInvalidValue,
+                    "kerf: the items' type cannot hold the init %lld; give a scan to a sink a wider kerf::accumulator",
+                    static_cast<long long>(init));
+    }
+  }
+  return {};
+}
+
+/// Refuses an output that is too small.
+inline status check_room(const operand& in, const operand& out) {
+  KERF_DETAIL_TRY(check_shape(in));
+  KERF_DETAIL_TRY(check_shape(out));
+  if (out.rows >= in.rows && out.cols >= in.cols) return {};
+  if (in.rows == 1 && out.rows == 1) {
+    return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu items was given an output of %zu", in.cols, out.cols);
+  }
+  return refuse(cudaErrorInvalidValue, "kerf: a scan of %zu x %zu items was given an output of %zu x %zu", in.rows,
+                in.cols, out.rows, out.cols);
+}
+
+}  // namespace
+}  // namespace kerf::detail

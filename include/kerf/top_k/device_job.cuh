@@ -1,0 +1,93 @@
+// What the kernels of top-k are given. Only the types that change the reading are template parameters, so that calls
+// which differ in their options or their indices share their kernels.
+#pragma once
+
+#include <kerf/core/operators.cuh>
+#include <kerf/tile/places.cuh>
+#include <kerf/top_k/keys.cuh>
+#include <kerf/top_k/options.cuh>
+
+namespace kerf::detail {
+
+/// What a launch selects from. A long row is cut into parts, and its winners are selected from those of the parts.
+/// Those lie in the order of their indices, so ties break as they would in the row.
+enum class top_k_stage { whole_rows, parts, winners_of_parts };
+
+/// Host code cannot ask what a device lambda returns, so it never names the type of a transformed score.
+template <class Item, class Transform, class Value, class Length>
+struct top_k_job {
+  /// Whether the scores are the items themselves.
+  static constexpr bool is_direct =
+      cuda::std::is_same_v<Transform, unchanged> && cuda::std::is_same_v<score_for<Item>, Item>;
+  static constexpr size_t most_score_bytes = is_direct ? sizeof(Item) : 8;
+
+  plane<const Item> scores;
+  Transform transform;
+  const Length* lengths;  // or null
+  plane<byte> indices;    // k columns, with strides in bytes
+  plane<Value> values;    // at null if they are not wanted
+  bool wide_indices;
+  bool largest;
+  bool best_first;
+
+  top_k_stage stage = top_k_stage::whole_rows;
+  unsigned parts = 1;                // in a row
+  unsigned* part_indices = nullptr;  // k for each part, from its start
+  void* part_scores = nullptr;
+
+  [[nodiscard]] __host__ __device__ size_t k() const { return indices.cols; }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE score_row<Item, Transform> row(size_t y) const {
+    const size_t size = lengths == nullptr ? scores.cols : detail::length_of(lengths, y, scores.cols);
+    return {detail::as_pointer(scores.data) + (size == 0 ? 0 : y * scores.row_stride), size, scores.col_stride,
+            transform, largest};
+  }
+
+  /// The length of the parts of a row of `size`, but for the last ones. They keep the row's alignment.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t part_size(size_t size, size_t at_least) const {
+    return detail::round_up<size_t>(larger(divide_up<size_t>(size, parts), at_least), 128);
+  }
+};
+
+/// Where the winners of row `y` go, or those of one of its parts.
+template <class Job>
+struct row_winners {
+  const Job& job;
+  size_t y;
+  size_t first_staged;  // of this part's winners, or of those of all the row's parts
+  size_t part_size;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE bool has_values() const {
+    return job.stage == top_k_stage::parts || job.values.data != nullptr;
+  }
+
+  KERF_DETAIL_DEVICE void set_index(size_t place, size_t index) const {
+    if (job.stage == top_k_stage::parts) {
+      job.part_indices[first_staged + place] = static_cast<unsigned>(index);
+      return;
+    }
+    if (job.stage == top_k_stage::winners_of_parts && index != no_winner) {
+      const unsigned part = static_cast<unsigned>(index) / static_cast<unsigned>(job.k());
+      index = (part * part_size) + job.part_indices[first_staged + index];
+    }
+    byte* slot = &job.indices(y, place);
+    if (job.wide_indices) {
+      *reinterpret_cast<size_t*>(slot) = index;
+    } else {
+      *reinterpret_cast<unsigned*>(slot) = static_cast<unsigned>(index);
+    }
+  }
+
+  template <class Score>
+  KERF_DETAIL_DEVICE void set_value(size_t place, Score x) const {
+    if (job.stage == top_k_stage::parts) {
+      static_cast<Score*>(job.part_scores)[first_staged + place] = x;
+    } else {
+      using value = plain<decltype(*job.values.data)>;
+      detail::check_value_type<value, typename decltype(job.row(y))::given_score>();
+      job.values(y, place) = detail::convert<value>(x);
+    }
+  }
+};
+
+}  // namespace kerf::detail

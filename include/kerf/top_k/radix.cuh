@@ -1,0 +1,124 @@
+// Radix selection on a row itself, for any k and any length: a pass for each digit of the key, and one for the winners.
+#pragma once
+
+#include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_scan.cuh>
+#include <kerf/tile/for_each.cuh>
+#include <kerf/top_k/keys.cuh>
+
+namespace kerf::detail {
+
+using digit_total = unsigned long long;
+
+/// A digit takes a cell for a block's count, and two for its total.
+inline constexpr unsigned cells_per_digit = 3;
+inline constexpr int most_digit_bits = 11;
+
+/// What is known of the last winner's key.
+template <class Key>
+struct radix_cut {
+  Key key;        // with zeros for the low bits that are unknown
+  int unknown;    // how many those are
+  size_t wanted;  // the winners among the keys that have the known bits
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int next_shift(int digit_bits) const { return larger(unknown - digit_bits, 0); }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned digits(int digit_bits) const { return 1U << smaller(unknown, digit_bits); }
+};
+
+/// Calls `f(key)` for each item, in any order. Collective, with no barrier.
+template <class Group, class Row, class Function>
+KERF_DETAIL_DEVICE void for_each_key(const Group& group, const Row& row, Function f) {
+  using item = typename Row::item;
+  auto visit = [&](const item& x, unsigned /*one*/) { f(row.key_of(x)); };
+  detail::read_unordered<size_t>(group, detail::readable(row.data, row.size, row.stride), ones{},
+                                 item_visitor<decltype(visit)>{visit});
+}
+
+/// Adds to `totals` how many of the keys that have the known bits have each next digit. A barrier on entry and return,
+/// unless the row is empty.
+template <class Group, class Row>
+KERF_DETAIL_DEVICE void count_digits(const Group& group, const Row& row, const radix_cut<typename Row::key>& cut,
+                                     int digit_bits, span<unsigned> cells, span<digit_total> totals) {
+  constexpr size_t most_in_cell = size_t{1} << 31;
+  const int shift = cut.next_shift(digit_bits);
+  for (size_t first = 0; first < row.size; first += most_in_cell) {
+    const block_histogram histogram(group, cells.first(cut.digits(digit_bits)));
+    detail::for_each_key(group, row.part(first, most_in_cell),
+                         [&](typename Row::key key) { histogram.add((key ^ cut.key) >> shift); });
+    histogram.flush_to(totals);
+  }
+}
+
+/// Learns the next digit from its totals. `cells` are aligned for vectors. A barrier on entry and on return.
+template <class Group, class Key>
+KERF_DETAIL_DEVICE void learn_digit(const Group& group, radix_cut<Key>& cut, int digit_bits, span<unsigned> cells,
+                                    span<const digit_total> totals) {
+  const block_scan scan(group, *reinterpret_cast<scan_storage<digit_total>*>(cells.data()));
+  const auto found = scan.find(totals.first(cut.digits(digit_bits)), cut.wanted - 1, synced);
+  cut.unknown = cut.next_shift(digit_bits);
+  cut.key |= static_cast<Key>(found.index) << cut.unknown;
+  cut.wanted -= found.before;
+}
+
+/// The winners of a tile, in which thread t has the `present` keys from t * `Count` on: those below `last_key`, and the
+/// first `ties` of those equal to it. Calls `emit(place, i)` for key i, and moves `place` and `ties` past the tile.
+template <class Scan, class Key, int Count, class Size, class Emit>
+KERF_DETAIL_DEVICE void pick_winners(const Scan& scan, const Key (&keys)[Count], int present, Key last_key, Size& ties,
+                                     Size& place, Emit emit) {
+  unsigned below = 0;
+  unsigned tied = 0;
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    below = detail::add_if(keys[i] < last_key, 1U << i, below);
+    tied = detail::add_if(keys[i] == last_key, 1U << i, tied);
+  }
+  tied &= Count == 32 && present == Count ? ~0U : (1U << present) - 1;
+  // One sum carries both counts, in 16 bits each.
+  const auto sums = scan.exclusive(detail::as_index(__popc(below) + (__popc(tied) << 16)));
+  const auto ties_in = [&](unsigned both) { return static_cast<unsigned>(smaller<Size>(both >> 16, ties)); };
+  Size own_place = place + (sums.value & 0xffff) + ties_in(sums.value);
+  unsigned own_ties = ties_in(sums.total) - ties_in(sums.value);
+  for (unsigned left = below | (own_ties > 0 ? tied : 0); left != 0; left &= left - 1) {
+    const int i = __ffs(static_cast<int>(left)) - 1;
+    if ((tied >> i & 1) != 0) {
+      if (own_ties == 0) continue;
+      --own_ties;
+    }
+    emit(own_place++, detail::as_index(i));
+  }
+  place += (sums.total & 0xffff) + ties_in(sums.total);
+  ties -= ties_in(sums.total);
+}
+
+/// The same for a whole row, with `emit(place, index)`. Collective.
+template <class Group, class Scan, class Row, class Emit>
+KERF_DETAIL_DEVICE void emit_winners(const Group& group, const Scan& scan, const Row& row, typename Row::key last_key,
+                                     size_t ties, size_t place, Emit emit) {
+  constexpr unsigned in_thread = 8;
+  KERF_DETAIL_NO_UNROLL
+  for (size_t tile = 0; tile < row.size; tile += detail::as_index(group.num_threads()) * in_thread) {
+    const size_t first = tile + (detail::as_index(group.thread_rank()) * in_thread);
+    typename Row::key keys[in_thread];
+    const int present = row.load_keys(first, keys);
+    detail::pick_winners(scan, keys, present, last_key, ties, place,
+                         [&](size_t at, unsigned i) { emit(at, first + i); });
+  }
+}
+
+/// Finds the key of the last of `wanted` winners. `room` is aligned for vectors. Collective.
+template <class Group, class Row>
+KERF_DETAIL_DEVICE auto find_last_key(const Group& group, const Row& row, size_t wanted, span<unsigned> room) {
+  const int digit_bits =
+      smaller(bit_length(static_cast<unsigned>(room.size()) / cells_per_digit) - 1, +most_digit_bits);
+  const span<digit_total> totals(reinterpret_cast<digit_total*>(room.data() + (1U << digit_bits)), 1U << digit_bits);
+  radix_cut<typename Row::key> cut = {0, Row::order::width, wanted};
+  while (cut.unknown > 0) {
+    KERF_DETAIL_NO_UNROLL
+    for (int digit = group.thread_rank(); digit < 1 << digit_bits; digit += group.num_threads()) totals[digit] = 0;
+    detail::count_digits(group, row, cut, digit_bits, room, totals);
+    detail::learn_digit(group, cut, digit_bits, room, totals);
+  }
+  return cut;
+}
+
+}  // namespace kerf::detail

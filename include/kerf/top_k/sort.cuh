@@ -1,0 +1,175 @@
+// Puts the winners of a list in order, by index or by score.
+#pragma once
+
+#include <kerf/top_k/list.cuh>
+
+namespace kerf::detail {
+
+inline constexpr unsigned vector_bits = 8 * vector_bytes;
+
+/// With more than this in a bin, a second attempt at the bins takes less time than the counting.
+inline constexpr unsigned most_in_first_bin = 16;
+
+/// With more than this in a bin, counting takes more instructions than a bitonic sort of some thousand entries.
+inline constexpr unsigned most_in_bin = 128;
+
+/// `sort_winners` by index, through a bitmap of `vectors`, which takes as many of the indices at a time as it has bits.
+/// Each vector has a bin, for the place of its first winner.
+template <class List, class Value, class Emit>
+KERF_DETAIL_DEVICE void sort_by_bitmap(const List& list, unsigned count, Value bound, unsigned last, unsigned* bitmap,
+                                       unsigned vectors, Emit emit) {
+  const auto halves_of = [&](unsigned vector) {
+    return detail::load_words<unsigned long long, 2>(bitmap + (vector * cells_in_vector));
+  };
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned first = 0, placed = 0; first <= last; first += vectors * vector_bits) {
+    const auto is_due = [&](Value x) { return !(bound < x) && x.index - first < vectors * vector_bits; };
+    if (first > 0) list.group.sync();
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned i = list.rank; i < vectors; i += list.size) {
+      detail::store_words(bitmap + (i * cells_in_vector), uint4{});
+    }
+    list.group.sync();
+    list.for_each_entry(count, [&](unsigned /*slot*/, Value x) {
+      if (is_due(x)) atomicOr(bitmap + ((x.index - first) / 32), 1U << (x.index % 32));
+    });
+    list.group.sync();
+    unsigned starts[cells_in_vector] = {};
+    KERF_DETAIL_UNROLL
+    for (unsigned i = 0; i < cells_in_vector; ++i) {
+      if ((list.rank * cells_in_vector) + i >= vectors) break;
+      const auto halves = halves_of((list.rank * cells_in_vector) + i);
+      starts[i] = detail::as_index(__popcll(halves[0]) + __popcll(halves[1]));
+    }
+    placed = list.scan().exclusive(starts, kerf::init(placed));
+    if (list.owns_bins()) detail::store_words(list.own_bins(), uint4{starts[0], starts[1], starts[2], starts[3]});
+    list.group.sync();
+    list.for_each_entry(count, [&](unsigned /*slot*/, Value x) {
+      if (!is_due(x)) return;
+      const unsigned vector = (x.index - first) / vector_bits;
+      const auto halves = halves_of(vector);
+      const bool in_second = x.index % vector_bits >= 64;
+      const unsigned long long earlier = (in_second ? halves[1] : halves[0]) << 1 << (63 - (x.index % 64));
+      emit(list.room[vector] + detail::as_index((in_second ? __popcll(halves[0]) : 0) + __popcll(earlier)), x);
+    });
+  }
+}
+
+/// Replaces each count with the sum of those before it, and says whether some bin is crowded. If one is before the
+/// bins are `equalized`, it clears them and keeps only each thread's start. A barrier on return.
+template <class List>
+[[nodiscard]] KERF_DETAIL_DEVICE bool counts_to_starts(const List& list, bool equalized) {
+  const uint4 own = list.own_counts();
+  const bool own_crowded =
+      larger(larger(own.x, own.y), larger(own.z, own.w)) > (equalized ? most_in_bin : most_in_first_bin);
+  const unsigned total = own.x + own.y + own.z + own.w;
+  const auto sums = list.scan().exclusive(total + (own_crowded ? most_entries + 1 : 0));
+  const bool crowded = sums.total > most_entries;
+  const unsigned start = sums.value & most_entries;
+  uint4 starts = {start, start + own.x, start + own.x + own.y, start + total - own.w};
+  if (crowded && !equalized && list.owns_bins()) {
+    if (list.rank == 0) list.header.starts[0] = 0;
+    list.header.starts[list.rank + 1] = static_cast<unsigned short>(start + total);
+    starts = {};
+  }
+  if (list.owns_bins()) detail::store_words(list.own_bins(), starts);
+  list.group.sync();
+  return crowded;
+}
+
+/// Batcher's bitonic sort, in the form where every comparison ascends. That one takes any count.
+template <class List, class Precedes>
+KERF_DETAIL_DEVICE void sort_bitonic(const List& list, unsigned short* order, unsigned count, Precedes precedes) {
+  for (unsigned run = 1; run < count; run *= 2) {
+    for (unsigned step = run; step > 0; step /= 2) {
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned pair = list.rank; pair + (pair & (0U - step)) < count; pair += list.size) {
+        const unsigned left = pair + (pair & (0U - step));
+        const unsigned right = left ^ (step == run ? (2 * run) - 1 : step);
+        if (right >= count || !precedes(order[right], list.entries[order[left]].get())) continue;
+        order[left] = cuda::std::exchange(order[right], order[left]);
+      }
+      list.group.sync();
+    }
+  }
+}
+
+/// Calls `emit(place, entry)` for the `wanted` entries that `bound`, from the last `cut`, lets through. The places
+/// are in the order of the entries if `by_key`, and otherwise in that of their indices.
+///
+/// This is a bucket sort: each entry finds its place in its bin by counting those before it. If even bins are
+/// crowded, their counts give narrower bins where the entries are dense. If those are crowded too, a bitonic sort
+/// runs.
+template <class List, class Key, class Emit>
+KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned wanted, entry<Key> bound, unsigned last,
+                                     bool by_key, Emit emit) {
+  using value = entry<Key>;
+  // A bitmap is faster unless it is mostly empty. It lies in the cells that the entries have left free.
+  auto* bitmap = reinterpret_cast<unsigned*>(list.entries + detail::round_up(count, cells_in_vector));
+  const unsigned vectors = smaller(
+      static_cast<unsigned>(list.room.data() + list.room.size() - bitmap) / cells_in_vector, 1U << list.bin_bits);
+  if (!by_key && last / vector_bits < smaller(wanted, 2 * vectors)) {
+    return detail::sort_by_bitmap(list, count, bound, last, bitmap, smaller(vectors, (last / vector_bits) + 1), emit);
+  }
+
+  auto* order = reinterpret_cast<unsigned short*>(list.entries + list.capacity);
+  const auto precedes = [&](unsigned i, value x) {
+    return by_key ? list.entries[i].get() < x : list.entries[i].get().index < x.index;
+  };
+  const int key_bits = by_key ? detail::bit_length(bound.key - list.least) : 0;
+  const int dropped_bits = sizeof(Key) == 8 ? larger(key_bits - 32, 0) : 0;
+  const int index_shift = 32 - bit_length(last | 1);
+  const int place_shift = 16 - bit_length(wanted);
+  // The winners that tie with the bound, as masked scores do, get their share of the positions to themselves.
+  const bool has_ties = by_key && list.ties > most_in_first_bin;
+  const unsigned before_ties = has_ties ? ((wanted - list.ties) << 16) / wanted << 16 : 0;
+  const int tie_shift = 32 - detail::bit_length(smaller(bound.index, last) | 1);
+  bool equalized = false;
+  const auto bin_of = [&](value x) {
+    // The first 32 bits of the key's offset and then the index, each without its leading zeros.
+    const auto offset = static_cast<unsigned>((x.key - list.least) >> dropped_bits);
+    const unsigned long long both = (static_cast<unsigned long long>(offset) << 32) | (x.index << index_shift);
+    auto position = static_cast<unsigned>(both >> (key_bits - dropped_bits));
+    if (has_ties) {
+      position = x.key == bound.key ? before_ties + __umulhi(x.index << tie_shift, ~before_ties)
+                                    : __umulhi(position, before_ties);
+    }
+    if (equalized) {
+      // The place, with 16 bits of fraction, that it would have if each thread's bins were evenly filled.
+      const unsigned owners = (1U << list.bin_bits) / cells_in_vector;
+      const unsigned short* start = list.header.starts + __umulhi(position, owners);
+      position = ((unsigned{start[0]} << 16) + __umulhi(position * owners, detail::as_index(start[1] - start[0]) << 16))
+                 << place_shift;
+    }
+    return list.room.data() + (position >> (32 - list.bin_bits));
+  };
+  bool crowded = false;
+  for (;; equalized = true) {
+    list.for_each_entry(count, [&](unsigned /*slot*/, value x) {
+      if (!(bound < x)) atomicAdd(bin_of(x), 1U);
+    });
+    list.group.sync();
+    crowded = detail::counts_to_starts(list, equalized);
+    if (equalized || !crowded) break;
+  }
+  list.for_each_entry(count, [&](unsigned slot, value x) {
+    if (!(bound < x)) order[atomicAdd(bin_of(x), 1U)] = static_cast<unsigned short>(slot);
+  });
+  list.group.sync();
+  if (crowded) detail::sort_bitonic(list, order, wanted, precedes);
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned slot = list.rank; slot < wanted; slot += list.size) {
+    const value own = list.entries[order[slot]].get();
+    unsigned place = slot;
+    if (!crowded) {
+      const unsigned* bin = bin_of(own);
+      const unsigned end = *bin;
+      place = bin == list.room.data() ? 0 : bin[-1];
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned other = place; other < end; ++other) place += precedes(order[other], own) ? 1 : 0;
+    }
+    emit(place, own);
+  }
+}
+
+}  // namespace kerf::detail
