@@ -42,7 +42,20 @@ KERF_DETAIL_DEVICE int dynamic_shared_address() {
 #endif
 }
 
-/// What lies at such a number.
+/// The 32-bit address of a place in dynamic shared memory, such as the start of a carved view. Byte offsets can be
+/// added to it. With pointers, the compiler may lose track of which memory they are in, or compute the start again for
+/// each access. The empty assembly statement keeps the address in a register.
+KERF_DETAIL_DEVICE int shared_address_of(const void* pointer) {
+#ifdef __CUDA_ARCH__
+  auto address = static_cast<int>(__cvta_generic_to_shared(pointer));
+  asm volatile("" : "+r"(address));
+  return address;
+#else
+  return static_cast<int>(static_cast<const cuda::std::byte*>(pointer) - dynamic_shared());
+#endif
+}
+
+/// What lies at such an address.
 template <class T>
 KERF_DETAIL_DEVICE T& at_shared_address(int address) {
 #ifdef __CUDA_ARCH__
