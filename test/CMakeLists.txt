@@ -2,10 +2,12 @@
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cu */*_traps.cu */*_misuse.cu)
 
-# The longest compilations start first, so that no core waits at the end. They are those of the device layer.
-set(device_sources ${sources})
-list(FILTER device_sources INCLUDE REGEX "/test/device/[^/]+_test\\.cu$")
-list(PREPEND sources ${device_sources})
+# The longest compilations start first, so that no core waits at the end: the random tests, then the device layer's.
+foreach(folder IN ITEMS device random)
+  set(longest ${sources})
+  list(FILTER longest INCLUDE REGEX "/test/${folder}/[^/]+_test\\.cu$")
+  list(PREPEND sources ${longest})
+endforeach()
 list(REMOVE_DUPLICATES sources)
 
 # The examples are enough to show that the library's inline PTX assembles.
@@ -61,6 +63,9 @@ endfunction()
 # One program from all the sources of `batch`.
 function(kerf_add_batch batch kind)
   get_property(members DIRECTORY PROPERTY KERF_BATCH_${batch})
+  if(NOT members)
+    return()
+  endif()
   set(unit "${CMAKE_CURRENT_BINARY_DIR}/${batch}.cu")
   kerf_join_sources("${unit}" ${members})
   kerf_add_test_program(${batch}.gpu "${unit}" gpu ${kind})
@@ -81,8 +86,8 @@ endfunction()
 
 function(kerf_add_behaviour_test name source)
   if(KERF_PLATFORM STREQUAL "gpu")
-    if(source MATCHES "/test/device/[^/]+$")
-      kerf_add_gpu_program(${name}.gpu "${source}" test device_tests)
+    if(source MATCHES "/test/(device|random)/[^/]+$")
+      kerf_add_gpu_program(${name}.gpu "${source}" test ${CMAKE_MATCH_1}_tests)
     elseif(NOT name MATCHES "^emulator_")
       kerf_add_gpu_program(${name}.gpu "${source}" test kernel_tests)
     endif()
@@ -145,8 +150,9 @@ foreach(source IN LISTS sources)
 endforeach()
 
 if(KERF_CI AND KERF_PLATFORM STREQUAL "gpu" AND KERF_DEVICE_CODE_UNUSED)
-  kerf_add_batch(kernel_tests test)
-  kerf_add_batch(device_tests test)
+  foreach(batch IN ITEMS device_tests random_tests kernel_tests)
+    kerf_add_batch(${batch} test)
+  endforeach()
   kerf_add_batch(traps traps)
   kerf_add_batch(checked_traps traps)
   target_compile_definitions(checked_traps.gpu PRIVATE KERF_CHECKS)
