@@ -11,8 +11,8 @@ set_target_properties(kerf_emulator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_
 function(kerf_add_flavour flavour)
   add_library(kerf_${flavour} INTERFACE)
   target_link_libraries(kerf_${flavour} INTERFACE kerf_emulator)
-  # Device code uses #pragma unroll, and reads memory through vector types.
-  target_compile_options(kerf_${flavour} INTERFACE ${ARGN} -Wno-unknown-pragmas -fno-strict-aliasing)
+  # Device code uses #pragma unroll, passes types of large alignment, and reads memory through vector types.
+  target_compile_options(kerf_${flavour} INTERFACE ${ARGN} -Wno-unknown-pragmas -Wno-psabi -fno-strict-aliasing)
   target_link_options(kerf_${flavour} INTERFACE ${ARGN})
 endfunction()
 

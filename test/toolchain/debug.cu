@@ -3,13 +3,15 @@
 // minutes.
 #include <cstdio>
 #include <cstdlib>
-#include <kerf/device/top_k.cuh>
+#include <kerf/kerf.cuh>
 
 namespace {
 
 struct memory {
   int values[64];
   int best[2];
+  int edges[2];
+  long long units[2];
 };
 
 void expect(bool condition, const char* otherwise) {
@@ -33,5 +35,13 @@ int main() {
 
   run(kerf::device::top_k(m->values, m->best));
   expect(m->best[0] == 62 && m->best[1] == 63, "top_k");
+
+  m->edges[0] = 0;
+  m->edges[1] = 34;
+  const auto rows = kerf::image(m->values, 2, 32);
+  const kerf::fixed_point format(2048);
+  run(kerf::device::histogram_rows(rows, kerf::edge_bins(m->edges), kerf::image(m->units, 2, 1),
+                                   kerf::weights(rows, format)));
+  expect(format.decode(m->units[0]) == 496 && format.decode(m->units[1]) == 32 + 33, "histogram_rows");
   cudaFree(m);
 }
