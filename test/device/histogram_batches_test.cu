@@ -81,24 +81,7 @@ struct level {
 
 struct value_by_reference {
   __host__ __device__ int operator()(const level& x) const { return x.value; }
-  __host__ __device__ int operator()(unsigned char& x) const { return x; }
 };
-
-/// Rows of the numbers 0 to 36, with a gap after each.
-template <class Sample, class Number>
-void check_by_reference() {
-  constexpr size_t rows = test::on_gpu ? 20'000 : 40;
-  constexpr size_t cols = 37;
-  constexpr size_t pitch = 40;
-  std::vector<Number> values(rows * pitch);
-  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<Number>(i % pitch);
-  const device_vector<Number> samples(values);
-  device_vector<unsigned> counts(rows * cols);
-  test::run(
-      kerf::device::histogram_rows(kerf::image(reinterpret_cast<const Sample*>(samples.data()), rows, cols, pitch),
-                                   value_by_reference{}, kerf::image(counts.data(), rows, cols)));
-  CHECK(counts.to_host() == std::vector<unsigned>(rows * cols, 1));
-}
 
 }  // namespace
 
@@ -154,9 +137,18 @@ TEST_CASE("a binner never sees what lies between rows") {
   CHECK(counts.to_host() == std::vector<unsigned>(rows, cols));
 }
 
-TEST_CASE("samples need no copy constructor, and a binner of bytes may take a plain reference") {
-  check_by_reference<level, unsigned short>();
-  check_by_reference<unsigned char, unsigned char>();
+TEST_CASE("samples need no copy constructor") {
+  // Rows of the numbers 0 to 36, with a gap after each.
+  constexpr size_t rows = test::on_gpu ? 20'000 : 40;
+  constexpr size_t cols = 37;
+  constexpr size_t pitch = 40;
+  std::vector<unsigned short> values(rows * pitch);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<unsigned short>(i % pitch);
+  const device_vector<unsigned short> samples(values);
+  device_vector<unsigned> counts(rows * cols);
+  test::run(kerf::device::histogram_rows(kerf::image(reinterpret_cast<const level*>(samples.data()), rows, cols, pitch),
+                                         value_by_reference{}, kerf::image(counts.data(), rows, cols)));
+  CHECK(counts.to_host() == std::vector<unsigned>(rows * cols, 1));
 }
 
 TEST_CASE("short rows and columns each sum their own weights") {

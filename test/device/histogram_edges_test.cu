@@ -187,7 +187,7 @@ TEST_CASE("a table of even edges gives floats and halves their exact bins") {
   }
 }
 
-TEST_CASE("interleaved channels share one guide") {
+TEST_CASE("interleaved channels share one lookup table") {
   auto engine = test::random_engine(8);
   const kerf::even_bins tenths(0.1, 0.9, 8);
   const std::vector<float> edges = {0, 0.01F, 0.04F, 0.09F, 0.25F, 1};
@@ -239,7 +239,7 @@ TEST_CASE("a batch with no room for its edges, or for their table, gives the sam
 }
 
 TEST_SUITE("races") {
-  TEST_CASE("building the guide table has no race") {
+  TEST_CASE("building the lookup table has no race") {
     auto engine = test::random_engine(4);
     check_edges<float, float>(engine, 0, 100, {});
   }

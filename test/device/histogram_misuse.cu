@@ -4,6 +4,14 @@
 using cuda::std::span;
 using kerf::device::histogram;
 
+struct by_reference {
+  __device__ int operator()(unsigned char& x) const { return x; }
+};
+
+void misuse(span<unsigned char> bytes, span<unsigned> counts) {
+  static_cast<void>(histogram(bytes, by_reference{}, counts));  // error: by value or by const reference
+}
+
 void misuse(span<int> ids, span<float> reals, span<short> narrow, span<unsigned> counts, span<double> sums) {
   static_cast<void>(histogram(ids, narrow));                        // error: counts must be writable 32- or 64-bit
   static_cast<void>(histogram(ids, counts, kerf::weights(reals)));  // error: integer counts would truncate

@@ -7,7 +7,52 @@
 namespace kerf {
 namespace detail {
 
-struct edge_bins_together;
+/// The state of an edge_bins, and the binary search of its edges.
+template <class Edge>
+struct edge_binner {
+  span<const Edge> edges;
+  bool closed = false;  // whether the last bin also takes the last edge
+
+  [[nodiscard]] __host__ __device__ size_t size() const { return edges.empty() ? 0 : edges.size() - 1; }
+
+  [[nodiscard]] __host__ __device__ bool has_bins() const { return size() != 0 && size() <= max_bins; }
+
+  /// Whether the lower edge is at most the upper one, in every `step`th bin from `first` on.
+  [[nodiscard]] __host__ __device__ bool in_order(size_t first, size_t step) const {
+    KERF_DETAIL_NO_UNROLL
+    for (size_t bin = first; bin < size(); bin += step) {
+      if (!detail::at_most(edges[bin], edges[bin + 1])) return false;
+    }
+    return true;
+  }
+
+  /// Bisects for several samples at once, so that their loads overlap. The steps depend only on the number of bins, so
+  /// the lanes of a warp stay together.
+  template <int Width, class Sample>
+  __host__ __device__ void find(const Sample* samples, int* found) const {
+    static_assert(is_binnable<Sample>, "kerf: edge_bins takes integers and floats of up to 64 bits");
+    const Edge* edge = edges.data();
+    const auto bins = static_cast<int>(has_bins() ? size() : 0);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) found[i] = bins == 0 ? -1 : 0;
+    if (bins == 0) return;
+    KERF_DETAIL_NO_UNROLL
+    for (int candidates = bins; candidates > 1; candidates -= candidates / 2) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Width; ++i) {
+        const int middle = found[i] + (candidates / 2);
+        if (detail::at_most(edge[middle], samples[i])) found[i] = middle;
+      }
+    }
+    const Edge first = edge[0];
+    const Edge last = edge[bins];
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Width; ++i) {
+      const Sample x = samples[i];
+      if (!detail::at_most(first, x) || (closed ? !detail::at_most(x, last) : detail::at_most(last, x))) found[i] = -1;
+    }
+  }
+};
 
 }  // namespace detail
 
@@ -20,7 +65,8 @@ class edge_bins {
  public:
   template <class Edges, class = cuda::std::enable_if_t<detail::is_range<Edges>>>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a binner is no range, so copies do not come here
-  __host__ __device__ explicit edge_bins(Edges&& edges) : edges_(detail::either_side_span(edges)) {
+  __host__ __device__ explicit edge_bins(Edges&& edges)
+      : state_{detail::span<const Edge>(detail::either_side_span(edges))} {
     static_assert(detail::can_be_kept<Edges>, "kerf: edge_bins keeps its edges, so it cannot take a temporary owner");
     detail::refuse_volatile<detail::element_of<Edges>>();
   }
@@ -28,70 +74,42 @@ class edge_bins {
   /// The same bins, of which the last also takes the last edge, as in NumPy.
   [[nodiscard]] __host__ __device__ edge_bins closed() const {
     edge_bins result = *this;
-    result.closed_ = true;
+    result.state_.closed = true;
     return result;
   }
 
-  [[nodiscard]] __host__ __device__ detail::size_t size() const { return edges_.empty() ? 0 : edges_.size() - 1; }
+  [[nodiscard]] __host__ __device__ detail::size_t size() const { return state_.size(); }
 
   /// Whether there are 1 to 2^31 - 1 bins, and no edge is NaN or below the one before it. It reads every edge.
-  [[nodiscard]] __host__ __device__ bool valid() const { return has_bins() && in_order(0, 1); }
+  [[nodiscard]] __host__ __device__ bool valid() const { return state_.has_bins() && state_.in_order(0, 1); }
 
   template <class Sample>
   [[nodiscard]] __host__ __device__ int operator()(Sample x) const {
     int bin = 0;
-    find<1>(&x, &bin);
+    state_.template find<1>(&x, &bin);
     return bin;
   }
 
  private:
-  friend detail::bins_access;
-  friend detail::edge_bins_together;
+  friend detail::binner_access;
 
-  [[nodiscard]] __host__ __device__ bool has_bins() const { return size() != 0 && size() <= detail::max_bins; }
-
-  /// Whether the lower edge is at most the upper one, in every `step`th bin from `first` on.
-  [[nodiscard]] __host__ __device__ bool in_order(detail::size_t first, detail::size_t step) const {
-    KERF_DETAIL_NO_UNROLL
-    for (detail::size_t bin = first; bin < size(); bin += step) {
-      if (!detail::at_most(edges_[bin], edges_[bin + 1])) return false;
-    }
-    return true;
-  }
-
-  /// Bisects for several samples at once, so that their loads overlap. The steps depend only on the number of bins, so
-  /// the lanes of a warp stay together.
-  template <int Width, class Sample>
-  __host__ __device__ void find(const Sample* samples, int* found) const {
-    static_assert(detail::is_binnable<Sample>, "kerf: edge_bins takes integers and floats of up to 64 bits");
-    using detail::at_most;
-    const Edge* edges = edges_.data();
-    const auto bins = static_cast<int>(has_bins() ? size() : 0);
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Width; ++i) found[i] = bins == 0 ? -1 : 0;
-    if (bins == 0) return;
-    KERF_DETAIL_NO_UNROLL
-    for (int candidates = bins; candidates > 1; candidates -= candidates / 2) {
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Width; ++i) {
-        const int middle = found[i] + (candidates / 2);
-        if (at_most(edges[middle], samples[i])) found[i] = middle;
-      }
-    }
-    const Edge first = edges[0];
-    const Edge last = edges[bins];
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Width; ++i) {
-      const Sample x = samples[i];
-      if (!at_most(first, x) || (closed_ ? !at_most(x, last) : at_most(last, x))) found[i] = -1;
-    }
-  }
-
-  detail::span<const Edge> edges_;
-  bool closed_ = false;
+  detail::edge_binner<Edge> state_;
 };
 
 template <class Edges>
 edge_bins(Edges&&) -> edge_bins<detail::plain<detail::element_of<Edges>>>;
 
+namespace detail {
+
+template <class Edge>
+inline constexpr bool is_edge_bins<edge_bins<Edge>> = true;
+
+template <class Edge>
+__host__ __device__ void require_valid(const edge_bins<Edge>& binner, size_t rank, size_t threads) {
+  const auto& state = binner_access::state(binner);
+  detail::require(state.has_bins() && state.in_order(rank, threads),
+                  "kerf: edge_bins needs 2 to 2147483648 edges that do not decrease, and none may be NaN\n");
+}
+
+}  // namespace detail
 }  // namespace kerf

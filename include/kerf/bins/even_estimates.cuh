@@ -1,5 +1,6 @@
-// The ways in which even_bins finds a bin in floating point. Each finds the edge nearest to a sample, and then the side
-// of it on which the sample lies. That is the sign of x * bins - (lo * bins + edge * width).
+// The floating-point methods of even_bins. Each finds the edge nearest to a sample x, and then computes its *side*,
+// x * bins - (lo * bins + edge * width), which is negative if x is below that edge. The result is sure if the side is
+// at least as large in magnitude as its error bound.
 #pragma once
 
 #include <kerf/bins/exact.cuh>
@@ -15,7 +16,7 @@ struct even_interval {
   int top_bit;     // and smaller in magnitude than 2^top_bit
   bool rounded;    // whether a bound is a 64-bit integer that is no double
 
-  [[nodiscard]] __host__ __device__ double reach() const { return larger(fabs(lo), fabs(hi)); }
+  [[nodiscard]] __host__ __device__ double magnitude() const { return larger(fabs(lo), fabs(hi)); }
 
   /// Bins for each unit of length, or 0 if a position in `Real` could be off by half a bin.
   template <class Real>
@@ -23,11 +24,11 @@ struct even_interval {
     using limits = cuda::std::numeric_limits<Real>;
     constexpr auto huge = static_cast<double>((limits::max)());
     const double half_width = (hi / 2) - (lo / 2);  // the whole may overflow
-    if (half_width <= 0 || reach() > huge) return 0;
+    if (half_width <= 0 || magnitude() > huge) return 0;
     const double scale = bins / 2.0 / half_width;
     if (scale > huge || (sizeof(Real) == 4 && scale < static_cast<double>((limits::min)()))) return 0;
     // 2^-46 covers the doubles here, of which `scale` may be subnormal.
-    return reach() * scale * ((8 * static_cast<double>(limits::epsilon())) + 0x1p-46) < 1 ? scale : 0;
+    return magnitude() * scale * ((8 * static_cast<double>(limits::epsilon())) + 0x1p-46) < 1 ? scale : 0;
   }
 
   /// The exponent of a power of two that keeps the terms of a side from overflow in `Real`.
@@ -41,7 +42,7 @@ template <class Index>
 struct found_bin {
   Index edge;  // more than the number of bins for a sample well outside, and for NaN
   Index bin;   // `edge`, or one less
-  bool sure;   // of which
+  bool sure;   // false if rounding may have chosen the wrong one of the two
 };
 
 /// Adding this rounds to an integer, and leaves that in the low bits.
@@ -49,17 +50,18 @@ template <class Real>
 inline constexpr Real rounder = Real{3} * static_cast<Real>(uint64{1} << (cuda::std::numeric_limits<Real>::digits - 2));
 
 template <class Index, class Real>
-__host__ __device__ found_bin<Index> bin_beside(Index edge, Real side, Real doubt) {
+__host__ __device__ found_bin<Index> bin_beside(Index edge, Real side, Real error_bound) {
   // The sign is read as a bit, because a comparison under --use_fast_math takes a subnormal as zero.
   const auto below = static_cast<Index>(detail::bits_as<bits_of<Real>>(side) >> ((8 * sizeof(Real)) - 1));
-  return {edge, edge - below, !(fabs(side) < doubt)};
+  return {edge, edge - below, !(fabs(side) < error_bound)};
 }
 
 /// -x, except that zero gives +0. A sample of -0 is then not below an edge at 0.
 __host__ __device__ inline double negated(double x) { return x == 0 ? 0 : -x; }
 
-/// Each bound is split into a high and a low part, which are so short that their multiples are exact. An edge is then
-/// the sum of two doubles, and there is no doubt, unless the bounds' bits and twice those of `bins` span over 106.
+/// The estimate in double-double arithmetic. Each bound is split into a high and a low part, which are so short that
+/// their multiples are exact. An edge is then the sum of two doubles, and there is no error, unless the bounds' bits
+/// and twice those of `bins` span over 106.
 class double_estimate {
  public:
   /// An estimate that is sure of no finite sample.
@@ -82,18 +84,20 @@ class double_estimate {
     const bool exact = shift == 0 && split + bins_bits - interval.lowest_bit <= limits::digits &&
                        interval.lowest_bit >= limits::min_exponent;
     // The low parts are under 2^split, and are rounded four times.
-    doubt_ = exact ? 0 : 4 * (interval.bins + 1.0) * ((limits::epsilon() * power_of_two(split)) + (limits::min)());
-    wide_doubt_ = doubt_ + (interval.reach() < 0x1p51 ? 0 : interval.reach() * 0x1p-50 * per_sample_);
-    if (interval.rounded) doubt_ = wide_doubt_;
+    error_bound_ =
+        exact ? 0 : 4 * (interval.bins + 1.0) * ((limits::epsilon() * power_of_two(split)) + (limits::min)());
+    wide_error_bound_ =
+        error_bound_ + (interval.magnitude() < 0x1p51 ? 0 : interval.magnitude() * 0x1p-50 * per_sample_);
+    if (interval.rounded) error_bound_ = wide_error_bound_;
   }
 
   /// Whether the edge that it gives is always one of the two around the sample.
   [[nodiscard]] __host__ __device__ bool usable() const { return scale_ != 0; }
 
-  [[nodiscard]] __host__ __device__ double doubt() const { return doubt_; }
+  [[nodiscard]] __host__ __device__ double error_bound() const { return error_bound_; }
 
-  /// A rounded side has the sign of the true one. Where `sum` and `error` cancel the sample's term, that is exact, as
-  /// it then has under 35 bits.
+  /// The result is rounded, but has the sign of the exact side. If `sum` and `error` cancel the sample's term, the
+  /// difference has under 35 bits, and so is exact.
   [[nodiscard]] __host__ __device__ double side(double x, double edge) const {
     const double high = fused(edge, high_.per_edge, high_.constant);
     const double low = fused(edge, low_.per_edge, low_.constant);
@@ -103,23 +107,24 @@ class double_estimate {
     return fused(x, per_sample_, sum) + error;
   }
 
-  /// Where an edge is. If there is no doubt, that is off by a few roundings at most.
-  [[nodiscard]] __host__ __device__ double place_of(double edge) const { return -side(0, edge) / per_sample_; }
+  /// The position of an edge. If the error bound is 0, it is off by a few roundings at most.
+  [[nodiscard]] __host__ __device__ double edge_position(double edge) const { return -side(0, edge) / per_sample_; }
 
   template <class Sample>
   __host__ __device__ found_bin<uint64> operator()(Sample sample) const {
     const double x = detail::to_double(sample);
     const double shifted = fused(x, scale_, offset_) + rounder<double>;
     return detail::bin_beside(detail::bits_as<uint64>(shifted) - detail::bits_as<uint64>(rounder<double>),
-                              side(x, shifted - rounder<double>), fits_in<Sample, double> ? doubt_ : wide_doubt_);
+                              side(x, shifted - rounder<double>),
+                              fits_in<Sample, double> ? error_bound_ : wide_error_bound_);
   }
 
-  /// The same where the nearest edge is known.
+  /// `operator()` for a sample whose nearest edge is known.
   [[nodiscard]] __host__ __device__ found_bin<unsigned> beside(float x, unsigned edge) const {
     // A GPU subtracts doubles four times as fast as it converts to them.
     const double edge_as_double =
         detail::bits_as<double>(detail::bits_as<uint64>(rounder<double>) | edge) - rounder<double>;
-    return detail::bin_beside(edge, side(float_to_double(x), edge_as_double), doubt_);
+    return detail::bin_beside(edge, side(float_to_double(x), edge_as_double), error_bound_);
   }
 
  private:
@@ -133,11 +138,12 @@ class double_estimate {
   double per_sample_ = 0;
   part high_;
   part low_;
-  double doubt_ = 1;       // a bound on the error of a side
-  double wide_doubt_ = 1;  // the same where a 64-bit integer may have been rounded to a double
+  double error_bound_ = 1;       // of a side
+  double wide_error_bound_ = 1;  // the same where a 64-bit integer may have been rounded to a double
 };
 
-/// It counts edges from the one nearest to zero. So its error shrinks with the sample, and zeros leave no doubt.
+/// The estimate in float. It counts edges from the origin, the edge nearest to zero. So its error shrinks with the
+/// sample, and it is sure of zeros.
 class float_estimate {
  public:
   float_estimate() = default;
@@ -163,12 +169,12 @@ class float_estimate {
     // If every edge's term is exact, the one rounding after it keeps the sign.
     const int bits = interval.top_bit + bit_length(interval.bins) - interval.lowest_bit;
     if (bits < limits::digits && interval.lowest_bit >= limits::min_exponent) return;
-    doubt_per_edge_ = static_cast<float>((1.5 * epsilon * width) + (4 * tiny));
-    if (constant == 0 && finer.doubt() == 0) return;
-    doubt_ = static_cast<float>((1.5 * epsilon * fabs(constant)) + (2 * finer.doubt() * unit) + (4 * tiny));
+    error_per_edge_ = static_cast<float>((1.5 * epsilon * width) + (4 * tiny));
+    if (constant == 0 && finer.error_bound() == 0) return;
+    error_bound_ = static_cast<float>((1.5 * epsilon * fabs(constant)) + (2 * finer.error_bound() * unit) + (4 * tiny));
   }
 
-  /// If not, its results mean nothing. If so, there are under 2^21 bins, and the edge of a NaN is past them.
+  /// Whether its results mean anything. There are then under 2^21 bins, and a NaN gets an edge past the last.
   [[nodiscard]] __host__ __device__ bool usable() const { return per_sample_ != 0; }
 
   __host__ __device__ found_bin<unsigned> operator()(float x) const {
@@ -176,7 +182,7 @@ class float_estimate {
     const float steps = shifted - shifted_origin_;
     return detail::bin_beside(detail::bits_as<unsigned>(shifted) - detail::bits_as<unsigned>(rounder<float>),
                               fused(x, per_sample_, fused(steps, per_edge_, constant_)),
-                              fused(fabsf(steps), doubt_per_edge_, doubt_));
+                              fused(fabsf(steps), error_per_edge_, error_bound_));
   }
 
  private:
@@ -186,8 +192,8 @@ class float_estimate {
   float per_sample_ = 0;
   float per_edge_ = 0;
   float constant_ = 0;
-  float doubt_per_edge_ = 0;  // with doubt_, a bound on the error of a side
-  float doubt_ = 0;
+  float error_per_edge_ = 0;  // the error bound of a side grows by this with each edge from the origin
+  float error_bound_ = 0;
 };
 
 }  // namespace kerf::detail

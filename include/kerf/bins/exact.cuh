@@ -138,11 +138,12 @@ struct product {
   unsigned factor;
 };
 
-/// Whether a >= b + c. What is rounded down to an integer and then added to integers cannot change a sum's sign. Two
-/// terms are rounded apart only if both are shifted by more than 29 bits, and then the third outweighs them.
+/// Whether a >= b + c. Aligning the terms rounds the smaller ones down. Rounding one term cannot change the sign of the
+/// sum, since the others are integers. Two are rounded only if both are shifted by more than 29 bits, and then the
+/// third term alone decides the sign.
 __host__ __device__ inline bool reaches_sum(const product (&a_b_c)[3]) {
   term total;
-  // As a loop it needs half the registers, which every kernel that might call it has to keep free.
+  // A loop needs half the registers of unrolled code. Every kernel that might call this has to keep them free.
   KERF_DETAIL_NO_UNROLL
   for (int i = 0; i < 3; ++i) total.add(term(a_b_c[i].number, a_b_c[i].factor, i != 0));
   return (total.high >> 63) == 0;

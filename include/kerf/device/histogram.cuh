@@ -1,91 +1,21 @@
 // Histograms of ranges and images in device memory, with any number of bins.
+//
+// The rest is in kerf/histogram/, in the files that begin with `device_`. A call goes through `validation`, `plan` and
+// `launch` to one of five strategies. Each counts with kerf::block_histogram.
+//
+//   shared     a block counts a tile in shared memory; if the bins do not fit, several blocks count a slice each
+//   channels   the same for all the channels of interleaved pixels at once
+//   batches    a block counts the histograms of several short rows, or of neighbouring columns, at once
+//   partition  one kernel sorts tiles by the high bits of the bins, and another counts each bucket in shared memory
+//   global     atomics in global memory, behind a cache of frequent bins
+//
+// `job` holds the arguments that all the kernels take, and `tiling` deals the samples to blocks. `lookup_table` makes
+// kerf's binners faster, and `hot_bins` makes skewed floating-point weights faster.
 #pragma once
 
-#include <kerf/device/launch.cuh>
-#include <kerf/histogram/device_in_batches.cuh>
-#include <kerf/histogram/device_in_global.cuh>
-#include <kerf/histogram/device_in_shared.cuh>
-#include <kerf/histogram/device_partitioned.cuh>
-#include <kerf/histogram/device_validation.cuh>
+#include <kerf/histogram/device_launch.cuh>
 
 namespace kerf {
-namespace detail {
-
-struct keep_counts_option;
-
-namespace {
-
-template <bool ByRows, class Job, class... Options>
-status run_histogram(Job job, const Options&... options) {
-  const histogram_queue queue = {detail::stream_of(options...), has_option<keep_counts_option, Options...>};
-  const auto without_scratch = [&](auto work) {
-    return detail::with_scratch(0, [&](byte*) { return work(); }, options...);
-  };
-  if (job.samples.size() == 0) return without_scratch([&] { return queue.begin(job); });
-  if constexpr (!ByRows) detail::straighten(job.samples, job.weights);
-
-  const auto overrides = detail::option_or<overrides_option>(histogram_overrides{}, options...);
-  device_limits device{};
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, device.multiprocessors));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device.shared_bytes));
-  device.shared_bytes = smaller(device.shared_bytes, overrides.shared_bytes);
-  if constexpr (ByRows && !Job::weighted) {
-    if (detail::suits_channels(job, device, overrides.strategy))
-      return without_scratch([&] { return detail::run_channels(job, device, queue); });
-  }
-  const histogram_shape shape = {job.samples.rows,
-                                 job.samples.cols,
-                                 sizeof(item_of<typename Job::sample>) + decltype(job.weights)::loaded_bytes,
-                                 job.block_bins(),
-                                 sizeof(typename Job::cell),
-                                 ByRows,
-                                 Job::weighted,
-                                 Job::floating_cells,
-                                 detail::guide_bytes_per_bin(detail::binner_to_guide(job))};
-  if constexpr (ByRows && !are_generated<decltype(job.weights)>) {
-    histogram_shape binned = shape;
-    binned.bins = job.counts.cols;  // a batch bins each sample, bytes too
-    if (suits_batches(binned, detail::is_column_major(job.samples), device, overrides.strategy)) {
-      return without_scratch([&] { return detail::run_in_batches(job, binned, device, queue); });
-    }
-  }
-  if constexpr (!Job::counts_bytes) {
-    const histogram_strategy strategy = choose_strategy(shape, device, overrides.strategy);
-    if (strategy == histogram_strategy::global) {
-      return without_scratch([&] { return detail::run_in_global(job, shape, device, queue); });
-    }
-    if constexpr (!ByRows && !Job::weighted) {
-      if (strategy == histogram_strategy::partitioned) {
-        const partition_plan plan = plan_partition(shape, device, overrides.round_tiles);
-        const auto work = [&](byte* scratch) { return detail::run_partitioned(job, plan, device, scratch, queue); };
-        return detail::with_scratch(partition_scratch(plan).bytes(), work, options...);
-      }
-    }
-  }
-  return without_scratch([&] { return detail::run_in_shared(job, plan_shared(shape, device), queue); });
-}
-
-template <bool ByRows, class Samples, class Binner, class Count, class... Options>
-status histogram(const Samples& memory, const Binner& binner, plane<Count> counts, const Options&... options) {
-  takes<stream_option, weights_option, keep_counts_option, workspace_option, workspace_size_option,
-        overrides_option>::check(options...);
-  static_assert(is_counter<Count> && !cuda::std::is_const_v<Count>,
-                "kerf: a histogram's counts must be writable 32- or 64-bit integers, float or double");
-  const auto given = detail::weighting_of<Count>(options...);
-  const auto samples = detail::as_plane(memory).read_only();
-  constexpr bool one_range = !is_image<Samples> && decltype(given)::is_range;
-  constexpr bool checks_counts = has_option<keep_counts_option, Options...> && !decltype(given)::weighted;
-  using job_type =
-      histogram_job<one_range, plain<decltype(*samples.data)>, cuda::std::decay_t<Binner>, decltype(given.weights),
-                    decltype(given.encode), Count, decltype(detail::generator_of(memory)), checks_counts>;
-  const job_type job = {samples, binner, given.weights, given.encode, counts, detail::generator_of(memory)};
-  KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
-  KERF_DETAIL_TRY(detail::check_histogram(job, ByRows, is_strided<Samples>, options...));
-  return detail::run_histogram<ByRows>(job, options...);
-}
-
-}  // namespace
-}  // namespace detail
 
 /// Add to the counts that are already there.
 inline constexpr detail::option<detail::keep_counts_option> keep_counts{};

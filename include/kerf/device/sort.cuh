@@ -69,8 +69,8 @@ status sort_any(const Samples& input, const Binner& binner, Order& output, plane
   using index = cuda::std::remove_pointer_t<decltype(order.data)>;
   takes<pad_option, stream_option, workspace_option, workspace_size_option, sort_schedule_option>::check(options...);
   KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
-  KERF_DETAIL_TRY(bins_access::check(binner));
-  const operand edges(bins_access::memory(binner), "the edges");
+  KERF_DETAIL_TRY(detail::check_binner(binner));
+  const operand edges(detail::memory_of_binner(binner), "the edges");
   const operand operands[] = {{samples, "the samples"}, edges, {order, "the order"}, {offsets, "the offsets"}};
   for (const operand& each : operands) KERF_DETAIL_TRY(check_shape(each));
   const size_t bins = offsets.cols - 1;

@@ -31,7 +31,7 @@ KERF_DETAIL_DEVICE float add_float(float* counter, float amount) {
   unsigned expected = 0;
   while (true) {
     const unsigned found = atomicCAS(reinterpret_cast<unsigned*>(counter), expected, plus_amount(expected));
-    // An amount that would not change the counter needs no turn, so a busy bin of ordinary weights holds nobody up.
+    // Stop if the amount is lost in rounding, so that the loop does not keep retrying on a busy bin.
     if (found == expected || plus_amount(found) == found) return bits_as<float>(found);
     expected = found;
   }
@@ -50,7 +50,7 @@ KERF_DETAIL_DEVICE Count atomic_add(Count* counter, Count amount) {
   }
 }
 
-/// In shared memory a 64-bit atomic is a compare-and-swap loop, which takes a turn for each thread that wants the cell.
+/// In shared memory a 64-bit atomic is a compare-and-swap loop, which repeats once for each conflicting thread.
 /// So 64-bit integers are added as two halves. This adds the low one, and gives what the high one gets, carry included.
 KERF_DETAIL_DEVICE unsigned add_low_half(unsigned* halves, unsigned long long amount) {
   const auto low = static_cast<unsigned>(amount);
@@ -66,19 +66,6 @@ KERF_DETAIL_DEVICE void add_to_cell(Count* cell, Count amount) {
     if (const unsigned high = add_low_half(halves, detail::as_index(amount)); high != 0) atomicAdd(halves + 1, high);
   } else {
     detail::atomic_add(cell, amount);
-  }
-}
-
-/// Adds 1 to a bin that has 2^`shift` float `copies`, and traps if their total would pass `largest_count`. No thread
-/// sees the total, so each copy may hold an equal share of that. A thread tries its `own` copy, and then the others.
-KERF_DETAIL_DEVICE void count_in_floats(float* copies, unsigned own, int shift) {
-  const auto share = static_cast<float>(static_cast<unsigned>(largest_count<float>()) >> shift);
-  KERF_DETAIL_NO_UNROLL
-  for (unsigned turn = 0; seldom(add_float(copies + (own ^ turn), 1) >= share);) {
-    add_float(copies + (own ^ turn), -1);
-    detail::require(++turn < 1U << shift,
-                    "kerf: a count would pass %lld, where float cells lose samples; use integer or double cells\n",
-                    largest_count<float>());
   }
 }
 

@@ -1,47 +1,37 @@
-// How the histograms of short rows, or of columns, are dealt to blocks in batches.
+// The planner of the batched strategy: how many histograms a block counts at once, and with how many cells and threads.
 #pragma once
 
-#include <kerf/histogram/device_plan.cuh>
+#include <kerf/histogram/device_tiling.cuh>
+#include <kerf/histogram/for_each_bin.cuh>
+#include <kerf/histogram/privatised_bins.cuh>
 
 namespace kerf::detail {
 
 struct batch_plan {
-  tiling regions;   // of the samples as they lie in memory, so with columns they are transposed
-  bool by_columns;  // whether a histogram is a column there, or else a row
-  bool stores;      // whether a block has all the samples of its histograms, and overwrites their counts
-  bool combines;    // as crowd_adder takes it
-  unsigned pitch;   // from one histogram's first bin to the next one's
-  unsigned places;  // the bins of a whole batch
+  tiling tiles;         // of the samples in memory order, so those of a column-major image are transposed
+  bool by_columns;      // whether each column of a tile has a histogram, or else each row
+  bool stores;          // whether a block has all the samples of its histograms, and overwrites their counts
+  bool aggregates;      // whether to use warp aggregation
+  unsigned pitch;       // from one histogram's first bin to the next one's
+  unsigned batch_bins;  // the bins of a whole batch
   unsigned cells;
   unsigned threads;
   unsigned blocks;
-  unsigned spare_bytes;  // of shared memory that a block can have besides
+  unsigned table_room;  // bytes of shared memory that are left for a lookup table
 };
 
-/// A spare bin follows the last, for the samples in none. An odd pitch puts equal bins in different banks.
+/// A discard bin follows the last, for the samples in no bin. An odd pitch puts equal bins in different banks.
 inline size_t batch_pitch(const histogram_shape& shape) { return (shape.bins + 1) | 1; }
 
-/// Whether batches are faster than a block for each row. The thresholds are where the times cross on an H100.
-inline bool suits_batches(const histogram_shape& shape, bool by_columns, const device_limits& device,
-                          histogram_strategy forced) {
-  const size_t short_row = shape.sample_bytes == 1 ? 24'576 : 4096;
-  constexpr size_t samples_per_bin = 4;  // with fewer, it matters that a batch needs no clearing and no atomics
-  if (batch_pitch(shape) * shape.cell_bytes > device.shared_bytes) return false;
-  if (forced != histogram_strategy::automatic) return forced == histogram_strategy::batched;
-  if (shape.rows == 1) return false;
-  return by_columns || shape.cols <= short_row ||
-         (shape.cols <= samples_per_bin * shape.bins && shape.rows >= device.multiprocessors);
-}
-
-/// Batches of at most `most` histograms, and of a multiple of `step`, that are as even as possible and fill whole
-/// waves.
+/// The histograms in a batch: at most `most`, and a multiple of `step`, such that equal batches fill whole waves of
+/// `blocks` blocks.
 inline size_t even_batch(size_t histograms, size_t most, size_t step, size_t blocks) {
   if (most < step) return most;
   const size_t batches = divide_up(histograms, most / step * step);
   return round_up(divide_up(histograms, divide_up(batches, blocks) * blocks), step);
 }
 
-/// Into how many parts the samples of each of `batches` are cut, so that the last wave is nearly full.
+/// How many blocks share the samples of one batch, so that the last wave of `blocks` blocks is nearly full.
 inline size_t parts_of_batch(size_t batches, size_t blocks, size_t most_parts) {
   constexpr size_t most_waves = 4;
   for (size_t waves = 1; waves <= most_waves; ++waves) {
@@ -52,61 +42,61 @@ inline size_t parts_of_batch(size_t batches, size_t blocks, size_t most_parts) {
 }
 
 /// `width` is the samples in a vector.
-inline batch_plan plan_batches(const histogram_shape& shape, bool by_columns, size_t width,
-                               const device_limits& device) {
+inline batch_plan plan_batches(const histogram_shape& shape, size_t width, const device_limits& device) {
   constexpr size_t blocks_at_once = 4;      // on a multiprocessor, so that one reads while another writes
   constexpr size_t batch_bytes = 64 << 10;  // of short rows; enough that a batch's barriers hardly matter
-  constexpr size_t safe_size = 1 << 30;     // samples in a region
+  constexpr size_t safe_size = 1 << 30;     // samples in a tile
   constexpr int least_useful_shift = 4;     // without weights, under 16 copies hardly lessen the bank conflicts
 
-  // Columns are best read a cache line at a time. Half a line is worth the room of the L1 cache.
+  // A batch of columns should be a cache line wide. To reach half a line, it may take the L1 cache's memory too.
+  const bool by_columns = shape.column_major;
   const size_t line = width * (line_bytes / vector_bytes);
-  const size_t each_bytes = batch_pitch(shape) * shape.cell_bytes;
+  const size_t histogram_bytes = batch_pitch(shape) * shape.cell_bytes;
   const size_t least = by_columns ? smaller(shape.rows, line) : 1;
-  const size_t usual_bytes = smaller(most_copy_bytes, device.shared_bytes);
+  const size_t usual_bytes = smaller(most_privatised_bytes, device.shared_bytes);
   size_t resident = blocks_at_once;
-  while (resident > 1 && least * each_bytes > usual_bytes / resident) resident /= 2;
-  const bool needs_all = smaller(least, divide_up<size_t>(line, 2)) * each_bytes > usual_bytes;
+  while (resident > 1 && least * histogram_bytes > usual_bytes / resident) resident /= 2;
+  const bool needs_all = smaller(least, divide_up<size_t>(line, 2)) * histogram_bytes > usual_bytes;
   const size_t budget = needs_all ? device.shared_bytes : usual_bytes / resident;
   const size_t blocks = device.multiprocessors * resident;
 
-  const size_t most = smaller(budget / each_bytes, safe_size / shape.cols + least);
+  const size_t most = smaller(budget / histogram_bytes, safe_size / shape.cols + least);
   const size_t sample_bytes = shape.cols * shape.sample_bytes;  // of one histogram
   size_t batch = 0;
-  tiling regions{};
+  tiling tiles{};
   if (by_columns) {
     const size_t step = most >= line ? line : most >= 2 * width ? 2 * width : width;
     batch = smaller(most >= shape.rows && shape.rows <= 4 * line ? most : even_batch(shape.rows, most, step, blocks),
                     shape.rows);
-    const size_t parts = larger(parts_of_batch(divide_up(shape.rows, batch), blocks, sample_bytes / each_bytes),
+    const size_t parts = larger(parts_of_batch(divide_up(shape.rows, batch), blocks, sample_bytes / histogram_bytes),
                                 divide_up(batch * shape.cols, safe_size));
-    histogram_shape turned = shape;
-    turned.rows = shape.cols;
-    turned.cols = shape.rows;
-    regions = cut_into(turned, divide_up(shape.cols, parts), batch);
+    histogram_shape transposed = shape;
+    transposed.rows = shape.cols;
+    transposed.cols = shape.rows;
+    tiles = cut_into_tiles(transposed, divide_up(shape.cols, parts), batch);
   } else {
     batch = even_batch(shape.rows, smaller(most, divide_up(batch_bytes, sample_bytes)), 1, blocks);
-    regions = cut_into(shape, batch, smaller(shape.cols, safe_size));
+    tiles = cut_into_tiles(shape, batch, smaller(shape.cols, safe_size));
   }
 
-  // Clearing and folding copies must not outweigh the reading.
-  const size_t places = batch * batch_pitch(shape);
-  const size_t samples = regions.rows * regions.cols;
+  // Clearing and summing the copies must not take longer than reading the samples.
+  const size_t batch_bins = batch * batch_pitch(shape);
+  const size_t samples = tiles.rows * tiles.cols;
   const size_t worthwhile = shape.weighted ? samples / 2 : shape.sample_bytes < 4 ? samples / 8 : 0;
   const int fitting =
-      copy_shift(saturated_count(smaller(worthwhile, budget / shape.cell_bytes)), saturated_count(places));
+      copy_shift(saturated_count(smaller(worthwhile, budget / shape.cell_bytes)), saturated_count(batch_bins));
   const int shift = shape.weighted || fitting >= least_useful_shift ? fitting : 0;
-  const size_t cell_bytes = (places << shift) * shape.cell_bytes;
-  return {regions,
+  const size_t cell_bytes = (batch_bins << shift) * shape.cell_bytes;
+  return {tiles,
           by_columns,
-          (by_columns ? regions.rows : regions.cols) == shape.cols,
-          pays_to_combine(shift),
+          (by_columns ? tiles.rows : tiles.cols) == shape.cols,
+          aggregation_pays(shift),
           static_cast<unsigned>(batch_pitch(shape)),
-          static_cast<unsigned>(places),
-          static_cast<unsigned>(places << shift),
+          static_cast<unsigned>(batch_bins),
+          static_cast<unsigned>(batch_bins << shift),
           static_cast<unsigned>(max_block_size / resident),
-          static_cast<unsigned>(smaller(blocks, regions.count)),
-          static_cast<unsigned>(larger(share_of(device, resident), cell_bytes) - cell_bytes)};
+          static_cast<unsigned>(smaller(blocks, tiles.count)),
+          static_cast<unsigned>(larger(shared_bytes_each(device, resident), cell_bytes) - cell_bytes)};
 }
 
 }  // namespace kerf::detail

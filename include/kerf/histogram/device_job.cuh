@@ -1,6 +1,7 @@
-// What the histogram kernels have in common: their arguments, and the reading of a region.
+// What the histogram kernels have in common: their arguments, how they read a tile, and how they flush a bin.
 #pragma once
 
+#include <kerf/block/block_histogram.cuh>
 #include <kerf/histogram/device_plan.cuh>
 #include <kerf/memory/layout.cuh>
 
@@ -8,29 +9,29 @@ namespace kerf::detail {
 
 /// Adds to a bin that is known to be in range, which spares the test.
 template <class Cell>
-KERF_DETAIL_DEVICE void add_within(block_histogram<Cell>& histogram, unsigned bin, Cell weight) {
+KERF_DETAIL_DEVICE void add_in_range(block_histogram<Cell>& histogram, unsigned bin, Cell weight) {
   const auto bins = static_cast<unsigned>(histogram.bins());
   assume(bin < bins);
   histogram.add(bin, weight);
 }
 
-/// Counts `bin` in a histogram that `places` describes.
+/// Counts `bin` in a histogram whose bins are padded. A bin out of range goes to the discard bin.
 template <class Index>
-KERF_DETAIL_DEVICE void count_at(block_histogram<unsigned>& histogram, bin_places places, Index bin) {
-  detail::add_within(histogram, places(detail::bin_or_none(bin, places.bins)), 1U);
+KERF_DETAIL_DEVICE void count_padded(block_histogram<unsigned>& histogram, padded_bins padded, Index bin) {
+  detail::add_in_range(histogram, padded(detail::bin_or_none(bin, padded.bins)), 1U);
 }
 
-/// `OneRange` says that the samples are one row of neighbours, which spares the kernels much code and many registers.
-/// `ChecksCounts` has the flushes look for a count that overflows. The samples of one call are too few for that.
+/// The arguments of one call. `OneRange` says that the samples are one contiguous row, which saves the kernels much
+/// code and many registers. With `ChecksCounts`, a flush traps if a count overflows. Only `keep_counts` needs that,
+/// since a call with too many samples is refused.
 template <bool OneRange, class Sample, class Binner, class Weights, class Encode, class Count, class Generator,
           bool ChecksCounts>
 struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
-  /// Bytes are counted as they are, and binned once for each value. That makes any binner free.
+  /// Bytes are counted by value, and the flush calls the binner once for each value. So any binner costs nothing.
   static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_counted<Sample>;
   static constexpr bool floating_cells = weighted && !cuda::std::is_integral_v<Count>;
   static constexpr bool checks_counts = ChecksCounts;
-  static constexpr unsigned byte_values = 256;
 
   using sample = Sample;
   using cell = cuda::std::conditional_t<weighted, weight_sum<Count, Encode>, unsigned>;
@@ -47,7 +48,16 @@ struct histogram_job {
     return counts_bytes ? byte_values : static_cast<unsigned>(counts.cols);
   }
 
-  /// The function from a sample to those. `given` is the job's binner, or stands for it.
+  /// The binner for which a block may build a lookup table. Bytes are counted by value, so they need none.
+  [[nodiscard]] __host__ __device__ decltype(auto) table_binner() const {
+    if constexpr (counts_bytes) {
+      return byte_value{};
+    } else {
+      return (binner);
+    }
+  }
+
+  /// The function from what a block reads to one of `block_bins()`. `given` is the binner, or its lookup table.
   template <class Given>
   KERF_DETAIL_DEVICE auto block_binner([[maybe_unused]] const Given& given) const {
     if constexpr (counts_bytes) {
@@ -63,64 +73,65 @@ struct histogram_job {
     if constexpr (counts_bytes) {
       items<Sample, 1> value;
       detail::copy_bits(value, bin);
-      const auto index = detail::bin_index(binner(value[0]));
+      const auto index = detail::bin_each(binner, value)[0];
       if (index >= counts.cols) return;
       bin = static_cast<unsigned>(index);
     }
     detail::add_to_counter<checks_counts>(&counts(counts.rows == 1 ? 0 : y, bin), total);
   }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE static region region_of(const tiling& regions, unsigned index) {
-    return OneRange ? regions.at(0, index) : regions[index];
+  [[nodiscard]] KERF_DETAIL_DEVICE static sample_tile tile_of(const tiling& tiles, unsigned index) {
+    return OneRange ? tiles.at(0, index) : tiles[index];
   }
 
   template <class T>
-  [[nodiscard]] KERF_DETAIL_DEVICE static plane<T> crop(plane<T> whole, region part) {
+  [[nodiscard]] KERF_DETAIL_DEVICE static plane<T> crop(plane<T> whole, sample_tile tile) {
     if constexpr (OneRange) {
-      return {whole.data + part.x, 1, part.cols, part.cols, 1};
+      return {whole.data + tile.x, 1, tile.cols, tile.cols, 1};
     } else {
-      return whole.from(part.y, part.x).corner(part.rows, part.cols);
+      return whole.from(tile.y, tile.x).corner(tile.rows, tile.cols);
     }
   }
 
-  /// Calls `add(bin, weight)` for the samples of a region, in some thread of the block. `bin` is unsigned, and past the
-  /// block's bins for a sample in none. `Crowds` and `combine` are as for `for_each_bin`.
-  template <bool Crowds, class BlockBinner, class Add>
-  KERF_DETAIL_DEVICE void read(region part, const BlockBinner& bin_of, bool combine, Add add) const {
-    const weighting<Weights, Encode, OneRange> given = {crop_weights(part), encode};
+  /// Calls `add(bin, weight)` for the samples of a tile, in some thread of the block. `bin` is unsigned, and out of
+  /// range for a sample in no bin. `Aggregates` and `aggregate` are as for `for_each_bin`.
+  template <bool Aggregates, class BlockBinner, class Add>
+  KERF_DETAIL_DEVICE void read(sample_tile tile, const BlockBinner& bin_of, bool aggregate, Add add) const {
+    const weighting<Weights, Encode, OneRange> given = {crop_weights(tile), encode};
     if constexpr (is_counted<Sample>) {
-      detail::for_each_bin<unsigned, cell, Crowds>(this_block(), index_range{{part.x}, part.cols}, bin_of, given,
-                                                   combine, add);
+      detail::for_each_bin<unsigned, cell, Aggregates>(this_block(), index_range{{tile.x}, tile.cols}, bin_of, given,
+                                                       aggregate, add);
     } else {
-      detail::for_each_bin<unsigned, cell, Crowds>(this_block(), crop(samples, part), bin_of, given, combine, add);
+      detail::for_each_bin<unsigned, cell, Aggregates>(this_block(), crop(samples, tile), bin_of, given, aggregate,
+                                                       add);
     }
   }
 
   /// The same for unweighted samples, one call for each.
   template <class Add>
-  KERF_DETAIL_DEVICE void read(region part, Add add) const {
-    read<false>(part, block_binner(binner), false, add);
+  KERF_DETAIL_DEVICE void read(sample_tile tile, Add add) const {
+    read<false>(tile, block_binner(binner), false, add);
   }
 
-  /// One sample for each thread, from all over a region.
+  /// One sample for each thread, spread evenly over a tile.
   [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::conditional_t<is_counted<Sample>, size_t, const Sample&> pick(
-      region part) const {
-    const unsigned turn = threadIdx.x * golden_step;
-    const size_t x = part.x + __umulhi(turn, part.cols);
+      sample_tile tile) const {
+    const unsigned fraction = threadIdx.x * golden_step;
+    const size_t x = tile.x + __umulhi(fraction, tile.cols);
     if constexpr (is_counted<Sample>) {
       return x;
     } else {
-      return samples(part.y + __umulhi(turn * golden_step, part.rows), x);
+      return samples(tile.y + __umulhi(fraction * golden_step, tile.rows), x);
     }
   }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE Weights crop_weights(region part) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE Weights crop_weights(sample_tile tile) const {
     if constexpr (!weighted) {
       return weights;
     } else if constexpr (are_generated<Weights>) {
-      return {weights.values, weights.function, part.x};
+      return {weights.values, weights.function, tile.x};
     } else {
-      return {crop(weights.values, part)};
+      return {crop(weights.values, tile)};
     }
   }
 };

@@ -1,40 +1,17 @@
-// Which strategy counts a device-wide histogram, and with how many blocks, threads and cells.
+// The planners of a device-wide histogram: which strategy counts it, and with how many blocks, threads and cells.
+// Each is a pure function of the call's shape and the device's limits.
 #pragma once
 
-#include <kerf/block/block_histogram.cuh>
+#include <kerf/histogram/device_batch_plan.cuh>
 #include <kerf/histogram/device_hot_bins.cuh>
-#include <kerf/histogram/device_tiling.cuh>
 #include <kerf/scan/storage.cuh>
 
 namespace kerf::detail {
 
-enum class histogram_strategy : unsigned char {
-  automatic,
-  shared,       // a block counts in shared memory; where the bins do not fit, several blocks keep a slice each
-  partitioned,  // the samples are sorted by their bins' high bits, and each bucket is then counted in shared memory
-  global,       // atomics in global memory, behind a cache of frequent bins
-  batched,      // a block counts several short rows, or neighbouring columns, at once
-};
-
-/// What tests may force. A strategy that cannot do the job is not taken.
-struct histogram_overrides {
-  histogram_strategy strategy = histogram_strategy::automatic;
-  size_t shared_bytes = ~size_t{0};  // as if the device gave a block no more
-  size_t round_tiles = 0;            // of the partitioned strategy
-};
-
-struct overrides_option;
-
-inline option<overrides_option, histogram_overrides> force(histogram_overrides overrides) { return {overrides}; }
-
-struct device_limits {
-  size_t multiprocessors;
-  size_t shared_bytes;  // for one block
-};
-
-/// Where a block keeps its bins. After the last comes a spare for the samples in none, which saves a branch. Bins at
-/// even steps, as in an image that was scaled up from 8 bits, would share one bank, so gaps shift them.
-struct bin_places {
+/// The index of each bin in a block's histogram. Evenly spaced bins, as in an image that was scaled up from 8 bits,
+/// would share one bank, so there is padding after every 32 bins and every 1024. A discard bin follows the last.
+/// Samples in no bin are counted there, which saves a branch.
+struct padded_bins {
   static constexpr unsigned banks = 32;
 
   unsigned bins;
@@ -48,77 +25,107 @@ struct bin_places {
   static constexpr size_t most_bins_in(size_t cells) { return (cells / banks * (banks - 1)) - 1; }
 };
 
-/// The slices that the bins need in order to fit in shared memory.
+/// Into how many slices the bins must be cut, so that one slice fits in shared memory.
 inline size_t slices_of(const histogram_shape& shape, const device_limits& device) {
-  return divide_up(shape.bins, bin_places::most_bins_in(device.shared_bytes / (shape.cell_bytes + shape.guide_bytes)));
+  return divide_up(shape.block_bins(),
+                   padded_bins::most_bins_in(device.shared_bytes / (shape.cell_bytes + shape.table_bytes)));
 }
 
 struct shared_plan {
-  tiling regions;
+  tiling tiles;
   unsigned slices;
   unsigned slice_bins;
   unsigned cells;
   unsigned threads;
-  unsigned hot_step;     // as hot_bins takes it
-  unsigned spare_bytes;  // of shared memory that a block can have besides
-  bool combines;         // as crowd_adder takes it
+  unsigned hot_copies;  // as hot_bins takes it
+  unsigned table_room;  // bytes of shared memory that are left for a lookup table
+  bool aggregates;      // whether to use warp aggregation
 };
 
-/// The shared memory that each of `resident` blocks on a multiprocessor can have. Each one reserves a little more.
-inline size_t share_of(const device_limits& device, size_t resident) {
-  constexpr size_t reserved = 1 << 10;
-  return (device.shared_bytes - smaller(device.shared_bytes, (resident - 1) * reserved)) / resident;
-}
-
-/// What copies of the bins may take. The rest is left to the L1 cache, which holds the loads in flight.
-inline constexpr size_t most_copy_bytes = 136 << 10;
-
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
-  constexpr size_t least_probed = 16 << 10;        // samples in a region that is searched for hot bins
-  constexpr size_t least_region_bytes = 16 << 10;  // one vector for each of 1024 threads
-  constexpr size_t blocks_at_once = 4;             // on a multiprocessor, so that one reads while another flushes
-  constexpr size_t waves = 4;                      // with this many, a partly filled last one costs little
-  constexpr size_t few_histograms = 8;             // multiprocessors for each: then a single wave divides well
+  constexpr size_t least_probed_samples = 16 << 10;  // samples in a tile that is searched for hot bins
+  constexpr size_t least_tile_bytes = 16 << 10;      // one vector for each of 1024 threads
+  constexpr size_t blocks_at_once = 4;               // on a multiprocessor, so that one reads while another flushes
+  constexpr size_t waves = 4;                        // with this many, a partly filled last one costs little
+  constexpr size_t few_histograms = 8;  // with this many multiprocessors for each histogram, one wave is even enough
 
+  // A single histogram gets one wave of large blocks. Many histograms get several waves of smaller ones.
   const size_t slices = slices_of(shape, device);
-  const size_t slice_bins = divide_up(shape.bins, slices);
-  const size_t places = bin_places{static_cast<unsigned>(slice_bins)}.size();
-  const size_t slice_bytes = places * shape.cell_bytes;
-  const size_t guide_bytes = slice_bins * shape.guide_bytes;
+  const size_t slice_bins = divide_up(shape.block_bins(), slices);
+  const size_t padded = padded_bins{static_cast<unsigned>(slice_bins)}.size();
+  const size_t slice_bytes = padded * shape.cell_bytes;
+  const size_t table_bytes = slice_bins * shape.table_bytes;
   const size_t histograms = (shape.by_rows ? shape.rows : 1) * slices;
   const bool one_wave = histograms == slices || histograms * few_histograms <= device.multiprocessors;
   const size_t parts = one_wave ? device.multiprocessors / histograms
                                 : divide_up(device.multiprocessors * blocks_at_once * waves, histograms);
-  const size_t least_bytes = larger(slice_bytes, least_region_bytes * (one_wave ? 1 : blocks_at_once));
+  const size_t least_bytes = larger(slice_bytes, least_tile_bytes * (one_wave ? 1 : blocks_at_once));
   const size_t worthwhile = shape.samples_each() * shape.sample_bytes / least_bytes;
-  const tiling regions = tile_into(shape, larger<size_t>(smaller(parts, worthwhile), 1));
+  const tiling tiles = cut_into_parts(shape, larger<size_t>(smaller(parts, worthwhile), 1));
 
-  const size_t region_bytes = regions.rows * smaller(regions.cols, shape.cols) * shape.sample_bytes;
+  const size_t tile_bytes = tiles.rows * smaller(tiles.cols, shape.cols) * shape.sample_bytes;
   const size_t resident =
-      one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / (slice_bytes + guide_bytes), 1));
-  // One copy keeps up with unweighted samples of four bytes. Clearing and folding more must not outweigh the reading.
+      one_wave ? 1 : smaller(blocks_at_once, larger<size_t>(device.shared_bytes / (slice_bytes + table_bytes), 1));
+  // One copy is fast enough for unweighted samples of four bytes. Clearing and summing more copies must not take longer
+  // than reading the samples.
   const bool wants_copies = shape.weighted || shape.sample_bytes < 4;
-  const size_t beside_guides = device.shared_bytes - (resident * guide_bytes);
+  const size_t beside_tables = device.shared_bytes - (resident * table_bytes);
   const size_t copy_bytes =
-      wants_copies ? smaller(smaller(most_copy_bytes, beside_guides) / resident, region_bytes) : 0;
-  const int shift = copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(places));
+      wants_copies ? smaller(smaller(most_privatised_bytes, beside_tables) / resident, tile_bytes) : 0;
+  const int shift = copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(padded));
+
   const bool lanes_share_cells = 1 << shift < warp_size;
   const size_t hot_cells = hot_bins::most * warp_size;
   const size_t hot_bytes = (hot_cells * shape.cell_bytes) + hot_bins::layout(1).bytes() + vector_bytes;
-  const size_t room = share_of(device, resident) - smaller(share_of(device, resident), slice_bytes << shift);
+  const size_t room =
+      shared_bytes_each(device, resident) - smaller(shared_bytes_each(device, resident), slice_bytes << shift);
   const bool probes = shape.floating_cells && lanes_share_cells && hot_bytes <= room &&
-                      region_bytes >= least_probed * shape.sample_bytes;
-  const size_t cells = (places << shift) + (probes ? hot_cells : 0);
-  const size_t busy_threads = divide_up(larger(region_bytes, slice_bytes), size_t{vector_bytes});
+                      tile_bytes >= least_probed_samples * shape.sample_bytes;
+  const size_t cells = (padded << shift) + (probes ? hot_cells : 0);
+
+  const size_t busy_threads = divide_up(larger(tile_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
-  return {regions,
+  return {tiles,
           static_cast<unsigned>(slices),
           static_cast<unsigned>(slice_bins),
           static_cast<unsigned>(cells),
           static_cast<unsigned>(threads / warp_size * warp_size),
           probes ? unsigned{warp_size} >> shift : 0,
           static_cast<unsigned>(room - (probes ? hot_bytes : 0)),
-          pays_to_combine(shift)};
+          aggregation_pays(shift)};
+}
+
+/// The shared plan for interleaved channels. Their pixels are one range, and their bins one histogram.
+inline shared_plan plan_channels(const histogram_shape& shape, const device_limits& device) {
+  const size_t period = shape.pixel_stride;
+  histogram_shape elements;
+  elements.cols = ((shape.cols - 1) * period) + shape.rows;
+  elements.bins = shape.rows * shape.block_bins();
+  elements.sample_bytes = shape.sample_bytes;
+  shared_plan plan = plan_shared(elements, device);
+  // A tile starts at a pixel, and a block's size is a multiple of the period.
+  const size_t step = period * tiling::column_step;
+  plan.tiles = cut_into_tiles(elements, 1, divide_up(plan.tiles.cols, step) * step);
+  const size_t threads_step = period <= warp_size ? period * warp_size : period;
+  plan.threads = static_cast<unsigned>(larger<size_t>(plan.threads / threads_step, 1) * threads_step);
+  return plan;
+}
+
+struct global_plan {
+  static constexpr unsigned threads = 256;
+  static constexpr unsigned resident = 4;  // blocks on a multiprocessor; for more, the compiler would spill registers
+  static constexpr int slot_bits = 11;
+  static constexpr unsigned slots = 1U << slot_bits;  // of a block's cache of bins
+
+  tiling tiles;
+};
+
+inline global_plan plan_global(const histogram_shape& shape, const device_limits& device) {
+  constexpr size_t tile_size = 32 << 10;  // each tile fills its own cache, so small tiles follow data that change
+  const size_t to_fill_device =
+      smaller(device.multiprocessors, divide_up<size_t>(shape.samples_each(), global_plan::slots));
+  const size_t parts = divide_up(shape.samples_each(), tile_size);
+  return {cut_into_parts(shape, shape.by_rows ? parts : larger(parts, to_fill_device))};
 }
 
 struct partition_plan {
@@ -128,12 +135,13 @@ struct partition_plan {
   static constexpr unsigned sort_threads = 512;
 
   tiling tiles;
-  size_t round_tiles;  // sorted and counted at a time
+  size_t round_tiles;  // the tiles that are sorted, and then counted, in one round
   unsigned buckets;
   int key_bits;    // log2 of the bins in a bucket
-  int copy_shift;  // log2 of the copies of each bucket's cell in the sort
+  int copy_shift;  // log2 of the privatised copies of each bucket's counter in the sort
 };
 
+/// A `round_tiles` of 0 leaves the choice to this function.
 inline partition_plan plan_partition(const histogram_shape& shape, const device_limits& device, size_t round_tiles) {
   constexpr size_t scan_bytes = sizeof(scan_storage<unsigned, max_block_size>) + vector_bytes;
   constexpr int most_key_bits = 15;
@@ -141,23 +149,59 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
   constexpr size_t most_round_tiles = 1584;
 
   int key_bits = most_key_bits;
-  while ((bin_places{1U << key_bits}.size() * sizeof(unsigned)) + scan_bytes > device.shared_bytes) --key_bits;
+  while ((padded_bins{1U << key_bits}.size() * sizeof(unsigned)) + scan_bytes > device.shared_bytes) --key_bits;
   const size_t buckets = divide_up(shape.bins, size_t{1} << key_bits);
   const size_t cols = smaller<size_t>(shape.cols, partition_plan::tile_size);
-  const tiling tiles = cut_into(shape, partition_plan::tile_size / cols, cols);
+  const tiling tiles = cut_into_tiles(shape, partition_plan::tile_size / cols, cols);
   return {tiles, smaller(tiles.count, round_tiles == 0 ? most_round_tiles : round_tiles),
           static_cast<unsigned>(buckets), key_bits, copy_shift(partition_plan::sort_cells, saturated_count(buckets))};
 }
 
-/// The thresholds are where the strategies' times cross on an H100.
+/// kerf/device/histogram.cuh describes them.
+enum class histogram_strategy : unsigned char { automatic, shared, channels, batched, partitioned, global };
+
+/// Whether the rows are interleaved channels whose bins fit in shared memory together. More than 32 channels could also
+/// go in batches. On an H100 those are faster for small inputs, and for bytes in few bins.
+inline bool suits_channels(const histogram_shape& shape, const device_limits& device, histogram_strategy forced) {
+  constexpr size_t most_channels = 200;
+  constexpr size_t large_bytes = 64 << 20;
+  constexpr size_t least_byte_bins = 32;
+  if (!shape.by_rows || shape.weighted || shape.pixel_stride == 0) return false;
+  if (shape.rows * shape.block_bins() > padded_bins::most_bins_in(device.shared_bytes / shape.cell_bytes)) return false;
+  if (shape.pixel_stride <= warp_size) return true;
+  if (shape.pixel_stride != shape.rows || shape.rows > most_channels) return false;
+  if (forced != histogram_strategy::automatic) return forced == histogram_strategy::shared;
+  return shape.rows * shape.cols * shape.sample_bytes >= large_bytes &&
+         (!shape.counts_bytes || shape.bins >= least_byte_bins);
+}
+
+/// Whether batches are faster than a block for each row. The thresholds are where the times cross on an H100.
+inline bool suits_batches(const histogram_shape& shape, const device_limits& device, histogram_strategy forced) {
+  const size_t short_row = shape.sample_bytes == 1 ? 24'576 : 4096;
+  constexpr size_t samples_per_bin = 4;  // with fewer, a batch wins because it stores its counts without atomics
+  if (!shape.by_rows || shape.generated_weights) return false;
+  if (batch_pitch(shape) * shape.cell_bytes > device.shared_bytes) return false;
+  if (forced != histogram_strategy::automatic) return forced == histogram_strategy::batched;
+  if (shape.rows == 1) return false;
+  return shape.column_major || shape.cols <= short_row ||
+         (shape.cols <= samples_per_bin * shape.bins && shape.rows >= device.multiprocessors);
+}
+
+/// The thresholds are where the strategies' times cross on an H100. Tests and benchmarks may give a `forced`
+/// strategy, which is taken if it can do the job.
 inline histogram_strategy choose_strategy(const histogram_shape& shape, const device_limits& device,
-                                          histogram_strategy forced) {
+                                          histogram_strategy forced = histogram_strategy::automatic) {
   constexpr size_t slices_before_partition = 7;
   constexpr size_t slices_before_global = 16;
   constexpr size_t heavy_slices_before_global = 7;  // each of which reads weights or searches edges
   constexpr size_t least_partitioned = 1 << 21;     // samples
 
-  if (forced == histogram_strategy::batched) forced = histogram_strategy::automatic;
+  if (suits_channels(shape, device, forced)) return histogram_strategy::channels;
+  if (suits_batches(shape, device, forced)) return histogram_strategy::batched;
+  if (shape.counts_bytes) return histogram_strategy::shared;
+  if (forced == histogram_strategy::channels || forced == histogram_strategy::batched) {
+    forced = histogram_strategy::automatic;
+  }
   const size_t slices = slices_of(shape, device);
   if (slices == 1 && forced == histogram_strategy::automatic) return histogram_strategy::shared;
   const bool can_partition =
@@ -170,7 +214,7 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
   if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {
     return histogram_strategy::partitioned;
   }
-  const bool heavy = shape.weighted || shape.guide_bytes != 0;
+  const bool heavy = shape.weighted || shape.table_bytes != 0;
   const size_t most_slices = can_partition ? slices_before_partition
                              : heavy       ? heavy_slices_before_global
                                            : slices_before_global;

@@ -13,11 +13,11 @@ template <class Job, class... Options>
 status check_histogram(const Job& job, bool by_rows, bool may_overlap, const Options&... options) {
   using count = plain<decltype(*job.counts.data)>;
   const auto& samples = job.samples;
-  KERF_DETAIL_TRY(bins_access::check(job.binner));
+  KERF_DETAIL_TRY(detail::check_binner(job.binner));
   KERF_DETAIL_TRY(check_bin_count(job.counts.cols, "the counts"));
   KERF_DETAIL_TRY(check_shape({job.counts, "the counts"}));
   KERF_DETAIL_TRY(check_shape({samples, "the samples", may_overlap}));
-  const operand edges(bins_access::memory(job.binner), "the edges");
+  const operand edges(detail::memory_of_binner(job.binner), "the edges");
   KERF_DETAIL_TRY(check_shape(edges));
   operand of_weights(plane<const byte>{}, "the weights");
   if constexpr (has_size<decltype(job.binner)>) {

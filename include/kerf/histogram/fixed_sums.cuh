@@ -10,19 +10,20 @@
 namespace kerf::detail {
 
 namespace isolated {
-/// An encoded weight, or a sum of them. The least high half marks a failure; only sums that are about to wrap have it.
+/// An encoded weight, or a sum of them. A high half of 0x80000000 marks a failure. A true sum with that high half is
+/// about to wrap anyway.
 enum class fixed_sum : long long { zero = 0, unfit = -0x7fffffffffffffffLL - 1 };
 }  // namespace isolated
 using isolated::fixed_sum;
 
-/// The tests below look at this half alone. The assembly in `kept_in_register` stops the compiler from widening them.
+/// The tests below need only 32 bits. `kept_in_register` stops the compiler from widening them to 64.
 KERF_DETAIL_DEVICE unsigned high_half(fixed_sum x) {
   return kept_in_register(static_cast<unsigned>(as_index(x) >> 32));
 }
 
 inline constexpr unsigned unfit_half = 0x80000000U;
 
-/// Whether adding two signed halves, and perhaps a carry, wrapped: `sum` then has another sign than both.
+/// Whether adding two signed halves, and perhaps a carry, wrapped: the sign of `sum` then differs from both of theirs.
 KERF_DETAIL_DEVICE bool has_wrapped(unsigned a, unsigned b, unsigned sum) {
   return static_cast<int>((a ^ sum) & (b ^ sum)) < 0;
 }
@@ -70,7 +71,7 @@ KERF_DETAIL_DEVICE void add_to_cell(fixed_sum* cell, fixed_sum amount) {
   require_fit(!has_wrapped(before, high, before + added));
 }
 
-/// Such a total is always checked.
+/// A fixed-point total is always checked for overflow.
 template <bool Checked, class Count>
 KERF_DETAIL_DEVICE void add_to_counter(Count* counter, fixed_sum total) {
   if (total == fixed_sum::zero) return;

@@ -1,17 +1,16 @@
-// Weights for a histogram's samples: the option, and reading them beside the samples.
+// The option `weights`, and the types in which it holds weights that are in memory or generated.
 #pragma once
 
 #include <kerf/core/options.cuh>
-#include <kerf/histogram/binning.cuh>
-#include <kerf/histogram/crowds.cuh>
 #include <kerf/histogram/fixed_sums.cuh>
+#include <kerf/tile/reader.cuh>
 
 namespace kerf {
 namespace detail {
 
 struct weights_option;
 
-/// The reader's companion for weights in memory.
+/// Weights in memory, as the payload that tile/reader.cuh loads with each sample.
 template <class Weight>
 struct weight_plane {
   static constexpr size_t loaded_bytes = sizeof(Weight);
@@ -36,10 +35,11 @@ struct weight_plane {
   }
 };
 
-/// The companion for weights that are generated.
+/// The same for weights that are generated.
 template <class Function>
 struct generated_weights {
-  static constexpr size_t loaded_bytes = vector_bytes;  // so a thread takes single samples, and its neighbour the next
+  // This makes a vector one sample wide, so that neighbouring lanes get neighbouring indices.
+  static constexpr size_t loaded_bytes = vector_bytes;
   static constexpr int ahead = loads_in_flight;
 
   plane<const counted> values;
@@ -122,68 +122,6 @@ __host__ __device__ auto make_weights_option(Weights&& weights, Encode encode) {
 
 template <class Function, class Encode>
 using generated_option = option<weights_option, weighting<generated_weights<Function>, Encode, true>>;
-
-template <class T>
-KERF_DETAIL_DEVICE T& first_sample(plane<T> samples) {
-  return *samples.data;
-}
-KERF_DETAIL_DEVICE size_t first_sample(index_range samples) { return *samples.data(); }
-
-/// A visitor for the reader that passes bins and encoded weights to a `crowd_adder`.
-template <class Cell, class Binner, class Encode, class Adder>
-struct weighing_visitor {
-  Binner& binner;
-  const Encode& encode;
-  Adder& adder;
-
-  template <class Loaded>
-  KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
-    items<Cell, Loaded::width> weights;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Loaded::width; ++i) weights[i] = static_cast<Cell>(encode(loaded.companions[i]));
-    adder.template take<Loaded::in_vector>(detail::bin_items(binner, loaded.samples()), weights);
-  }
-};
-
-/// Calls `add(bin, weight)` for the samples, in some thread of the group. `bin` is as `bin_items` gives it, and `Index`
-/// as `read_unordered` takes it. With `Crowds`, they pass through a `crowd_adder`, which gets `combine`. Collective,
-/// with no barrier.
-template <class Index, class Cell, bool Crowds, class Group, class Samples, class Binner, class Weighting, class Add>
-KERF_DETAIL_DEVICE void for_each_bin(const Group& group, Samples samples, Binner binner, const Weighting& given,
-                                     [[maybe_unused]] bool combine, Add add) {
-  using bin_type = decltype(detail::bin_index(binner(detail::first_sample(samples))));
-  using encoder = decltype(given.encode);
-  if constexpr (are_generated<decltype(given.weights)>) {
-    detail::check_weights_fit<Cell, decltype(given.weights), encoder>();
-  }
-  if constexpr (Crowds) {
-    crowd_adder<bin_type, Cell, Add> adder(add, combine);
-    detail::read_unordered<Index>(
-        group, samples, given.weights,
-        weighing_visitor<Cell, Binner, encoder, decltype(adder)>{binner, given.encode, adder});
-    adder.finish();
-  } else {
-    static_assert(!Weighting::weighted);
-    const auto add_one = [&add](bin_type bin, unsigned /*one*/) { add(bin, Cell{1}); };
-    detail::read_unordered<Index>(group, samples, given.weights, detail::binning(binner, add_one));
-  }
-}
-
-/// Where the order of the samples does not matter, views them and their weights in the way that is quickest to read.
-template <class T, class Weights>
-__host__ __device__ void straighten(plane<T>& samples, [[maybe_unused]] Weights& weights) {
-  constexpr bool weighted = Weights::loaded_bytes != 0;
-  if (samples.rows > 1 && (samples.cols == 1 || samples.col_stride == 0 || detail::is_column_major(samples))) {
-    samples = samples.transposed();
-    if constexpr (weighted) weights.values = weights.values.transposed();
-  }
-  if (!samples.contiguous()) return;
-  if constexpr (weighted) {
-    if (!weights.values.contiguous()) return;
-    weights.values = weights.values.as_one_row();
-  }
-  samples = samples.as_one_row();
-}
 
 }  // namespace detail
 

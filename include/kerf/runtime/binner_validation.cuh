@@ -3,7 +3,6 @@
 
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
-#include <kerf/histogram/binning.cuh>
 #include <kerf/runtime/launcher.cuh>
 #include <kerf/runtime/validation.cuh>
 
@@ -15,50 +14,42 @@ inline status check_bin_count(size_t bins, const char* owner) {
   return refuse(cudaErrorInvalidValue, "kerf: %s: the number of bins is negative, or more than %u", owner, max_bins);
 }
 
-struct bins_access {
-  template <class Lo, class Hi>
-  static status check(const even_bins<Lo, Hi>& binner) {
-    if (binner.valid()) return {};
-    KERF_DETAIL_TRY(check_bin_count(binner.size(), "even_bins"));
-    const bool finite = detail::exactly(binner.lo_).finite && detail::exactly(binner.hi_).finite;
-    return refuse(cudaErrorInvalidValue, "kerf: even_bins: the interval from %.17g to %.17g %s",
-                  detail::to_double(binner.lo_), detail::to_double(binner.hi_),
-                  finite ? "is empty" : "has a bound that is NaN or infinite");
+/// Refuses a binner that is not valid.
+template <class Binner>
+status check_binner([[maybe_unused]] const Binner& binner) {
+  if constexpr (has_valid<Binner>) {
+    if (!binner.valid()) return refuse(cudaErrorInvalidValue, "kerf: the binner says that it is not valid");
   }
+  return {};
+}
 
-  /// The host may be unable to read the edges, so `start_edge_check` tests their order.
-  template <class Edge>
-  static status check(const edge_bins<Edge>& binner) {
-    return check_bin_count(binner.size(), "edge_bins");
-  }
+template <class Lo, class Hi>
+status check_binner(const even_bins<Lo, Hi>& binner) {
+  if (binner.valid()) return {};
+  KERF_DETAIL_TRY(check_bin_count(binner.size(), "even_bins"));
+  const auto& state = binner_access::state(binner);
+  const bool finite = detail::exactly(state.lo).finite && detail::exactly(state.hi).finite;
+  return refuse(cudaErrorInvalidValue, "kerf: even_bins: the interval from %.17g to %.17g %s",
+                detail::to_double(state.lo), detail::to_double(state.hi),
+                finite ? "is empty" : "has a bound that is NaN or infinite");
+}
 
-  template <class Binner>
-  static status check([[maybe_unused]] const Binner& binner) {
-    if constexpr (has_valid<Binner>) {
-      if (!binner.valid()) return refuse(cudaErrorInvalidValue, "kerf: the binner says that it is not valid");
-    }
-    return {};
-  }
+/// The host may be unable to read the edges, so `start_edge_check` tests their order.
+template <class Edge>
+status check_binner(const edge_bins<Edge>& binner) {
+  return check_bin_count(binner.size(), "edge_bins");
+}
 
-  template <class Edge>
-  KERF_DETAIL_DEVICE static span<const Edge> edges(const edge_bins<Edge>& binner) {
-    return binner.edges_;
-  }
-  template <class Edge>
-  KERF_DETAIL_DEVICE static bool is_closed(const edge_bins<Edge>& binner) {
-    return binner.closed_;
-  }
+/// The memory that a binner reads, as far as kerf knows.
+template <class Binner>
+plane<const byte> memory_of_binner(const Binner& /*binner*/) {
+  return {};
+}
 
-  /// The memory that a binner reads, as far as kerf knows.
-  template <class Edge>
-  static plane<const Edge> memory(const edge_bins<Edge>& binner) {
-    return detail::as_plane(binner.edges_);
-  }
-  template <class Binner>
-  static plane<const byte> memory(const Binner& /*binner*/) {
-    return {};
-  }
-};
+template <class Edge>
+plane<const Edge> memory_of_binner(const edge_bins<Edge>& binner) {
+  return detail::as_plane(binner_access::state(binner).edges);
+}
 
 namespace {
 

@@ -1,11 +1,15 @@
-// Histograms of many bins, counted in shared memory all the same. One kernel sorts each tile of samples into buckets of
-// neighbouring bins, as 16-bit keys; a second counts each bucket. Rounds of a fixed size keep the scratch bounded.
+// The partitioned strategy, for millions of bins: one pass of a radix partition, so that the counting still happens in
+// shared memory. A bucket is a range of neighbouring bins, and a sample's key is its bin within the bucket.
+//
+//   partition_tiles  sorts each tile of samples by bucket, and writes its 16-bit keys to the scratch
+//   count_buckets    counts each bucket's keys from all the tiles
+//
+// The two run in rounds of a fixed number of tiles, which bounds the scratch.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
 #include <kerf/block/block_scan.cuh>
 #include <kerf/histogram/device_job.cuh>
-#include <kerf/histogram/device_queue.cuh>
 
 namespace kerf::detail {
 
@@ -38,22 +42,34 @@ struct bin_range {
   }
 };
 
-__host__ __device__ inline auto sort_layout(const partition_plan& plan) {
-  return kerf::layout(kerf::array<bucket_key, vector_bytes>(partition_plan::tile_size),
+/// The cells that fit in the memory of a tile's keys.
+inline constexpr unsigned cells_in_keys = partition_plan::tile_size * sizeof(bucket_key) / sizeof(unsigned);
+
+/// A block either sorts its tile, and needs the keys, or counts a narrow tile in the same bytes.
+__host__ __device__ inline auto partition_layout(const partition_plan& plan) {
+  return kerf::layout(kerf::overlay(kerf::array<bucket_key, vector_bytes>(partition_plan::tile_size),
+                                    kerf::array<unsigned>(cells_in_keys)),
                       kerf::array<unsigned>(plan.buckets << plan.copy_shift),
                       kerf::object<scan_storage<unsigned, partition_plan::sort_threads>>(),
                       kerf::object<scan_storage<bin_range, partition_plan::sort_threads>>());
 }
 
-/// Where a key waits in shared memory. If all are in one bucket, the lanes write at even steps of a 32nd of the tile;
-/// moving whole vectors by that step's number spreads them over the banks.
-KERF_DETAIL_DEVICE unsigned shuffled(unsigned place) {
-  constexpr unsigned vectors_across_banks = 8;
-  return place ^ (place / (partition_plan::tile_size / warp_size) % vectors_across_banks * keys_in_vector);
-}
+struct partition_views {
+  struct {
+    span<bucket_key> keys;
+    span<unsigned> cells;
+  } tile;
+  span<unsigned> bucket_cells;
+  scan_storage<unsigned, partition_plan::sort_threads>& offset_scan;
+  scan_storage<bin_range, partition_plan::sort_threads>& range_scan;
+};
 
-/// The cells that fit in the place of a tile's keys.
-inline constexpr unsigned cells_in_keys = partition_plan::tile_size * sizeof(bucket_key) / sizeof(unsigned);
+/// The swizzled index of a key in shared memory. If all keys are in one bucket, the lanes write 1/32 of a tile apart,
+/// which would be in one bank. An XOR of the vector's index spreads those writes over the banks.
+KERF_DETAIL_DEVICE unsigned swizzled_key(unsigned position) {
+  constexpr unsigned vectors_across_banks = 8;
+  return position ^ (position / (partition_plan::tile_size / warp_size) % vectors_across_banks * keys_in_vector);
+}
 
 /// Reading a tile four more times was still faster than sorting it, on an H100.
 inline constexpr unsigned most_narrow_bins = 4 * cells_in_keys;
@@ -61,12 +77,12 @@ inline constexpr unsigned most_narrow_bins = 4 * cells_in_keys;
 /// A tile whose bins lie close together, as sorted samples do, needs no sort. It is counted at once, as many bins at a
 /// time as there are `cells`.
 template <class Job>
-KERF_DETAIL_DEVICE void count_narrow_tile(Job& job, region part, bin_range range, span<unsigned> cells) {
+KERF_DETAIL_DEVICE void count_narrow_tile(Job& job, sample_tile tile, bin_range range, span<unsigned> cells) {
   KERF_DETAIL_NO_UNROLL
   for (unsigned first = range.low; first <= range.high; first += cells_in_keys) {
     block_histogram histogram(cells.first(smaller(range.high - first + 1, +cells_in_keys)));
-    job.read(part, [&](auto bin, unsigned) { histogram.add(bin - first); });
-    __syncthreads();
+    job.read(tile, [&](auto bin, unsigned) { histogram.add(bin - first); });
+    __syncthreads();  // all samples have been added
     for (unsigned bin = threadIdx.x; bin < histogram.bins(); bin += blockDim.x) {
       job.flush(0, first + bin, histogram.total(bin));
     }
@@ -75,17 +91,17 @@ KERF_DETAIL_DEVICE void count_narrow_tile(Job& job, region part, bin_range range
 
 namespace {
 
-/// A counting sort of one tile. Lanes sort into copies of a bucket that follow each other, so that they do not wait
-/// for one cell when the samples are alike.
+/// A counting sort of one tile. It reads the tile twice: to count each bucket, and to place each key. A bucket has
+/// privatised counters, so that lanes do not conflict when the samples are alike.
 template <class Job>
-__global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Job job, partition_plan plan,
-                                                                              sorted_tiles out) {
-  const auto carved = sort_layout(plan).carve();
-  const auto keys = cuda::std::get<0>(carved);
-  const auto cells = cuda::std::get<1>(carved);
-  block_scan scan(cuda::std::get<2>(carved), synced);
-  block_histogram places(cells, synced);
-  const region part = Job::region_of(plan.tiles, out.first + blockIdx.x);
+__global__ __launch_bounds__(partition_plan::sort_threads, 2) void partition_tiles(Job job, partition_plan plan,
+                                                                                   sorted_tiles out) {
+  const auto shared = partition_layout(plan).carve<partition_views>();
+  const auto keys = shared.tile.keys;
+  const auto cells = shared.bucket_cells;
+  block_scan scan(shared.offset_scan, synced);
+  block_histogram positions(cells, synced);
+  const sample_tile tile = Job::tile_of(plan.tiles, out.first + blockIdx.x);
   const unsigned copy = threadIdx.x & ((1U << plan.copy_shift) - 1);
   const auto cell_of = [&](auto bin) {
     return bin < job.block_bins() ? ((static_cast<unsigned>(bin) >> plan.key_bits) << plan.copy_shift) + copy : ~0U;
@@ -93,47 +109,47 @@ __global__ __launch_bounds__(partition_plan::sort_threads, 2) void sort_tiles(Jo
   unsigned short* starts = out.starts + (blockIdx.x * (plan.buckets + 1));
 
   bin_range own;
-  job.read(part, [&](auto bin, unsigned) {
-    places.add(cell_of(bin));
+  job.read(tile, [&](auto bin, unsigned) {
+    positions.add(cell_of(bin));
     if (bin < job.block_bins()) own = own + bin_range{static_cast<unsigned>(bin), static_cast<unsigned>(bin)};
   });
-  const bin_range range = block_scan(cuda::std::get<3>(carved), synced).reduce(own);
+  const bin_range range = block_scan(shared.range_scan, synced).reduce(own);
   if (range.high < range.low + most_narrow_bins) {
     for (unsigned bucket = threadIdx.x; bucket <= plan.buckets; bucket += blockDim.x) starts[bucket] = 0;
-    return detail::count_narrow_tile(job, part, range, span(reinterpret_cast<unsigned*>(keys.data()), cells_in_keys));
+    return detail::count_narrow_tile(job, tile, range, shared.tile.cells);
   }
-  const unsigned total = scan.exclusive_range(places.counts(), cells, synced);
+  const unsigned total = scan.exclusive_range(positions.counts(), cells, synced);
   for (unsigned bucket = threadIdx.x; bucket <= plan.buckets; bucket += blockDim.x) {
     const auto start_of = [&](unsigned i) { return i < plan.buckets ? cells[i << plan.copy_shift] : total; };
     const unsigned size = start_of(bucket + 1) - start_of(bucket);
     starts[bucket] = static_cast<unsigned short>(start_of(bucket));
     if (size != 0) atomicAdd(&out.totals[bucket], size);
   }
-  __syncthreads();  // claims change the starts
+  __syncthreads();  // the starts have been read, and the claims below change them
 
-  job.read(part, [&](auto bin, unsigned) {
-    const unsigned place = places.claim(cell_of(bin));
-    if (place < total) keys[shuffled(place)] = static_cast<bucket_key>(bin & ((1U << plan.key_bits) - 1));
+  job.read(tile, [&](auto bin, unsigned) {
+    const unsigned position = positions.claim(cell_of(bin));
+    if (position < total) keys[swizzled_key(position)] = static_cast<bucket_key>(bin & ((1U << plan.key_bits) - 1));
   });
-  __syncthreads();
+  __syncthreads();  // all keys are placed
   bucket_key* tile_keys = out.keys + (size_t{blockIdx.x} * partition_plan::tile_size);
   for (unsigned i = threadIdx.x * keys_in_vector; i < total; i += blockDim.x * keys_in_vector) {
-    detail::store_words(tile_keys + i, detail::load_words<bucket_key, keys_in_vector>(&keys[shuffled(i)]));
+    detail::store_words(tile_keys + i, detail::load_words<bucket_key, keys_in_vector>(&keys[swizzled_key(i)]));
   }
 }
 
 __host__ __device__ inline auto bucket_layout(const partition_plan& plan) {
-  return kerf::layout(kerf::array<unsigned>(bin_places{1U << plan.key_bits}.size()),
+  return kerf::layout(kerf::array<unsigned>(padded_bins{1U << plan.key_bits}.size()),
                       kerf::object<scan_storage<unsigned, max_block_size>>());
 }
 
-/// A bucket gets a block for each `quota` keys, and those take its tiles in turn. Blocks that are left over end at
-/// once. `Checked` is as for `add_to_counter`.
+/// A bucket gets one block for each `quota` keys, and those blocks take its tiles round-robin. The grid is sized for
+/// the worst case, and a block that finds no bucket returns. `Checked` is as for `add_to_counter`.
 template <class Count, bool Checked>
 __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> counts, partition_plan plan,
                                                                    sorted_tiles in, unsigned quota) {
-  const auto carved = bucket_layout(plan).carve();
-  block_scan scan(cuda::std::get<1>(carved), synced);
+  const auto [cells, scan_memory] = bucket_layout(plan).carve();
+  block_scan scan(scan_memory, synced);
   const auto blocks_for = [=](unsigned keys) { return divide_up(keys, quota); };
   const auto found =
       scan.find(span<const unsigned>(in.totals, plan.buckets), blockIdx.x, kerf::transform(blocks_for), synced);
@@ -141,11 +157,11 @@ __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> 
   const unsigned blocks = blocks_for(in.totals[found.index]);
   const unsigned first_tile = blockIdx.x - found.before;
 
-  block_histogram histogram(cuda::std::get<0>(carved), synced);
-  const bin_places places = {1U << plan.key_bits};
+  block_histogram histogram(cells, synced);
+  const padded_bins padded = {1U << plan.key_bits};
   unchanged key_is_bin;
   const auto add =
-      detail::binning(key_is_bin, [&](unsigned key, unsigned) { detail::count_at(histogram, places, key); });
+      detail::binning(key_is_bin, [&](unsigned key, unsigned) { detail::count_padded(histogram, padded, key); });
   const size_t usual_loads = in.totals[found.index] / in.count / keys_in_vector;
   detail::share_rows(this_block(), (in.count + blocks - 1 - first_tile) / blocks, usual_loads,
                      [&](row_readers readers, size_t turn) KERF_DETAIL_LONG_LAMBDA {
@@ -155,35 +171,10 @@ __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> 
                        detail::read_row(readers, keys, static_cast<unsigned>(start[1] - start[0]), 0, ones{}, add);
                      });
   const auto totals = histogram.counts();
-  for (unsigned key = threadIdx.x; key < places.bins; key += blockDim.x) {
+  for (unsigned key = threadIdx.x; key < padded.bins; key += blockDim.x) {
     const size_t bin = (found.index << plan.key_bits) + key;
-    if (bin < counts.cols) detail::add_to_counter<Checked>(&counts(0, bin), totals[places(key)]);
+    if (bin < counts.cols) detail::add_to_counter<Checked>(&counts(0, bin), totals[padded(key)]);
   }
-}
-
-template <class Job>
-status run_partitioned(const Job& job, const partition_plan& plan, const device_limits& device, byte* scratch,
-                       histogram_queue queue) {
-  const auto count_kernel = count_buckets<plain<decltype(*job.counts.data)>, Job::checks_counts>;
-  KERF_DETAIL_TRY(queue.prepare(sort_tiles<Job>, plan.tiles.count, sort_layout(plan)));
-  KERF_DETAIL_TRY(queue.prepare(count_kernel, plan.buckets, bucket_layout(plan)));
-  KERF_DETAIL_TRY(queue.begin(job));
-  const auto [keys, starts, totals] = partition_scratch(plan).carve({scratch, partition_scratch(plan).bytes()});
-  for (size_t first = 0; first < plan.tiles.count; first += plan.round_tiles) {
-    const size_t tiles = smaller(plan.round_tiles, plan.tiles.count - first);
-    const sorted_tiles round = {static_cast<unsigned>(first), static_cast<unsigned>(tiles), keys.data(), starts.data(),
-                                totals.data()};
-    // A little over an even share, so that even buckets which nearly fill the device get one block each.
-    const size_t most_keys = tiles * partition_plan::tile_size;
-    const size_t quota = divide_up(most_keys + (most_keys / 8), device.multiprocessors);
-    KERF_DETAIL_TRY(
-        from_cuda(cudaMemsetAsync(totals.data(), 0, totals.size_bytes(), queue.on_stream), "clear the scratch"));
-    KERF_DETAIL_TRY(
-        queue.start(sort_tiles<Job>, tiles, partition_plan::sort_threads, sort_layout(plan).bytes(), job, plan, round));
-    KERF_DETAIL_TRY(queue.start(count_kernel, plan.buckets + (most_keys / quota), max_block_size,
-                                bucket_layout(plan).bytes(), job.counts, plan, round, static_cast<unsigned>(quota)));
-  }
-  return {};
 }
 
 }  // namespace

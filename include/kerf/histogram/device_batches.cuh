@@ -1,19 +1,15 @@
-// The histograms of many short rows, or of columns. A block counts a batch of neighbouring ones at once, so that it
-// reads and writes whole cache lines.
+// The batched strategy, for the histograms of many short rows, or of columns. A block counts a batch of neighbouring
+// histograms at once, so that it reads and writes whole cache lines.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
-#include <kerf/histogram/device_batch_plan.cuh>
-#include <kerf/histogram/device_edge_guide.cuh>
-#include <kerf/histogram/device_even_guide.cuh>
 #include <kerf/histogram/device_job.cuh>
-#include <kerf/histogram/device_queue.cuh>
 #include <kerf/tile/for_each.cuh>
 
 namespace kerf::detail {
 
-/// The reader's companion that gives each sample its weight, and the first bin of its histogram. A whole vector gets
-/// that of its first sample, which spares registers while the loads are in flight.
+/// The reader's payload for a sample: its weight, and the first bin of its histogram. All the samples of a vector get
+/// the first bin of its first sample, which saves registers while the loads are in flight.
 template <class Sample, class Weights>
 struct batch_starts {
   static constexpr size_t loaded_bytes = Weights::loaded_bytes;
@@ -26,8 +22,8 @@ struct batch_starts {
   };
 
   Weights weights;
-  unsigned per_y;
-  unsigned per_x;
+  unsigned per_y;  // how far the first bin moves with each row
+  unsigned per_x;  // and with each column
 
   KERF_DETAIL_DEVICE value operator()(size_t y, size_t x) const { return {weights(y, x), start_of(y, x)}; }
 
@@ -52,12 +48,12 @@ struct batch_positions : positions {
   static constexpr int ahead = loads_in_flight - 1;
 };
 
-/// Counts narrow samples whose rows follow each other with no gap, as one range, so in vectors whatever the rows'
-/// length.
+/// Counts 8- or 16-bit samples whose rows have no gap between them. It reads them as one range, so it can load vectors
+/// whatever the length of a row.
 template <class T, class Binner, class Add>
 KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<plain<T>, ones>& starts, Binner& bin_of,
                                           unsigned bins, Add add) {
-  constexpr unsigned long_row = 2048;  // most warps then meet no row's end
+  constexpr unsigned long_row = 2048;  // in such a row, most warps cross no end of a row
   const auto cols = static_cast<unsigned>(samples.cols);
   const unsigned to_next_row = starts.per_y - (cols * starts.per_x);
   auto visit = [&](const auto& loaded) {
@@ -88,7 +84,7 @@ KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<p
 }
 
 /// The same for rows that lie apart, and are at least two vectors wide. It loads the aligned vectors that cover each,
-/// and leaves out what lies beside the row. That is within the image, except at the first row and the last.
+/// and ignores the bytes beside the row. It skips the first and the last row, where those bytes may not be readable.
 template <class T, class Binner, class Add>
 KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<plain<T>, ones>& starts, Binner& bin_of,
                                          unsigned bins, Add add) {
@@ -114,7 +110,8 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
     walk.advance();
     return loaded;
   };
-  // What lies beside a row is counted in a spare bin, which saves a branch. The binner gets a real sample in its place.
+  // What lies beside a row is counted in the discard bin, which saves a branch. The binner gets a real sample in its
+  // place.
   const auto stand_in = detail::load_words<word_of<sizeof(T)>, 1>(samples.data)[0];
   auto visit = [&](const covering& loaded) {
     const auto is_wanted = [&](int i) { return (loaded.wanted >> i & 1) != 0; };
@@ -133,20 +130,20 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
 
 /// Counts the samples of one batch into `histogram`. Collective, with no barrier.
 template <class Job, class Binner>
-KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, region part, Binner& bin_of,
+KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, sample_tile tile, Binner& bin_of,
                                     block_histogram<typename Job::cell>& histogram) {
   using cell = typename Job::cell;
   using sample = typename Job::sample;
   const auto bins = static_cast<unsigned>(job.counts.cols);
-  const auto add = [&](unsigned place, cell weight) {
+  const auto add = [&](unsigned index, cell weight) {
     if constexpr (Job::weighted) {
-      histogram.add(place, weight);
+      histogram.add(index, weight);
     } else {
-      detail::add_within(histogram, place, weight);
+      detail::add_in_range(histogram, index, weight);
     }
   };
-  auto samples = Job::crop(job.samples, part);
-  batch_starts<sample, decltype(job.weights)> starts = {job.crop_weights(part), plan.by_columns ? 0 : plan.pitch,
+  auto samples = Job::crop(job.samples, tile);
+  batch_starts<sample, decltype(job.weights)> starts = {job.crop_weights(tile), plan.by_columns ? 0 : plan.pitch,
                                                         plan.by_columns ? plan.pitch : 0};
   // Wider samples keep the memory busy enough when they are loaded one by one.
   if constexpr (!Job::weighted && sizeof(sample) <= 2 && alignof(sample) == sizeof(sample)) {
@@ -161,35 +158,34 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, regi
       }
     }
   }
-  crowd_adder<unsigned, cell, decltype(add)> adder(add, Job::weighted && plan.combines);
+  warp_aggregator<unsigned, cell, decltype(add)> aggregator(add, Job::weighted && plan.aggregates);
   detail::read_short_rows<unsigned>(
       detail::readers_of(this_block()), samples, starts, [&](const auto& loaded) KERF_DETAIL_LONG_LAMBDA {
         using loaded_type = plain<decltype(loaded)>;
         const auto found = detail::bin_items(bin_of, loaded.samples());
-        items<unsigned, loaded_type::width> places;
+        items<unsigned, loaded_type::width> indices;
         items<cell, loaded_type::width> weights;
         KERF_DETAIL_UNROLL
         for (int i = 0; i < loaded_type::width; ++i) {
           const unsigned start = loaded_type::in_vector
                                      ? loaded.companions[0].start + (detail::as_index(i) * starts.per_x)
                                      : loaded.companions[i].start;
-          const bool dropped = Job::weighted && found[i] >= bins;  // weights must not crowd the spare bin
-          places[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
+          const bool dropped = Job::weighted && found[i] >= bins;  // weights would conflict in the discard bin
+          indices[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
           weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
         }
-        adder.template take<loaded_type::in_vector>(places, weights);
+        aggregator.template take<loaded_type::in_vector>(indices, weights);
       });
-  adder.finish();
+  aggregator.finish();
 }
 
-/// Writes or adds a batch's totals to its counts, in the order in which those lie in memory. `Checked` is as for
-/// `add_to_counter`.
+/// Stores or adds a batch's totals to its counts, in memory order. `Checked` is as for `add_to_counter`.
 template <bool Checked, class Cell, class Count>
 KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, plane<Count> counts) {
-  const bool turned = detail::is_column_major(counts);
-  if (turned) counts = counts.transposed();
-  const unsigned per_y = turned ? 1 : plan.pitch;
-  const unsigned per_x = turned ? plan.pitch : 1;
+  const bool transposed = detail::is_column_major(counts);
+  if (transposed) counts = counts.transposed();
+  const unsigned per_y = transposed ? 1 : plan.pitch;
+  const unsigned per_x = transposed ? plan.pitch : 1;
   flat_walk<unsigned, Count> walk(detail::readers_of(this_block()), counts, 1);
   const auto size = static_cast<unsigned>(counts.size());
   KERF_DETAIL_UNROLL_IF(true, 4)
@@ -204,48 +200,29 @@ KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, p
   }
 }
 
-template <class Job, class Guide>
-__host__ __device__ auto batch_layout(const Job& job, const batch_plan& plan, Guide guide) {
-  return kerf::layout(kerf::array<typename Job::cell>(plan.cells), detail::guide_layout(job.binner, guide));
+template <class Cell, class Table>
+__host__ __device__ auto batch_layout(const batch_plan& plan, Table table) {
+  return kerf::layout(kerf::array<Cell>(plan.cells), table.layout());
 }
 
 namespace {
 
-template <class Job, class Guide>
-__global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, Guide guide) {
+template <class Job, class Table>
+__global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, Table table) {
   assume_flat_block();
-  const auto carved = detail::batch_layout(job, plan, guide).carve();
+  const auto [cells, table_views] = detail::batch_layout<typename Job::cell>(plan, table).carve();
   const auto bins = static_cast<unsigned>(job.counts.cols);
-  auto bin_of = detail::guided(job.binner, guide, 0, bins, cuda::std::get<1>(carved));
-  block_histogram histogram(cuda::std::get<0>(carved), plan.places, synced);
+  auto bin_of = table.build(job.binner, 0, bins, table_views);
+  block_histogram histogram(cells, plan.batch_bins, synced);
   KERF_DETAIL_NO_UNROLL
-  for (unsigned index = blockIdx.x; index < plan.regions.count; index += gridDim.x) {
+  for (unsigned index = blockIdx.x; index < plan.tiles.count; index += gridDim.x) {
     if (index != blockIdx.x) histogram.clear();
-    const region part = plan.regions[index];
-    detail::count_batch(job, plan, part, bin_of, histogram);
-    const auto own = job.counts.from(plan.by_columns ? part.x : part.y, 0);
+    const sample_tile tile = plan.tiles[index];
+    detail::count_batch(job, plan, tile, bin_of, histogram);
+    const auto own = job.counts.from(plan.by_columns ? tile.x : tile.y, 0);
     detail::flush_batch<Job::checks_counts>(histogram.counts(), plan,
-                                            own.corner(plan.by_columns ? part.cols : part.rows, bins));
+                                            own.corner(plan.by_columns ? tile.cols : tile.rows, bins));
   }
-}
-
-template <class Job>
-status run_in_batches(Job job, const histogram_shape& shape, const device_limits& device, histogram_queue queue) {
-  const bool by_columns = detail::is_column_major(job.samples);
-  const size_t width = detail::as_index(larger(vector_width<typename Job::sample, decltype(job.weights)>, 1));
-  batch_plan plan = plan_batches(shape, by_columns, width, device);
-  if (by_columns) {
-    job.samples = job.samples.transposed();
-    if constexpr (Job::weighted) job.weights.values = job.weights.values.transposed();
-  }
-  plan.stores = plan.stores && !queue.keep_counts;
-  queue.keep_counts = queue.keep_counts || plan.stores;  // what is overwritten needs no clearing
-  const auto run = [&](auto guide) KERF_DETAIL_LONG_LAMBDA {
-    return queue.run(count_batches<Job, decltype(guide)>, plan.blocks, plan.threads,
-                     detail::batch_layout(job, plan, guide), job, plan, guide);
-  };
-  return detail::with_guide<typename Job::sample>(job.binner, shape.bins, plan.spare_bytes,
-                                                  job.samples.size() / plan.blocks, run);
 }
 
 }  // namespace
