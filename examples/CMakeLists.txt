@@ -27,7 +27,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cu)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   file(STRINGS "${source}" needs_cuda_compiler
-       REGEX "^#include <(cub/|thrust/|cuda/barrier>|cuda/ptx>|cuda_pipeline\\.h>|cuda\\.h>)")
+       REGEX "^#include <(cub/|thrust/|cuda/barrier>|cuda/ptx>|cuda_pipeline|cuda\\.h>)")
   if(KERF_PLATFORM STREQUAL "gpu")
     kerf_add_example(${name} gpu)
     if(NOT KERF_COMPILES_GPU_TESTS)

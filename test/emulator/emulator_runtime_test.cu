@@ -138,8 +138,11 @@ TEST_CASE("occupancy follows threads, shared memory and the pretend device") {
   CHECK(occupancy(1024, 0) == 2);
 }
 
-TEST_CASE("dynamic shared memory is fresh garbage at the least alignment that CUDA promises") {
+TEST_CASE("dynamic shared memory is fresh garbage, and follows static shared memory at a multiple of 16") {
   test::device_vector<std::uintptr_t> out(4);
+  test::run(test::launch(describe_shared, 2, 1, 100, out.data()));
+  CHECK(test::first_difference(out.to_host(), {0, 100, 1, 1}) == "");
+  kerf_emulator::declare_static_shared(describe_shared, 1);
   test::run(test::launch(describe_shared, 2, 1, 100, out.data()));
   CHECK(test::first_difference(out.to_host(), {16, 100, 1, 1}) == "");
   CHECK_FALSE(kerf_emulator::in_kernel());

@@ -7,7 +7,7 @@
 
 namespace kerf_emulator {
 
-/// The running block's dynamic shared memory: exactly the launched size, full of garbage, aligned to 16 but not to 32.
+/// The running block's dynamic shared memory: exactly the launched size, full of garbage, and aligned to 16 or more.
 unsigned char* dynamic_shared();
 unsigned dynamic_shared_size();
 bool in_kernel();
