@@ -104,17 +104,6 @@ class comparison {
     report_->add(name, figures);
   }
 
-  /// Times a whole input with the tuning that a GPU with this much L2 would get.
-  void add_with_l2(const std::string& name, size_t l2_bytes) {
-    if (!report_->wants(name)) return;
-    const shape work = {1, gibibyte / sizeof(T)};
-    const kerf::detail::forced_schedule schedule = {{l2_bytes, true}};
-    const double time = checked_us(work, [&](const T* in, T* out) {
-      bench::check(kerf::device::inclusive_scan(span(in, work.cols), span(out, work.cols), schedule));
-    });
-    report_->add(name, {{"kerf_us", time}});
-  }
-
  private:
   /// Each call gets the next stretch of the buffers, so that none finds its input in L2.
   template <class Call>
@@ -169,9 +158,6 @@ void compare_rows(bench::report& report) {
                           {8'388'608, 16},  {44'739'242, 3}, {131'072, 1025}, {16'384, 8200}, {2048, 50'257}};
   for (const shape& rows : shapes) {
     compared.add("rows " + std::to_string(rows.rows) + " x " + std::to_string(rows.cols) + " f32", rows);
-  }
-  for (const size_t mebibytes : {size_t{0}, size_t{4}}) {
-    compared.add_with_l2("1 GiB f32, tuned for " + std::to_string(mebibytes) + " MiB of L2", mebibytes << 20);
   }
 }
 

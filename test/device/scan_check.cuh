@@ -40,9 +40,6 @@ struct serial_sum {
 template <class In, class Out = In>
 constexpr size_t tile_of = kerf::detail::tile_shape<In, Out>::size;
 
-/// Takes the path of long rows wherever a row has several tiles.
-inline kerf::detail::forced_schedule without_clusters(size_t l2_bytes = 1 << 20) { return {{l2_bytes, false}}; }
-
 struct scan_shape {
   size_t rows;
   size_t cols;

@@ -309,7 +309,7 @@ TEST_SUITE("races") {
 }
 
 TEST_SUITE("large") {
-  TEST_CASE("columns past the first checkpoint get the bits of rows") {
+  TEST_CASE("columns past the first posted prefix get the bits of rows") {
     auto engine = test::random_engine(6);
     check_columns(engine, (8192 * 291) + 5, 2);
     if (test::on_gpu) check_columns(engine, 3'000'001, 19, kerf::reverse);

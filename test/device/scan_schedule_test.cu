@@ -1,5 +1,6 @@
 // The device-wide scan finishes, with the same bits, however its blocks and calls are scheduled.
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <numeric>
 #include <thread>
@@ -14,7 +15,7 @@ using test::device_vector;
 
 constexpr size_t tile = test::tile_of<float>;
 
-// So large that a tile has 32 of them, and more than 48 KiB. A short row then has enough tiles to need checkpoints.
+// So large that a tile has 32 of them, and more than 48 KiB. A short row then has enough tiles to need posted prefixes.
 struct alignas(16) bulky_map {
   test::affine map;
   unsigned padding[382];
@@ -24,11 +25,15 @@ struct unpack {
   __host__ __device__ test::affine operator()(const bulky_map& item) const { return item.map; }
 };
 
-void check_bulky_scan(std::mt19937_64& engine, size_t rows, size_t tiles, size_t l2_bytes = 1 << 20) {
+// Lengths that cut nothing off. With `length_from`, even a row of a few tiles uses the look-back, and not a cluster.
+device_vector<int> whole_rows(size_t rows) { return device_vector<int>(std::vector<int>(rows, INT_MAX)); }
+
+void check_bulky_scan(std::mt19937_64& engine, size_t rows, size_t tiles) {
+  const auto lengths = whole_rows(rows);
   const auto make = [&] { return bulky_map{test::random_map(engine), {}}; };
   test::check_scan<true, test::affine>(test::packed(rows, (tiles * test::tile_of<bulky_map, test::affine>)-5), make,
                                        kerf::op(test::compose_strictly{}), kerf::transform(unpack{}),
-                                       kerf::init(test::affine(33, 1)), test::without_clusters(l2_bytes));
+                                       kerf::init(test::affine(33, 1)), kerf::length_from(lengths.data()));
 }
 
 std::vector<float> random_floats(size_t size) {
@@ -47,6 +52,11 @@ std::vector<float> scanned(std::vector<float> values, ptrdiff_t offset = 0, Opti
   return {values.begin() + offset, values.end()};
 }
 
+std::vector<float> scanned_by_look_back(const std::vector<float>& values, ptrdiff_t offset) {
+  const auto lengths = whole_rows(1);
+  return scanned(values, offset, kerf::length_from(lengths.data()));
+}
+
 }  // namespace
 
 TEST_SUITE("races") {
@@ -63,7 +73,7 @@ TEST_SUITE("races") {
 #endif
     check_bulky_scan(engine, 4, test::on_gpu ? 300 : 52);  // too much scratch for a memset
     const auto values = random_floats((2 * tile) + 9);
-    CHECK(test::first_difference(scanned(values, 0, test::without_clusters()), scanned(values, 1)) == "");
+    CHECK(test::first_difference(scanned_by_look_back(values, 0), scanned(values, 1)) == "");
   }
 
   TEST_CASE("a row has the bits that it has as a range") {
@@ -92,8 +102,8 @@ TEST_CASE("floats have the same bits at any address, in place or not, and on eve
     test::run(inclusive_scan(in, out));
     const auto expected = out.to_host();
     CHECK(test::first_difference(scanned(values, 3), expected) == "");
-    CHECK(test::first_difference(scanned(values, 0, test::without_clusters(0)), expected) == "");
-    CHECK(test::first_difference(scanned(values, 1, test::without_clusters(SIZE_MAX)), expected) == "");
+    CHECK(test::first_difference(scanned_by_look_back(values, 0), expected) == "");
+    CHECK(test::first_difference(scanned_by_look_back(values, 1), expected) == "");
 
     double exact = 0;
     double worst = 0;
@@ -105,10 +115,15 @@ TEST_CASE("floats have the same bits at any address, in place or not, and on eve
   }
 }
 
+#ifdef KERF_EMULATOR
 TEST_CASE("the size of L2 changes no result") {
   auto engine = test::random_engine(2);
-  for (const size_t l2_bytes : {size_t{0}, SIZE_MAX}) check_bulky_scan(engine, 85, 2, l2_bytes);
+  for (const int l2_bytes : {0, INT_MAX}) {
+    const kerf_emulator::scoped_attribute l2(cudaDevAttrL2CacheSize, l2_bytes);
+    check_bulky_scan(engine, 85, 2);
+  }
 }
+#endif
 
 TEST_CASE("a workspace may lie anywhere, hold anything and be used again") {
   const auto values = random_floats((test::on_gpu ? 40 : 2) * tile);

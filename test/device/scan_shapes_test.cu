@@ -50,7 +50,7 @@ auto any_bits(std::mt19937_64& engine) {
 }
 
 /// Gives each row a thread, however few there are.
-const kerf::detail::forced_schedule serially = {{1 << 20, false, true}};
+const kerf::detail::option<kerf::detail::serial_rows_option> serially = {};
 
 /// A compiler may fuse this product with a sum that follows it.
 struct square {
@@ -111,7 +111,7 @@ void check_serial_bytes(std::mt19937_64& engine) {
     job.in = {nullptr, rows, cols, from.row_stride, from.col_stride};
     job.out = {nullptr, rows, cols, to.row_stride, to.col_stride};
     INFO(rows, " x ", cols, " of ", sizeof(In), " to ", sizeof(Out));
-    if (suits_serial_rows(job, true)) REQUIRE(plan_serial_rows(job).bytes <= 64 << 10);
+    if (suits_serial_rows(job, true)) REQUIRE(serial_layout<decltype(job)>(plan_serial_rows(job)).bytes() <= 64 << 10);
   }
 }
 
@@ -131,8 +131,9 @@ void check_odd_addresses(std::mt19937_64& engine, Options... options) {
 
 template <class T, class... Options>
 void check_columns(std::mt19937_64& engine, Options... options) {
-  const size_t stretch = test::tile_of<T> / 8;
-  for (const auto& [height, width] : {std::pair<size_t, size_t>{37, 50}, {stretch + 3, 11}, {(9 * stretch) + 1, 3}}) {
+  const size_t warp_tile = test::tile_of<T> / 8;
+  for (const auto& [height, width] :
+       {std::pair<size_t, size_t>{37, 50}, {warp_tile + 3, 11}, {(9 * warp_tile) + 1, 3}}) {
     test::check_scan<false, T>({width, height, {1, 1, width}, {2, 1, width + 1}, false}, any_bits<T>(engine),
                                options...);
   }
@@ -242,11 +243,12 @@ TEST_SUITE("races") {
 TEST_SUITE("large") {
   TEST_CASE("one block takes both tiles of each of many rows") {
     auto engine = test::random_engine(12);
-    test::check_scan<false, unsigned>(test::packed(kerf::detail::least_rows_without_pairs, test::tile_of<unsigned> + 9),
-                                      any_bits<unsigned>(engine));
+    constexpr size_t rows = 512;
+    static_assert(!kerf::detail::prefers_cluster(rows, 2));
+    test::check_scan<false, unsigned>(test::packed(rows, test::tile_of<unsigned> + 9), any_bits<unsigned>(engine));
   }
 
-  TEST_CASE("a wide accumulator passes its first checkpoints") {
+  TEST_CASE("a wide accumulator passes its first posted prefixes") {
     auto engine = test::random_engine(6);
     const auto make = [&] { return random_maps(engine); };
     test::check_scan<false, five_maps>(test::packed(1, (150 * test::tile_of<five_maps>)+7), make,

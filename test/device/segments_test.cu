@@ -254,7 +254,7 @@ TEST_SUITE("races") {
 }
 
 TEST_SUITE("large") {
-  TEST_CASE("a segment runs past a checkpoint") {
+  TEST_CASE("a segment runs past a posted prefix") {
     auto engine = test::random_engine(6);
     check_offsets(engine, 300 * tile, {0, 100, (295 * tile) + 1, 300 * tile});
   }

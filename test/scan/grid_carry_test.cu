@@ -11,6 +11,14 @@
 
 namespace {
 
+// take_tile reaches into a block_scan through its base. That must not expose kerf's insides, which also have an
+// `apply`, to argument-dependent lookup.
+template <class Scan, class Item>
+[[maybe_unused]] char apply(const Scan& /*scan*/, Item /*first*/, Item /*second*/) {
+  return 0;
+}
+static_assert(sizeof(apply(std::declval<kerf::block_scan<int>&>(), 1, 2)) == 1);
+
 using cuda::std::span;
 using test::affine;
 using test::device_vector;
@@ -256,13 +264,13 @@ TEST_CASE("every kind of scan takes a carry, in any order of blocks and at odd b
   });
 }
 
-TEST_CASE("a carry passes through checkpoints, also those that rest on earlier ones") {
+TEST_CASE("a carry passes through posted prefixes, also those that rest on earlier ones") {
   in_every_order([] { check_composed({3, 3, 1, 600}, form::exclusive_items); });
   check_composed({33, 33, 1, 300}, form::inclusive_one);
   check_composed({288, 288, 1, 262, 2}, form::inclusive_one);
 }
 
-TEST_CASE("a tile waits for a checkpoint that comes after all the totals that it needs") {
+TEST_CASE("a tile waits for a posted prefix that comes after all the totals that it needs") {
 #ifdef KERF_EMULATOR
   const kerf_emulator::scoped_schedule all_resident(270, kerf_emulator::order::forward);
 #endif

@@ -1,10 +1,19 @@
-// Scans across a block, or another group: of one item a thread, of several, or of a range in shared or global memory.
+// Scans across a block, or another group: of one item in each thread, of several, or of a range in shared or global
+// memory.
 //
-// Where the rest is: scan/item_scan.cuh applies the options to a thread's items, and scan/range_scan.cuh to a
-// range. Both reduce each thread's items to one value (scan/thread_scan.cuh). scan/group_scanner.cuh scans those, by
-// shuffles within a warp (scan/lane_scan.cuh) and by one of three methods across warps (scan/methods.cuh).
+// A map of scan/, from a thread to the grid. device/scan.cuh maps the files whose names begin with device_.
+//
+//   thread_scan     one thread's items, serially
+//   lane_scan       one value in each lane of a warp, by shuffles
+//   methods         one value in each thread of a group, by one of three methods; `storage` has their shared memory
+//   group_scanner   a group with its storage, which runs those methods
+//   item_scan       items in registers; `options` applies init and the carry
+//   range_scan      a range of any length, through registers; `find` searches one
+//   staged_scan     a range in global memory, through shared memory
+//   look_back       the prefix of a tile, from the other blocks of the grid; `grid_carry` is its public face
 #pragma once
 
+#include <kerf/scan/find.cuh>
 #include <kerf/scan/grid_carry.cuh>
 #include <kerf/scan/item_scan.cuh>
 #include <kerf/scan/range_scan.cuh>
@@ -14,18 +23,20 @@ namespace kerf {
 /// Scans of `T` in a group of `Threads` threads, or of any size. Every call is collective, and needs no barrier before
 /// or after it.
 template <class T, int Threads = detail::any_size, class Group = detail::whole_block>
-class block_scan {
+class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads, Group>> {
   static_assert(detail::is_copied_as_bytes<T>, "kerf: a scan's type must be trivially copyable");
   using kind = detail::scan_kind;
+  using scanner_base = detail::scanner_owner<detail::group_scanner<T, Threads, Group>>;
+  using scanner_base::scanner;
 
  public:
   /// Takes `storage`, which is in shared memory, over from whatever used it before. Collective. Option: synced.
   template <class Given, class... Options, detail::if_group<Given> = 0>
   KERF_DETAIL_DEVICE block_scan(const Given& group, scan_storage<T, Threads>& storage, Options... options)
-      : scanner_(detail::as_group_of_object<Group>(group), storage) {
+      : scanner_base(detail::as_group_of_object<Group>(group), storage) {
     detail::takes<detail::synced_option>::check(options...);
-    detail::check_common(scanner_.group(), static_cast<const void*>(&storage), 1);
-    detail::enter(scanner_.group(), options...);
+    detail::check_common(scanner().group(), static_cast<const void*>(&storage), 1);
+    detail::enter(scanner().group(), options...);
   }
 
   /// The same for the whole block.
@@ -41,60 +52,60 @@ class block_scan {
   /// Options: op, init, length, reverse, carry.
   template <class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> inclusive(T x, Options... options) const {
-    return detail::scan_one<kind::inclusive>(scanner_, x, options...);
+    return detail::scan_one<kind::inclusive>(scanner(), x, options...);
   }
 
   /// As `inclusive`, but `value` leaves this thread's own item out.
   template <class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> exclusive(T x, Options... options) const {
-    return detail::scan_one<kind::exclusive>(scanner_, x, options...);
+    return detail::scan_one<kind::exclusive>(scanner(), x, options...);
   }
 
   /// The total alone.
   template <class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce(T x, Options... options) const {
-    return detail::scan_one<kind::reduce>(scanner_, x, options...).total;
+    return detail::scan_one<kind::reduce>(scanner(), x, options...).total;
   }
 
   /// The same three for a `T[K]` or `cuda::std::array<T, K>` in each thread, in place. Thread t owns items t * K
   /// onwards. Each gives the total.
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
   KERF_DETAIL_DEVICE detail::many_result<T, Items> inclusive(Items&& items, Options... options) const {
-    return detail::scan_many<kind::inclusive, T>(scanner_, items, options...);
+    return detail::scan_many<kind::inclusive, T>(scanner(), items, options...);
   }
 
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
   KERF_DETAIL_DEVICE detail::many_result<T, Items> exclusive(Items&& items, Options... options) const {
-    return detail::scan_many<kind::exclusive, T>(scanner_, items, options...);
+    return detail::scan_many<kind::exclusive, T>(scanner(), items, options...);
   }
 
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Items& items, Options... options) const {
-    return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+    return detail::scan_many<kind::reduce, T>(scanner(), items, options...);
   }
 
   /// This one also takes a braced list of items.
   template <class Item, detail::size_t Count, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&items)[Count], Options... options) const {
-    return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+    return detail::scan_many<kind::reduce, T>(scanner(), items, options...);
   }
 
   /// Scans the range `in` to the range `out`, which is at least as long and may be `in` itself. Gives the total.
   /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced, carry, staged, prefetch.
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T inclusive_range(In&& in, Out&& out, Options... options) const {
-    return detail::scan_range<kind::inclusive>(scanner_, in, out, options...);
+    return detail::scan_range<kind::inclusive>(scanner(), in, out, options...);
   }
 
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T exclusive_range(In&& in, Out&& out, Options... options) const {
-    return detail::scan_range<kind::exclusive>(scanner_, in, out, options...);
+    return detail::scan_range<kind::exclusive>(scanner(), in, out, options...);
   }
 
   /// The total of a range, with the same bits at any address. As `inclusive_range`, without staged and prefetch.
   template <class In, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce_range(In&& in, Options... options) const {
-    return detail::reduce_range(scanner_, in, options...);
+    return detail::reduce_range(scanner(), in, options...);
   }
 
   /// Gives `{index, before}`: the first item of `in` at which the running sum exceeds `k`, and the sum of those
@@ -103,7 +114,7 @@ class block_scan {
   /// Options: op, init, length, reverse, transform, synced.
   template <class In, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::find_result<T> find(In&& in, T k, Options... options) const {
-    return detail::find_in_range(scanner_, in, k, options...);
+    return detail::find_in_range(scanner(), in, k, options...);
   }
 
   /// Gives `{before, total}`: how many flags are set in threads visited before this one, and in all.
@@ -112,18 +123,12 @@ class block_scan {
   [[nodiscard]] KERF_DETAIL_DEVICE detail::count_result count(bool flag, Options... options) const {
     using namespace detail;
     takes<init_option, length_option, reverse_option>::check(options...);
-    const bool takes_part =
-        !has_option<length_option, Options...> || scanner_.rank() < detail::length_within(scanner_.size(), options...);
-    const count_result flags = scanner_.template count<has_option<reverse_option, Options...>>(flag && takes_part);
+    const bool takes_part = !has_option<length_option, Options...> ||
+                            scanner().rank() < detail::length_within(scanner().size(), options...);
+    const count_result flags = scanner().template count<has_option<reverse_option, Options...>>(flag && takes_part);
     const int start = detail::start_of<int>(options...).value;
     return {start + flags.before, start + flags.total};
   }
-
- private:
-  template <class>
-  friend class grid_carry;  // take_tile passes the tile's number through this scan's storage
-
-  mutable detail::group_scanner<T, Threads, Group> scanner_;  // it remembers which buffer comes next
 };
 
 template <class Group, class T, int Threads, class... Options, detail::if_group<Group> = 0>

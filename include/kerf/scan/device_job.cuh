@@ -1,4 +1,4 @@
-// What the kernels of the device-wide scan are given: a scan_job, with where its items come from and go to.
+// What every kernel of the device-wide scan is given: a scan_job, with the options that only the device has.
 #pragma once
 
 #include <kerf/memory/layout.cuh>
@@ -33,8 +33,8 @@ struct device_scan_job : Job {
   static constexpr bool has_lengths = is_given<Lengths>;
   static constexpr bool reads_starts = is_in_memory<Init>;
 
-  // The more tiles wait in shared memory, the busier global memory stays. Six fit in an H100's multiprocessor if their
-  // threads keep to few registers, which a wide accumulator cannot. The loads of a function were faster with five.
+  // The more tiles are resident, the more loads are in flight. Six fit in an H100's multiprocessor if their threads use
+  // few registers, which is not possible with a wide accumulator. A generator or a transform was faster with five.
   static constexpr int resident_tiles =
       sizeof(value) <= 8 ? larger((resident_threads / shape::most_threads) - (Job::calls_once ? 1 : 0), 1) : 1;
 
@@ -42,14 +42,14 @@ struct device_scan_job : Job {
   Lengths lengths;
   Sink sink;
 
-  /// The staged tile of `threads` threads, with room for `gaps` between its rows.
+  /// The staged tile of `threads` threads, with `gaps` words of padding between its rows.
   __host__ __device__ static constexpr auto staging(unsigned threads = shape::threads, unsigned gaps = 0) {
     return kerf::array<byte, vector_bytes>((threads * shape::run_bytes) + (gaps * shape::word));
   }
 
-  /// A block's shared memory, with room for the totals of `tiles` tiles.
-  __host__ __device__ static constexpr auto plan(unsigned tiles = 0, unsigned gaps = 0) {
-    return kerf::layout(staging(shape::threads, gaps), kerf::object<storage>(), kerf::array<value>(tiles));
+  /// A block's shared memory.
+  __host__ __device__ static constexpr auto layout(unsigned gaps = 0) {
+    return kerf::layout(staging(shape::threads, gaps), kerf::object<storage>());
   }
 
   /// What precedes a row.
@@ -65,8 +65,8 @@ struct device_scan_job : Job {
     }
   }
 
-  /// Cuts the rows to the length of `row`, for a block that scans no other.
-  KERF_DETAIL_DEVICE void cut_to_row([[maybe_unused]] size_t row) {
+  /// Applies the `length_from` of `row`, in a block that scans only that row.
+  KERF_DETAIL_DEVICE void use_length_of([[maybe_unused]] size_t row) {
     if constexpr (has_lengths) this->in.cols = this->out.cols = detail::length_of(lengths, row, this->in.cols);
   }
 

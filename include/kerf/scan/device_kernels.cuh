@@ -1,18 +1,19 @@
-// The kernels of the device-wide scan: for rows that fit a tile, rows of a few tiles, and rows of any length. Each is
-// the staged scan of a block, with another way to learn what precedes its tile.
+// The kernels that scan rows. Each is the staged scan of a block, and they differ in where a tile's carry comes from:
+//
+//   scan_long_rows   rows of any length     a look-back, through scratch
+//   scan_few_tiles   rows of up to 8 tiles  the shared memory of a cluster
+//   scan_short_rows  rows of up to a tile   nowhere: the tile holds whole rows
 #pragma once
 
 #include <kerf/arch/clusters.cuh>
 #include <kerf/arch/debug_builds.cuh>
-#include <kerf/scan/device_job.cuh>
+#include <kerf/scan/device_plan.cuh>
 #include <kerf/scan/grid_carry.cuh>
 
 namespace kerf::detail {
 
-/// The largest cluster that needs no opting in.
-inline constexpr unsigned most_tiles_in_cluster = 8;
-
-/// Lets each few lanes combine a cluster's totals for themselves. They get the block's bits, without its barrier.
+/// A scanner for `combine_totals` in which every eight lanes combine a cluster's totals for themselves. They combine in
+/// the same order as a whole block would, and need no barrier.
 template <class T, int Threads>
 struct cluster_totals {
   using value = T;
@@ -35,92 +36,83 @@ KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned ti
   if (row < job.in.rows && step < job.in.cols) prefetch_line(&detail::visited<Job::reversed>(job.in, row, step));
 }
 
-/// The same for `height` rows and `width` steps of the input, as far as it has them. Collective.
-template <class Job>
-KERF_DETAIL_DEVICE void prefetch_part(const Job& job, size_t top, size_t height, size_t left, size_t width) {
-  if (is_counted<typename Job::in_type> || top >= job.in.rows || left >= job.in.cols) return;
-  height = smaller(height, job.in.rows - top);
-  width = smaller(width, job.in.cols - left);
-  auto part = job.in.from(top, Job::reversed ? job.in.cols - left - width : left).corner(height, width);
-  if (detail::is_column_major(job.in)) part = part.transposed();
-  if (part.contiguous()) part = part.as_one_row();
-  if (part.col_stride != 1) return;
-  constexpr unsigned in_line = larger<unsigned>(line_bytes / sizeof(typename Job::in_type), 1);
-  const int bits = detail::bit_length(static_cast<unsigned>(part.cols - 1) / in_line);
-  for (unsigned line = threadIdx.x; line >> bits < part.rows; line += blockDim.x) {
-    const unsigned col = (line & ((1U << bits) - 1)) * in_line;
-    if (col < part.cols) prefetch_line(&part(line >> bits, col));
-  }
-}
-
-KERF_DETAIL_DEVICE void clear_by_grid(span<uint4> scratch) {
-  const size_t threads = size_t{gridDim.x} * blockDim.x;
-  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
-}
-
-/// The gaps that a tile of short rows needs, if it is moved by its block.
+/// With `ByBlock`, each row of two threads or more is followed by a word of padding.
 template <class Job, bool ByBlock>
-inline constexpr unsigned short_row_gaps = ByBlock ? Job::shape::threads / 2 : 0;
+__host__ __device__ constexpr auto short_rows_layout() {
+  return Job::layout(ByBlock ? Job::shape::threads / 2 : 0);
+}
+
+/// A block's usual shared memory, and the totals of its row's tiles.
+template <class Job>
+__host__ __device__ constexpr auto few_tiles_layout(unsigned tiles_in_row) {
+  return kerf::layout(Job::staging(), kerf::object<typename Job::storage>(),
+                      kerf::array<typename Job::value>(tiles_in_row));
+}
 
 namespace {
 
-/// Scans rows that are padded to `1 << shift` items, at least a piece and at most a tile. A thread has several rows,
-/// or a row has several threads.
-template <class Job, bool ByBlock>
-__global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, int shift) {
-  using shape = typename Job::shape;
+/// Scans rows of any length, one tile in each block. It is the staged kernel of docs/tiles.md, with a `job` in place of
+/// the options, and with smaller storage than a block_scan has.
+template <class Job>
+__global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
+    scan_long_rows(Job job, grid_carry<typename Job::value> carry, scan_grid grid) {
+  using value = typename Job::value;
   assume_flat_block();
-  const auto shared = Job::plan(0, short_row_gaps<Job, ByBlock>).carve();
-  typename Job::scanner scanner(this_block(), cuda::std::get<1>(shared));
-  const auto most_rows = static_cast<size_t>(shape::size >> shift);
-  const size_t first_row = blockIdx.x * most_rows;
-  using place_type = cuda::std::conditional_t<ByBlock, any_rows<decltype(job.lengths)>, whole_rows>;
-  const place_type place = [&]() -> place_type {
-    if constexpr (ByBlock) {
-      return {job.in, job.lengths, first_row, most_rows, 0, shift};
-    } else {
-      const auto rows = static_cast<int>(smaller(job.in.rows - first_row, most_rows));
-      return {{first_row, rows, static_cast<int>(job.in.cols), shift}};
-    }
-  }();
-  staged_scan<Job, place_type> tile(job, cuda::std::get<0>(shared).data(), scanner.rank(), place);
-  const auto start_at = [&](int item) {
-    return job.start(first_row + detail::as_index(smaller(place.row_of(item), place.rows - 1)));
-  };
-  // A row's total may overwrite its start, so all its threads read that first.
-  auto start = start_at(tile.own_run());
-  if constexpr (Job::reads_starts) __syncthreads();
-  auto before = detail::nothing<typename Job::value>();
-  if (const int width = (1 << shift) / shape::run; width > 1) before = tile.scan_runs(scanner, width).before;
-  KERF_DETAIL_NO_UNROLL
-  for (int first = tile.own_run(); first < tile.own_run() + shape::run; first += 1 << shift) {
-    if (Job::reads_starts && first > tile.own_run() && place.row_of(first) < place.rows) start = start_at(first);
-    tile.scan(first, start, before);
+  auto [staging, storage] = Job::layout().carve();
+  typename Job::scanner scan(this_block(), storage);
+  // This keeps memory busy while blocks wait for their carry. Blocks usually take tiles in the order of their index.
+  const unsigned ahead = blockIdx.x + grid.distance;
+  if (ahead >= grid.prefetched) detail::prefetch_tile(job, ahead, grid.tiles_in_row);
+
+  const auto tile = static_cast<unsigned>(carry.take_tile(scan, grid.tiles_in_row));
+  const unsigned row = job.in.rows == 1 ? 0 : tile / grid.tiles_in_row;
+  const size_t first = size_t{tile - (row * grid.tiles_in_row)} * Job::shape::size;
+  job.use_length_of(row);
+  if (Job::has_lengths && first >= job.in.cols) {
+    // Only later tiles of this row would wait for this one, and they have no items either.
+    if (first == 0 && scan.rank() == 0) job.set_empty_total(row, job.start(row));
+    return;
   }
-  tile.store();
+  detail::scan_staged_tile(job, scan, staging, row, first, [&](const value& total) {
+    return detail::with_carry(scan, job.start(row), maybe<value>{total, true}, job.op, kerf::carry(carry));
+  });
 }
 
-/// Scans rows of a few tiles with no scratch, and gives the bits of `scan_long_rows`. A row goes to a cluster, whose
-/// blocks write their totals to the later ones' shared memory, or else to one block, which takes its tiles in turn.
+/// Runs before `scan_long_rows` or `scan_segments`. It zeroes the look-back's scratch, and prefetches the first tiles,
+/// which then arrive while that kernel is being launched.
+template <class Job, class Segments>
+__global__ void __launch_bounds__(Job::shape::threads)
+    prepare_tiles(Job job, [[maybe_unused]] Segments segments, scan_grid grid, span<uint4> scratch) {
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
+  if (blockIdx.x < grid.prefetched) detail::prefetch_tile(job, blockIdx.x, grid.tiles_in_row);
+  if constexpr (Segments::exist) segments.prepare(job, grid);
+}
+
+/// Scans rows of a few tiles with no scratch, such as a batch of vocabularies. A row goes to a cluster, whose blocks
+/// write their totals to the later blocks' shared memory. Without a cluster, one block takes the row's tiles in turn.
+/// The hardware starts a cluster's blocks together, so they can wait for each other.
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, unsigned tiles_in_row) {
   using value = typename Job::value;
   assume_flat_block();
-  const auto shared = Job::plan(tiles_in_row).carve();
-  typename Job::scanner scanner(this_block(), cuda::std::get<1>(shared));
-  value* totals = cuda::std::get<2>(shared).data();
+  auto [staging, storage, tile_totals] = detail::few_tiles_layout<Job>(tiles_in_row).carve();
+  typename Job::scanner scan(this_block(), storage);
+  value* totals = tile_totals.data();
   const bool clustered = gridDim.y > 1;
   unsigned tile = blockIdx.y;
   const auto start = job.start(blockIdx.x);  // before the barriers, since the row's total may overwrite it
   if (clustered) cluster_arrive<false>();
-  const auto exchange = [&](const value& total) {
+  const auto get_carry = [&](const value& total) {
     if (clustered) {
       cluster_wait();  // a block has shared memory only once it has started
-      if (threadIdx.x > tile && threadIdx.x < tiles_in_row)
+      if (threadIdx.x > tile && threadIdx.x < tiles_in_row) {
         *detail::in_cluster_block(totals + tile, threadIdx.x) = total;
+      }
+      // This barrier releases and acquires the totals. No block touches another's memory after it.
       cluster_arrive<true>();
       cluster_wait();
-    } else if (scanner.rank() == 0) {
+    } else if (scan.rank() == 0) {
       totals[tile] = total;
     }
     cluster_totals<value, Job::shape::threads> lanes;
@@ -132,43 +124,46 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
   };
   KERF_DETAIL_NO_UNROLL
   do {
-    detail::scan_part_of_row(job, scanner, cuda::std::get<0>(shared).data(), blockIdx.x,
-                             size_t{tile} * Job::shape::size, exchange);
+    detail::scan_staged_tile(job, scan, staging, blockIdx.x, size_t{tile} * Job::shape::size, get_carry);
     __syncwarp();  // the next tile overwrites what another lane may still be storing
   } while (!clustered && ++tile < tiles_in_row);
 }
 
-/// Zeroes the scratch for `scan_long_rows`, and has a tile for each block fetched while that kernel is being launched.
-template <class Job>
-__global__ void __launch_bounds__(Job::shape::threads)
-    prepare_long_rows(Job job, unsigned tiles_in_row, span<uint4> scratch) {
-  clear_by_grid(scratch);
-  detail::prefetch_tile(job, blockIdx.x, tiles_in_row);
-}
-
-/// Scans rows of any length, a tile in each block. Each block also fetches the tile that is `lead` ahead, unless that
-/// is among the first `fetched`, which keeps memory busy while blocks wait for each other.
-template <class Job>
-__global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
-    scan_long_rows(Job job, look_back<typename Job::value> carry, unsigned tiles_in_row, unsigned lead,
-                   unsigned fetched) {
+/// Scans rows that are padded to `1 << shift` items, at least a vector and at most a tile. A thread has several rows,
+/// or a row has several threads. `ByBlock` is for columns and for rows of different lengths, and makes the whole block
+/// move the tile together.
+template <class Job, bool ByBlock>
+__global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, int shift) {
+  using shape = typename Job::shape;
   assume_flat_block();
-  const auto shared = Job::plan().carve();
-  typename Job::scanner scanner(this_block(), cuda::std::get<1>(shared));
-  // Blocks usually start in order, so the index serves for a hint.
-  if (blockIdx.x + lead >= fetched) detail::prefetch_tile(job, blockIdx.x + lead, tiles_in_row);
-  const unsigned tile = carry.take(scanner, tiles_in_row);
-  const size_t row = job.in.rows == 1 ? 0 : tile / tiles_in_row;
-  const size_t first = size_t{carry.in_row} * Job::shape::size;
-  job.cut_to_row(row);
-  if (Job::has_lengths && first >= job.in.cols) {
-    // Only later tiles of this row would wait for this one, and they have no items either.
-    if (first == 0 && scanner.rank() == 0) job.set_total(row, job.start(row), {job.start(row).value, false});
-    return;
+  auto [staging, storage] = detail::short_rows_layout<Job, ByBlock>().carve();
+  typename Job::scanner scan(this_block(), storage);
+  const auto most_rows = static_cast<size_t>(shape::size >> shift);
+  const size_t first_row = blockIdx.x * most_rows;
+  using place_type = cuda::std::conditional_t<ByBlock, any_rows<decltype(job.lengths)>, whole_rows>;
+  const place_type place = [&]() -> place_type {
+    if constexpr (ByBlock) {
+      return {job.in, job.lengths, first_row, most_rows, 0, shift};
+    } else {
+      const auto rows = static_cast<int>(smaller(job.in.rows - first_row, most_rows));
+      return {{first_row, rows, static_cast<int>(job.in.cols), shift}};
+    }
+  }();
+  staged_scan<Job, place_type> tile(job, staging, scan.rank(), place);
+  const auto start_at = [&](int item) {
+    return job.start(first_row + detail::as_index(smaller(place.row_of(item), place.rows - 1)));
+  };
+  // A row's total may overwrite its start, so all its threads read that first.
+  auto start = start_at(tile.first_item());
+  if constexpr (Job::reads_starts) __syncthreads();
+  auto before = detail::nothing<typename Job::value>();
+  if (const int width = (1 << shift) / shape::run; width > 1) before = tile.scan_thread_totals(scan, width).before;
+  KERF_DETAIL_NO_UNROLL
+  for (int first = tile.first_item(); first < tile.first_item() + shape::run; first += 1 << shift) {
+    if (Job::reads_starts && first > tile.first_item() && place.row_of(first) < place.rows) start = start_at(first);
+    tile.scan(first, start, before);
   }
-  detail::scan_part_of_row(
-      job, scanner, cuda::std::get<0>(shared).data(), row, first,
-      [&](const typename Job::value& total) { return carry.exchange(scanner, job.start(row), {total, true}, job.op); });
+  tile.store();
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// The types that a device-wide scan works in. Where the call does not name one, the choice must lose nothing that the
-// caller has room for: in a sink, or in the totals.
+// The types that a device-wide scan works in. Unless the call names the accumulator, it is as wide as anything that
+// receives a result: the output, a sink or the totals.
 #pragma once
 
 #include <kerf/runtime/validation.cuh>
@@ -77,7 +77,8 @@ inline constexpr bool combines_in_item_type =
     ToSink && cuda::std::is_integral_v<Named> && has_option<op_option, Options...> &&
     !has_option<accumulator_option, Options...>;
 
-/// The operator of such a scan. Only a kernel can ask what a device lambda returns.
+/// Wraps the operator of such a scan, to check that it returns no wider type. The check must be in device code, because
+/// host code cannot ask what a device lambda returns.
 template <class Op>
 struct in_item_type {
   Op op;
@@ -96,7 +97,7 @@ template <class Named, class Function>
 struct scan_sink {
   Function function;
 
-// A function that takes a narrower type than the sum's has chosen to convert it.
+// If the user's function takes a narrower type than the sum's, that conversion is intended.
 #ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wconversion"

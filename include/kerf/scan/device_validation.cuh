@@ -39,7 +39,7 @@ operand operand_at(Pointer pointer, size_t count, const char* name) {
   }
 }
 
-/// Refuses segments that do not suit `items`, and sets the memory that they read.
+/// Refuses segments that do not suit `items`, and sets `memory` to their offsets or keys.
 template <class... Options>
 status check_segments([[maybe_unused]] size_t items, [[maybe_unused]] operand& memory, const Options&... options) {
   if constexpr (has_option<offsets_option, Options...>) {
@@ -53,6 +53,27 @@ status check_segments([[maybe_unused]] size_t items, [[maybe_unused]] operand& m
     memory = detail::operand_at(given.keys, given.count, "the keys");
   }
   return check_shape(memory);
+}
+
+/// Refuses a scan of `rows` rows that writes to memory which it also reads, except in place. `segments` is the memory
+/// that `check_segments` has found.
+template <class... Options>
+status check_scan_memory(const operand& in, const operand& out, const operand& segments, size_t rows,
+                         const Options&... options) {
+  constexpr bool has_offsets = has_option<offsets_option, Options...>;
+  const operand totals = detail::operand_at(detail::option_or<total_option>(not_given{}, options...),
+                                            has_offsets ? segments.cols - 1 : rows, "total_to");
+  const operand lengths =
+      detail::operand_at(detail::option_or<length_from_option>(not_given{}, options...), rows, "length_from");
+  operand starts = detail::operand_at(detail::option_or<init_from_option>(not_given{}, options...), rows, "init_from");
+  // A row's total may replace its start.
+  if (has_option<total_option, Options...> && !has_offsets && starts.coincides_with(totals)) starts.cols = 0;
+  KERF_DETAIL_TRY(detail::check_memory({in, out, totals}, in_place::allowed, options...));
+  for (const operand& read : {starts, lengths, segments}) {
+    if (read.cols == 0) continue;
+    KERF_DETAIL_TRY(detail::check_memory({read, out, totals}, in_place::refused, options...));
+  }
+  return {};
 }
 
 /// Refuses an integer `init` that would change on its way into a `Value`.

@@ -1,4 +1,5 @@
-// A group's threads with a scan_storage: they scan one value each, count flags, and pass a value from one to all.
+// The scanner behind block_scan: a group's threads with their scan_storage. They can scan one value each, count flags,
+// and broadcast a value.
 #pragma once
 
 #include <kerf/group/collective.cuh>
@@ -33,8 +34,8 @@ class group_scanner {
   group_scanner(const group_scanner&) = delete;
   group_scanner& operator=(const group_scanner&) = delete;
 
-  /// Traps if threads had returned before a call. They stay away, so the latest count tells for all calls. Waiting for
-  /// the count in each call would add up to 27% to its latency on an H100.
+  /// Traps if threads had returned before a call. Such threads miss every later barrier too, so it is enough to check
+  /// the last count. A check in each call would add up to 27% to its latency on an H100.
   KERF_DETAIL_DEVICE ~group_scanner() { require_all(arrived_, size()); }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }
@@ -54,7 +55,7 @@ class group_scanner {
       using method = fastest_method<T, Op, Threads, Items>;
       static_assert(method::bytes <= buffer_bytes);
       scanned<T> result = method::template scan<Reverse, known>(begin_call(threads), x, op);
-      // Every method says the same, but this takes fewer instructions, and need not be carried through a branch.
+      // Each method has already set this. Computing it again from the rank is cheaper than keeping it across branches.
       if constexpr (!sums_integers<T, Op>) {
         result.before.present = Reverse ? rank_ + 1 < threads : rank_ > 0 && (Whole || rank_ < threads);
       }
@@ -72,8 +73,8 @@ class group_scanner {
                                                                                                  width, x, op);
   }
 
-  /// Room for one value beside what the next `scan_rows` stores. What is written here before that call can be read
-  /// after it, until the call after the next.
+  /// Room for one value in the buffer of the next `scan_rows`. A thread writes it before that call, and all threads can
+  /// read it afterwards, until the buffer is used again two calls later.
   [[nodiscard]] KERF_DETAIL_DEVICE byte* spare() const {
     return buffers_ + (buffer_bytes - offset_) + spare_offset<T, Threads>;
   }
@@ -131,5 +132,43 @@ class group_scanner {
   unsigned offset_ = 0;
   int arrived_ = size();  // at the barrier of the latest call
 };
+
+// A base class in `detail` itself would bring all of that namespace into a user's argument-dependent lookup.
+namespace isolated {
+
+/// The base of block_scan. Through it, grid_carry::take_tile reaches the scanner without knowing that class.
+template <class Scanner>
+class scanner_owner {
+ public:
+  KERF_DETAIL_DEVICE static Scanner& scanner_in(const scanner_owner& owner) { return owner.scanner_; }
+
+ protected:
+  template <class Group, class Storage>
+  KERF_DETAIL_DEVICE scanner_owner(const Group& group, Storage& storage) : scanner_(group, storage) {}
+
+  [[nodiscard]] KERF_DETAIL_DEVICE Scanner& scanner() const { return scanner_; }
+
+ private:
+  mutable Scanner scanner_;  // it remembers which buffer comes next
+};
+
+}  // namespace isolated
+using isolated::scanner_owner;
+
+template <class Scanner>
+KERF_DETAIL_DEVICE Scanner& scanner_of(const scanner_owner<Scanner>& owner) {
+  return scanner_owner<Scanner>::scanner_in(owner);
+}
+
+/// The device-wide scan uses a scanner directly, so that it can have a `fixed_order_storage`.
+template <class T, int Threads, class Group, class Storage>
+KERF_DETAIL_DEVICE auto& scanner_of(group_scanner<T, Threads, Group, Storage>& scanner) {
+  return scanner;
+}
+
+template <class T, class = void>
+inline constexpr bool has_scanner = false;
+template <class T>
+inline constexpr bool has_scanner<T, cuda::std::void_t<decltype(detail::scanner_of(cuda::std::declval<T&>()))>> = true;
 
 }  // namespace kerf::detail

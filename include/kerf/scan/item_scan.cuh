@@ -1,19 +1,50 @@
-// The scan of one item or several a thread, with every option. warp_scan and block_scan both call it.
+// The scan of items in registers, with every option. warp_scan and block_scan both call it.
 //
-// It takes a *scanner*: threads that can scan one value each. A scanner has rank(), size(), scan(), and `short_chains`
-// for its thread_scan.
+// Each thread reduces its items, the threads scan their totals, and each thread then scans its items from its prefix.
+// The middle step is done by a *scanner*: subwarp_scanner below, or group_scanner. A scanner has rank(), size(),
+// scan(), and `short_chains` for its thread_scan.
 #pragma once
 
+#include <kerf/core/thread.cuh>
 #include <kerf/scan/options.cuh>
 
 namespace kerf::detail {
+
+/// The scanner behind warp_scan: the `Width` lanes that include this thread, or as many of them as the block has.
+template <int Width>
+class subwarp_scanner {
+ public:
+  static constexpr bool short_chains = true;
+
+  KERF_DETAIL_DEVICE subwarp_scanner() : rank_(thread_rank() & (Width - 1)) {
+    const int first = thread_rank() - rank_;
+    size_ = smaller(block_size() - first, Width);
+    mask_ = (all_lanes >> (warp_size - Width)) << (first & (warp_size - Width));
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return size_; }
+
+  template <bool Reverse, bool Whole, int Items, class T, class Op>
+  KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
+    detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
+                    "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
+    return lane_scan<Width, Reverse, Whole ? presence::all : presence::some>(rank_, threads, mask_)
+        .scan_with_total(x, op);
+  }
+
+ private:
+  int rank_;
+  int size_;
+  unsigned mask_;
+};
 
 template <class T>
 struct scan_result {
   T value;
   T total;
 
-  /// Chosen only to say what is wrong.
+  /// Exists only to give a clear error when the result is used as one value.
   __host__ __device__ operator T() const {
     static_assert(sizeof(T) == 0, "kerf: a scan of one item gives two results; write auto [value, total] = ...");
     return value;
@@ -32,7 +63,7 @@ KERF_DETAIL_DEVICE T scan_present(Scanner& scanner, Item* values, int present, i
   if constexpr (Kind == scan_kind::inclusive && Count == 1) {
     if (present > 0) *values = detail::combine(start, across.through, op);
   } else if constexpr (Kind != scan_kind::reduce) {
-    // Only an exclusive scan shows the value of an absent start, and choosing it takes an instruction.
+    // Without `init`, only an exclusive scan needs `start.value`, as its first result. Skipping it saves a select.
     const bool needs_start = Kind == scan_kind::exclusive || start.present;
     own.template finish<Kind>(values, needs_start ? detail::combine(start, across.before, op) : across.before, op);
   }
@@ -70,7 +101,7 @@ KERF_DETAIL_DEVICE T scan_own(Scanner& scanner, own_items<Item, Size> own, const
     }
     return total;
   } else {
-    // In a loop over tiles, all but one are whole.
+    // In a loop over tiles, all but the last are full, and a full tile needs no test for each item.
     if (length == threads * count) {
       return detail::scan_present<Kind, count, true>(scanner, values, count, threads, start, op, options...);
     }
@@ -86,13 +117,14 @@ KERF_DETAIL_DEVICE scan_result<T> scan_one(Scanner& scanner, T x, const Options&
   return {x, total};
 }
 
-/// Chooses `scan_many` for an array, and for the wrong arguments about which it has something to say. A scan's type may
-/// itself be an array, and then that is one item.
+/// Selects the overloads for an array of items. They also take spans, and floats for an integer scan, so that
+/// `scan_many` can reject those with a clear error. If the scan's type is itself an array, such an array is one item.
 template <class T, class Argument, class Plain = plain<Argument>>
 using if_many = cuda::std::enable_if_t<
     !cuda::std::is_same_v<Plain, T> && (is_own_items<Argument> || is_span<Plain> || truncates<T, Plain>), int>;
 
-/// The total. A wrong single item gets the result of a right one: an error in its use would hide kerf's message.
+/// What those overloads return: the total. A rejected single item gives a `scan_result`, as a valid one does. Otherwise
+/// the caller's structured binding would fail first, and hide kerf's message.
 template <class T, class Argument>
 using many_result = cuda::std::conditional_t<truncates<T, plain<Argument>>, scan_result<T>, T>;
 

@@ -1,4 +1,4 @@
-// The Kogge-Stone scan of one value a lane, by shuffles.
+// The Kogge-Stone scan of one value in each lane, by shuffles.
 #pragma once
 
 #include <kerf/arch/registers.cuh>
@@ -26,7 +26,7 @@ KERF_DETAIL_DEVICE T without(T total, T x) {
   return static_cast<T>(detail::as_index(total) - detail::as_index(x));
 }
 
-/// An absent value, of blank bits.
+/// An absent value. Its bits are zero.
 template <class T>
 KERF_DETAIL_DEVICE maybe<T> nothing() {
   return {detail::blank<T, 1>()[0], false};
@@ -35,8 +35,8 @@ KERF_DETAIL_DEVICE maybe<T> nothing() {
 /// What a scan across threads tells each of them.
 template <class T>
 struct scanned {
-  maybe<T> before;  // the values visited before this thread's
-  T through;        // those and its own
+  maybe<T> before;  // the values visited before this thread's: the exclusive result
+  T through;        // those and its own: the inclusive result
   T total;          // all values
 };
 
@@ -68,7 +68,8 @@ class lane_scan {
   /// wait for and more shuffles to issue.
   template <int Radix = 2, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, Op& op) const {
-    // `before` costs an operator call a round, or one more shuffle to wait for. The latter wins only at five rounds.
+    // The exclusive result costs an operator call in each round, or one more shuffle at the end. The shuffle is faster
+    // only with five rounds.
     constexpr bool shuffles_before = Radix == 2 && Width == warp_size;
     scanned<T> result = {{x, Width > 1 && (Reverse ? lane_ + 1 < present_ : lane_ > 0 && takes_part())}, x, x};
     KERF_DETAIL_UNROLL
@@ -128,7 +129,8 @@ class lane_scan {
   template <class Op, class T>
   KERF_DETAIL_DEVICE maybe<T> from_earlier(const T& x, int distance) const {
     bool exists = Reverse ? lane_ < present_ - distance : (takes_part() ? lane_ : 0) >= distance;
-    // The first word's shuffle tells whether the lane exists. That is enough unless this one must be kept out.
+    // The first word's shuffle also says whether the source lane is in range, which saves the comparison above. That
+    // ignores absent lanes, so it is used only if there are none, or if the operator accepts any bits.
     bool unused = false;
     bool* in_range =
         Presence > presence::some || (Presence == presence::some && sums_numbers<T, Op>) ? &exists : &unused;

@@ -1,7 +1,13 @@
-// Three ways to scan one value a thread across a group. Each begins with shuffles in subwarps, and posts the
-// subwarps' totals to slots in shared memory. They differ in how a thread learns the total of the earlier slots.
+// Three methods to scan one value in each thread of a group, and the choice between them. Each method first scans
+// subwarps by shuffles, and stores their totals to slots in shared memory. They differ in how a thread then gets the
+// total of the earlier slots:
 //
-// A method has `bytes`, the buffer that it needs, and `scan<Reverse, Presence>`. Each takes any number of threads.
+//   warp_scans       every thread combines them serially              1 barrier    small blocks
+//   warp_reductions  every warp sums them with a warp-wide reduction  1 barrier    integer sums
+//   raking           the first warp scans them for all                2 barriers   everything else
+//
+// A method has `bytes`, the size of its buffer, and `scan<Reverse, Presence>`. The device-wide scan uses a fourth,
+// `scan_in_fixed_order`, whose rounding does not depend on the size of the block.
 #pragma once
 
 #include <kerf/scan/lane_scan.cuh>
@@ -13,7 +19,7 @@ namespace kerf::detail {
 struct scan_place {
   byte* buffer;  // aligned for vectors; no thread is still reading it
   int rank;
-  int warp_start;  // the rank of lane 0, from a shuffle, so that the compiler knows a branch on it splits no warp
+  int warp_start;  // the rank of lane 0; it comes from a shuffle, so the compiler knows that it is warp-uniform
   int threads;     // the first this many take part
 };
 
@@ -51,9 +57,9 @@ KERF_DETAIL_DEVICE void prepend(const maybe<T>& earlier, scanned<T>& result, Op&
   result.through = detail::combine(earlier, result.through, op);
 }
 
-/// Every thread folds the slots for itself. One barrier, and the best choice while the slots are few.
+/// Every thread combines the slots for itself. One barrier, and the best choice while the slots are few.
 template <class T, int Width, int Slots>
-struct folding {
+struct warp_scans {
   static constexpr size_t bytes = Slots * sizeof(T);
 
   template <bool Reverse, presence Presence, class Group, class Op>
@@ -110,12 +116,13 @@ struct raking {
     // store, but across padding or with a varying number of slots, the addresses cost more.
     constexpr bool inclusive = sums_integers<T, Op> || (full && !padded);
     const subwarps<Width, Reverse, Presence> parts(call);
-    // An integer sum scans its subwarp backwards, and subtracts that from its own slot. No thread is a special case.
+    // An integer sum scans its subwarp backwards, and later subtracts that suffix from its slot's inclusive result.
+    // The first subwarp then needs no test for an earlier slot.
     const auto lanes = subwarps<Width, Reverse != sums_integers<T, Op>, Presence>(call).lanes;
     scanned<T> result = lanes.scan(x, op);
     byte* slot = call.buffer + offset_of(parts.position);
     if (lanes.is_last()) {
-      // The same as `through`, without the selects that serve the pair's other lane.
+      // In the last lane of a pair this equals `result.through`, and it is ready a select sooner.
       constexpr bool pairs = Width == 2 && Presence == presence::full && !sums_integers<T, Op>;
       detail::store_words(slot, pairs ? detail::apply(op, result.before.value, x) : result.through);
     }
@@ -175,16 +182,16 @@ KERF_DETAIL_DEVICE auto sum_slots(const scan_place& call, int count, Value value
 }
 
 /// For integer sums: each warp adds up the earlier slots with one warp-wide reduction. One barrier.
-/// The narrower the subwarps, the sooner they post, and the more of the warp's own scan overlaps the wait.
+/// Narrower subwarps store their totals sooner, so more of the warp's own scan overlaps the wait at the barrier.
 template <class T, int FullWidth>
-struct summing {
+struct warp_reductions {
   using word = decltype(detail::as_index(T{}));
   static constexpr size_t bytes = warp_size * sizeof(word);
 
   template <bool Reverse, presence Presence, class Group>
   KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, T x, sum& op) {
     static_assert(Presence > presence::some, "a sum of numbers is padded to the whole group");
-    // A partial subwarp's total would reach into the one before it.
+    // The total of a partial subwarp would include lanes of the one before it, so other blocks use whole warps.
     constexpr int width = Presence == presence::full ? FullWidth : warp_size;
     const subwarps<width, Reverse, Presence> parts(call);
     const auto warp = subwarps<warp_size, Reverse, Presence>(call).lanes;
@@ -201,15 +208,88 @@ struct summing {
   }
 };
 
+template <class T>
+inline constexpr bool is_word = is_power_of_two(sizeof(T)) && sizeof(T) <= 8;
+
+/// The narrowest subwarps that cut `threads` into `slots` at most.
+__host__ __device__ constexpr int width_for(int threads, int slots) {
+  int width = 1;
+  while (width * slots < threads) width *= 2;
+  return width;
+}
+
+/// The most threads for which warp_scans can beat raking. This and the other bounds below are where one method overtook
+/// another in throughput, in bench/block_scan.cu on an H100.
+inline constexpr int most_threads_for_warp_scans = 128;
+
+/// The method for up to `Threads` threads with `Items` items each. Those with one barrier have the lower latency, but
+/// every warp shuffles. That costs throughput when the threads have more work of their own.
+template <class T, class Op, int Threads, int Items>
+__host__ __device__ constexpr auto choose_method() {
+  constexpr bool integers = sums_integers<T, Op>;
+  constexpr bool narrow = sizeof(T) <= 4;
+  constexpr int most_for_warp_scans = !is_word<T> || (Items == 1 && !integers) ? most_threads_for_warp_scans
+                                      : narrow && Items <= 4                   ? 96
+                                                                               : 64;
+  if constexpr (Threads <= most_for_warp_scans) {
+    constexpr int width = is_word<T> && Threads <= 64 && Items * sizeof(T) <= 64 ? 16 : warp_size;
+    return warp_scans<T, width, divide_up(Threads, width)>{};
+  } else if constexpr (integers && (Threads > 384 || (narrow && Items == 1))) {
+    return warp_reductions<T, width_for(Threads, warp_size)>{};
+  } else if constexpr (is_word<T>) {
+    // The narrowest subwarps that keep a buffer near 1 KiB.
+    constexpr int width = width_for(Threads, warp_size * (narrow && Threads <= 512 ? 8 : 5));
+    // A higher radix issues more shuffles, which pays only when many warps wait for them.
+    constexpr int radix = Threads >= (narrow ? 128 : 256) && (narrow || !integers) ? 4 : 2;
+    return raking<T, width, divide_up(Threads, width), radix>{};
+  } else {
+    return raking<T, warp_size, divide_up(Threads, warp_size), 2>{};
+  }
+}
+
+template <class T, class Op, int Threads, int Items = 1>
+using method_for = decltype(detail::choose_method<T, Op, Threads, Items>());
+
+/// The method for a size that is read at run time. Each choice costs a branch and registers, so there are fewer than
+/// for a fixed size, and they favour warp_scans.
+template <class T, class Op>
+struct by_group_size {
+ private:
+  static constexpr int most_threads_for_words = 2 * most_threads_for_warp_scans;
+  using few = method_for<T, Op, most_threads_for_warp_scans>;
+  using more = warp_scans<T, warp_size, most_threads_for_words / warp_size>;
+  using many = method_for<T, Op, max_block_size>;
+
+ public:
+  static constexpr size_t bytes = larger(larger(few::bytes, more::bytes), many::bytes);
+
+  template <bool Reverse, presence Presence, class Group>
+  KERF_DETAIL_DEVICE static scanned<T> scan(const scan_call<Group>& call, const T& x, Op& op) {
+    if (call.group.num_threads() <= most_threads_for_warp_scans)
+      return few::template scan<Reverse, Presence>(call, x, op);
+    if constexpr (is_word<T>) {
+      if (call.group.num_threads() <= most_threads_for_words)
+        return more::template scan<Reverse, Presence>(call, x, op);
+    }
+    return many::template scan<Reverse, Presence>(call, x, op);
+  }
+};
+
+/// An integer sum takes the largest block's method at any size.
+template <class T, class Op, int Threads, int Items>
+using fastest_method =
+    cuda::std::conditional_t<Threads == any_size && !sums_integers<T, Op>, by_group_size<T, Op>,
+                             method_for<T, Op, Threads == any_size ? max_block_size : Threads, Items>>;
+
 /// The scan of a row of up to 32 lanes, which may start anywhere in a warp. `place` is this lane's in its row.
 template <class T, class Op>
 KERF_DETAIL_DEVICE scanned<T> scan_lanes_of_row(const T& x, int place, int present, Op& op) {
   return lane_scan<warp_size, false, presence::rows>(place, present).scan(x, op);
 }
 
-/// Folding by whole warps, for rows of `width` threads that each hold up to `Warps` warps. The order of combination
-/// depends only on a thread's place in its row, which the device-wide scan promises. It gives `before`, and `total` if
-/// the row is the whole group. It needs a slot for each warp, unless there is one.
+/// As warp_scans with whole warps, for rows of `width` threads that each hold up to `Warps` warps. The order of
+/// combination depends only on a thread's place in its row, which the device-wide scan promises. It gives `before`, and
+/// `total` if the row is the whole group. It needs a slot for each warp, unless there is one.
 template <int Warps, class Group, class T, class Op>
 KERF_DETAIL_DEVICE scanned<T> scan_in_fixed_order(const scan_call<Group>& call, int width, const T& x, Op& op) {
   const int place = width < call.group.num_threads() ? call.rank & (width - 1) : call.rank;

@@ -1,4 +1,4 @@
-// What `init`, `op` and `carry` mean for the start and the end of a scan, on every layer.
+// What `init`, `op` and `carry` mean for the start and the end of a scan, from a warp to the device.
 #pragma once
 
 #include <kerf/core/options.cuh>
@@ -8,6 +8,9 @@
 namespace kerf::detail {
 
 struct carry_option;
+
+/// Stands for an option that was left out.
+struct not_given {};
 
 template <class Scanner, class = void>
 inline constexpr bool is_group_scanner = false;
@@ -61,7 +64,7 @@ KERF_DETAIL_DEVICE void check_start([[maybe_unused]] Count count) {
   }
 }
 
-/// What precedes a tile whose items come to `total`: `start`, followed by the earlier tiles if there is a carry.
+/// The prefix of a tile whose own total is `total`: `start`, followed by the earlier tiles if there is a carry.
 /// Collective.
 template <class Scanner, class T, class Op, class... Options>
 KERF_DETAIL_DEVICE maybe<T> with_carry([[maybe_unused]] Scanner& scanner, const maybe<T>& start,
@@ -69,7 +72,7 @@ KERF_DETAIL_DEVICE maybe<T> with_carry([[maybe_unused]] Scanner& scanner, const 
                                        [[maybe_unused]] const Options&... options) {
   if constexpr (has_option<carry_option, Options...>) {
     static_assert(is_group_scanner<Scanner>, "kerf: warp_scan takes no carry; use a block_scan on kerf::this_warp()");
-    return detail::option_value<carry_option>(options...)->exchange(scanner, start, total, op);
+    return detail::option_value<carry_option>(options...)->prefix_of_tile(scanner, start, total, op);
   } else {
     return start;
   }

@@ -1,4 +1,7 @@
-// Scans and searches of a range of any length, made of a group's scans of one value a thread.
+// A group's scan and reduction of a range of any length, through registers.
+//
+// A sum of numbers takes one pass over tiles, in which neighbouring threads read neighbouring vectors. Any other
+// operator takes two passes, reduce and then scan, in which each thread reads one contiguous chunk of the range.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
@@ -8,22 +11,45 @@
 
 namespace kerf::detail {
 
-template <class T>
-struct find_result {
-  size_t index;
-  T before;
-};
-
-/// The items that a thread takes at once: one 32-byte sector of memory, and 8 at most.
+/// The vector of items that a thread takes at once: one 32-byte sector of memory, and 8 items at most.
 template <class T, class In>
-inline constexpr int piece_of =
+inline constexpr int range_vector_size =
     static_cast<int>(larger<size_t>(smaller<size_t>(32 / larger(sizeof(T), sizeof(In)), 8), 1));
 
-/// A range, cut from its front into pieces that one thread scans. The cuts do not depend on the range's address,
-/// so neither does a float result.
+/// Steps through a range in tiles of `tile_size` items, in visiting order. After the last tile, `length` is 0.
+template <bool Reverse>
+struct range_tiles {
+  size_t first = 0;
+  int length;
+
+  KERF_DETAIL_DEVICE range_tiles(size_t size, int tile_size) : size_(size), step_(detail::as_index(tile_size)) {
+    if (Reverse && size > step_) first = (size - 1) / step_ * step_;
+    length = static_cast<int>(smaller<size_t>(size - first, step_));
+  }
+
+  KERF_DETAIL_DEVICE void next() {
+    const size_t left = Reverse ? first : size_ - first - detail::as_index(length);
+    first = Reverse ? first - step_ : first + step_;
+    length = static_cast<int>(smaller<size_t>(left, step_));
+  }
+
+ private:
+  size_t size_;
+  unsigned step_;
+};
+
+/// A range, with the operator and the transform of a call. Vectors are counted from the range's first item, and not
+/// from an aligned address, so a float result does not depend on the address.
 template <class T, class In, bool Reverse, class Op, class Transform>
 class range_scan {
  public:
+  static constexpr int vector_size = range_vector_size<T, In>;
+  using vector = items<T, vector_size>;
+  using place = tile_place<vector_size>;
+
+  /// Whether items past the end can be replaced with the operator's identity.
+  static constexpr bool pads = sums_numbers<T, Op>;
+
   KERF_DETAIL_DEVICE range_scan(span<const In> in, Op op, Transform transform)
       : in_(in), op_(op), transform_(transform) {}
 
@@ -32,9 +58,9 @@ class range_scan {
   KERF_DETAIL_DEVICE T scan(Scanner& scanner, Out* out, maybe<T> start) {
     if constexpr (pads) {
       if (in_.size() <= detail::as_index(scanner.size())) return scan_short<Kind>(scanner, out, start);
-      return scan_tiles<Kind>(scanner, out, start);
+      return scan_tiles<Kind>(scanner, out, start).value;
     } else {
-      return scan_runs<Kind>(scanner, out, start);
+      return scan_chunks<Kind>(scanner, out, start);
     }
   }
 
@@ -42,137 +68,89 @@ class range_scan {
   template <class Scanner>
   KERF_DETAIL_DEVICE maybe<T> reduce(Scanner& scanner) {
     if constexpr (pads) {
-      return {scanner.template scan<false, true>(own_sum(scanner), scanner.size(), op_).total, true};
+      return {scanner.template scan<false, true>(thread_sum(scanner), scanner.size(), op_).total, true};
     } else {
-      auto total = detail::nothing<T>();
-      KERF_DETAIL_NO_UNROLL
-      for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
-        items<T, piece> values = load(tile.first, {scanner.rank(), tile.length});
-        total = scan_tile<scan_kind::reduce>(scanner, tile.length, values, total);
-      }
-      return total;
+      return scan_tiles<scan_kind::reduce>(scanner, static_cast<T*>(nullptr), detail::nothing<T>());
     }
   }
 
-  /// The first item at which the running total exceeds `k`, or `none`.
+  [[nodiscard]] KERF_DETAIL_DEVICE Op& op() { return op_; }
+
   template <class Scanner>
-  KERF_DETAIL_DEVICE find_result<T> find(Scanner& scanner, const T& k, maybe<T> carry, size_t none) {
-    for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
-      const place own = {scanner.rank(), tile.length};
-      const items<T, piece> values = load_alone(tile.first, own);
-      items<T, piece> before = values;
-      const maybe<T> total = scan_tile<scan_kind::exclusive>(scanner, tile.length, before, carry);
-      require_rising(values, before, own.present());
-      if (is_less(k, total.value)) {
-        const found_item<T> item = pick(scanner, values, before, own.present(), k);
-        if (item.index >= 0) return {tile.first + detail::as_index(item.index), item.before};
-      }
-      carry = total;
-    }
-    return {none, carry.value};
+  [[nodiscard]] KERF_DETAIL_DEVICE range_tiles<Reverse> tiles(const Scanner& scanner) const {
+    return {in_.size(), scanner.size() * vector_size};
   }
 
- private:
-  static constexpr int piece = piece_of<T, In>;
-  using place = tile_place<piece>;
-
-  /// Whether items past the end can be stood in for by a number that changes nothing.
-  static constexpr bool pads = sums_numbers<T, Op>;
-
-  /// Steps through tiles of one piece for each thread, in visiting order. After the last, `length` is 0.
-  struct tile_walk {
-    size_t first = 0;
-    int length;
-
-    template <class Scanner>
-    KERF_DETAIL_DEVICE tile_walk(size_t size, const Scanner& scanner)
-        : size_(size), step_(detail::as_index(scanner.size() * piece)) {
-      if (Reverse && size > step_) first = (size - 1) / step_ * step_;
-      length = static_cast<int>(smaller<size_t>(size - first, step_));
-    }
-
-    KERF_DETAIL_DEVICE void next() {
-      const size_t left = Reverse ? first : size_ - first - as_index(length);
-      first = Reverse ? first - step_ : first + step_;
-      length = static_cast<int>(smaller<size_t>(left, step_));
-    }
-
-   private:
-    size_t size_;
-    unsigned step_;
-  };
-
-  /// The items of a piece of which the range has `present`; that may be more than a piece, or negative.
-  KERF_DETAIL_DEVICE items<T, piece> transformed(const packed_items<In, piece>& loaded, int present) {
-    const auto raw = loaded.unpacked();
-    auto values = detail::blank<T, piece>();
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < piece; ++i) {
-      if constexpr (pads) values[i] = sum::identity<T>();
-      if (i < present) values[i] = detail::as_item<T>(transform_(raw[i]));
-    }
-    return values;
-  }
-
-  /// This thread's piece of the tile at `first`. Collective.
-  KERF_DETAIL_DEVICE items<T, piece> load(size_t first, place own) {
-    return transformed(detail::load_tile(in_.data() + first, own), own.present());
-  }
-
-  /// The same with no help from the warp. Misaligned loads are then narrow, but take up to 25 fewer registers, and a
-  /// caller with 1024 threads has only 64.
-  KERF_DETAIL_DEVICE items<T, piece> load_alone(size_t first, place own) {
-    if constexpr (Reverse) {
-      // Branching is a little slower, and takes fewer registers still.
+  /// This thread's vector of the tile that starts at item `first`. `ByWarp` lets the warp realign a misaligned tile by
+  /// shuffles, which is up to three times as fast, and takes up to 25 more registers. Collective.
+  template <bool ByWarp>
+  KERF_DETAIL_DEVICE vector load(size_t first, place own) {
+    if constexpr (Reverse && !ByWarp) {
+      // Branches are a little slower than load_tile's predicated loads, but keep a reverse `find` within 64 registers.
       if (own.present() <= 0) return transformed({}, 0);
-      const In* address = in_.data() + (first + detail::as_index(own.rank * piece));
-      return transformed(detail::load_items<piece>(address, smaller(own.present(), piece)), own.present());
+      const In* address = in_.data() + (first + detail::as_index(own.rank * vector_size));
+      return transformed(detail::load_items<vector_size>(address, smaller(own.present(), vector_size)), own.present());
     } else {
-      return transformed(detail::load_tile<piece, In, false>(in_.data() + first, own), own.present());
+      constexpr bool by_warp = ByWarp && moves_by_warp<In, vector_size>;
+      return transformed(detail::load_tile<vector_size, In, by_warp>(in_.data() + first, own), own.present());
     }
   }
 
-  /// The sum of this thread's pieces of all tiles. Numbers may be added in any fixed order, so that needs no barrier.
-  template <class Scanner>
-  KERF_DETAIL_DEVICE T own_sum(Scanner& scanner) {
-    constexpr int ahead = 2;  // tiles in flight
-    const int length = scanner.size() * piece;
-    const size_t step = as_index(length);
-    T total = sum::identity<T>();
-    const auto add = [&](const items<T, piece>& values) KERF_DETAIL_LONG_LAMBDA {
-      total = op_(total, thread_scan<T, piece, false>(values.at, piece, op_).total().value);
-    };
-    size_t first = 0;
-    KERF_DETAIL_NO_UNROLL
-    for (; first + (ahead * step) <= in_.size(); first += ahead * step) {
-      packed_items<In, piece> loaded[ahead];
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < ahead; ++i) {
-        loaded[i] = detail::load_tile(in_.data() + first + (as_index(i) * step), place{scanner.rank(), length});
-      }
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < ahead; ++i) add(transformed(loaded[i], piece));
-    }
-    KERF_DETAIL_NO_UNROLL
-    for (; first < in_.size(); first += step) {
-      add(load(first, {scanner.rank(), static_cast<int>(smaller(in_.size() - first, step))}));
-    }
-    return total;
-  }
-
-  /// Scans each thread's piece of a tile of `length` items, and gives the carry for the next tile.
+  /// Scans a tile of `length` items, of which `values` is this thread's vector. Gives the carry for the next tile.
   template <scan_kind Kind, class Scanner>
-  KERF_DETAIL_DEVICE maybe<T> scan_tile(Scanner& scanner, int length, items<T, piece>& values, const maybe<T>& carry) {
-    const thread_scan<T, piece, Reverse> own(values.at, pads ? piece : length - (scanner.rank() * piece), op_);
-    const scanned<T> across = scanner.template scan<Reverse, pads, piece>(
-        own.total().value, pads ? scanner.size() : divide_up(length, piece), op_);
+  KERF_DETAIL_DEVICE maybe<T> scan_tile(Scanner& scanner, int length, vector& values, const maybe<T>& carry) {
+    const thread_scan<T, vector_size, Reverse> own(values.at,
+                                                   pads ? vector_size : length - (scanner.rank() * vector_size), op_);
+    const scanned<T> across = scanner.template scan<Reverse, pads, vector_size>(
+        own.total().value, pads ? scanner.size() : divide_up(length, vector_size), op_);
     if constexpr (Kind != scan_kind::reduce) {
       own.template finish<Kind>(values.at, detail::combine(carry, across.before, op_), op_);
     }
     return {detail::combine(carry, across.total, op_), true};
   }
 
-  /// One item a thread. This is how the counts of a histogram are most often scanned, and pieces would only slow it.
+ private:
+  /// Applies the transform to the first `present` items of a vector. `present` may be negative, or exceed the vector.
+  KERF_DETAIL_DEVICE vector transformed(const packed_items<In, vector_size>& loaded, int present) {
+    const auto raw = loaded.unpacked();
+    auto values = detail::blank<T, vector_size>();
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < vector_size; ++i) {
+      if constexpr (pads) values[i] = sum::identity<T>();
+      if (i < present) values[i] = detail::as_item<T>(transform_(raw[i]));
+    }
+    return values;
+  }
+
+  /// The sum of this thread's vectors in all tiles. Numbers may be added in any fixed order, so this needs no barrier.
+  template <class Scanner>
+  KERF_DETAIL_DEVICE T thread_sum(Scanner& scanner) {
+    constexpr int ahead = 2;  // tiles in flight
+    const int length = scanner.size() * vector_size;
+    const size_t step = as_index(length);
+    T total = sum::identity<T>();
+    const auto add = [&](const vector& values) KERF_DETAIL_LONG_LAMBDA {
+      total = op_(total, thread_scan<T, vector_size, false>(values.at, vector_size, op_).total().value);
+    };
+    size_t first = 0;
+    KERF_DETAIL_NO_UNROLL
+    for (; first + (ahead * step) <= in_.size(); first += ahead * step) {
+      packed_items<In, vector_size> loaded[ahead];
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < ahead; ++i) {
+        loaded[i] = detail::load_tile(in_.data() + first + (as_index(i) * step), place{scanner.rank(), length});
+      }
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < ahead; ++i) add(transformed(loaded[i], vector_size));
+    }
+    KERF_DETAIL_NO_UNROLL
+    for (; first < in_.size(); first += step) {
+      add(load<true>(first, {scanner.rank(), static_cast<int>(smaller(in_.size() - first, step))}));
+    }
+    return total;
+  }
+
+  /// For at most one item in each thread, such as a histogram's counts. Vectors would leave most threads idle.
   template <scan_kind Kind, class Scanner, class Out>
   KERF_DETAIL_DEVICE T scan_short(Scanner& scanner, Out* out, const maybe<T>& start) {
     const unsigned i = detail::as_index(scanner.rank());
@@ -184,114 +162,69 @@ class range_scan {
     return in_.empty() ? start.value : detail::combine(start, across.total, op_);
   }
 
-  /// One pass, in which neighbouring threads read neighbouring pieces.
+  /// One pass over the tiles. Gives `carry` followed by all the items. A reduction does not use `out`.
   template <scan_kind Kind, class Scanner, class Out>
-  KERF_DETAIL_DEVICE T scan_tiles(Scanner& scanner, Out* out, maybe<T> carry) {
-    // The warp's moves are up to three times as fast at an odd address. A block of 256 threads can always have the
-    // registers that they take.
-    constexpr bool by_warp = Scanner::most_threads <= 256;
+  KERF_DETAIL_DEVICE maybe<T> scan_tiles(Scanner& scanner, [[maybe_unused]] Out* out, maybe<T> carry) {
+    // A block of 1,024 threads has 64 registers for each, too few to realign both loads and stores by shuffles. A block
+    // of up to 256 can always have enough. test/toolchain/registers.cu checks the limit.
+    constexpr bool stores = Kind != scan_kind::reduce;
+    constexpr bool by_warp = !stores || Scanner::most_threads <= 256;
     KERF_DETAIL_NO_UNROLL
-    for (tile_walk tile(in_.size(), scanner); tile.length > 0; tile.next()) {
+    for (auto tile = tiles(scanner); tile.length > 0; tile.next()) {
       const place own = {scanner.rank(), tile.length};
-      items<T, piece> values = by_warp ? load(tile.first, own) : load_alone(tile.first, own);
+      vector values = load<by_warp>(tile.first, own);
       carry = scan_tile<Kind>(scanner, tile.length, values, carry);
-      if constexpr (by_warp) {
+      if constexpr (stores && by_warp) {
         detail::store_tile(out + tile.first, own, values.at);
-      } else if (own.present() > 0) {
-        detail::store_items(out + (tile.first + detail::as_index(own.rank * piece)),
-                            detail::converted<Out, piece>(values.at, own.present()), own.present());
+      } else if constexpr (stores) {
+        const size_t first = tile.first + detail::as_index(own.rank * vector_size);
+        if (own.present() > 0) store_vector(out + first, values, own.present());
       }
     }
-    return carry.value;
+    return carry;
   }
 
-  /// Two passes over one run of pieces for each thread, with a single scan across the group between them.
-  /// That keeps the calls of a user's operator to two an item, which a scan for each tile would exceed.
+  /// Each thread reduces one chunk of the range, the group scans those totals, and each thread scans its chunk. That
+  /// calls a user's operator twice for each item. A scan across the group for each tile would call it more often.
   template <scan_kind Kind, class Scanner, class Out>
-  KERF_DETAIL_DEVICE T scan_runs(Scanner& scanner, Out* out, const maybe<T>& start) {
-    // An odd number of pieces spreads the threads' runs over the banks of shared memory.
-    const size_t run = (divide_up<size_t>(in_.size(), detail::as_index(scanner.size() * piece)) | 1) * piece;
-    const size_t first = smaller(run * detail::as_index(scanner.rank()), in_.size());
-    const size_t pieces = divide_up<size_t>(smaller(run, in_.size() - first), piece);
-    const auto piece_at = [&](size_t step) { return first + ((Reverse ? pieces - 1 - step : step) * piece); };
+  KERF_DETAIL_DEVICE T scan_chunks(Scanner& scanner, Out* out, const maybe<T>& start) {
+    // An odd number of vectors spreads the threads' chunks over the banks of shared memory.
+    const size_t chunk =
+        (divide_up<size_t>(in_.size(), detail::as_index(scanner.size() * vector_size)) | 1) * vector_size;
+    const size_t first = smaller(chunk * detail::as_index(scanner.rank()), in_.size());
+    const size_t vectors = divide_up<size_t>(smaller(chunk, in_.size() - first), vector_size);
+    const auto vector_at = [&](size_t step) { return first + ((Reverse ? vectors - 1 - step : step) * vector_size); };
 
     maybe<T> running = {start.value, false};
     KERF_DETAIL_NO_UNROLL
-    for (size_t step = 0; step < pieces; ++step) advance<scan_kind::reduce>(running, piece_at(step), out);
-    const auto threads = static_cast<int>(divide_up(in_.size(), run));
+    for (size_t step = 0; step < vectors; ++step) scan_vector<scan_kind::reduce>(running, vector_at(step), out);
+    const auto threads = static_cast<int>(divide_up(in_.size(), chunk));
     const scanned<T> across = scanner.template scan<Reverse, false>(running.value, threads, op_);
     running = detail::combine(start, across.before, op_);
     KERF_DETAIL_NO_UNROLL
-    for (size_t step = 0; step < pieces; ++step) advance<Kind>(running, piece_at(step), out);
+    for (size_t step = 0; step < vectors; ++step) scan_vector<Kind>(running, vector_at(step), out);
     return detail::combine(start, maybe<T>{across.total, threads > 0}, op_).value;
   }
 
-  /// Takes `running` through the piece at `first`, with one operator call an item.
+  /// Combines the vector at item `first` into `running`, with one operator call for each item, and stores the results.
   template <scan_kind Kind, class Out>
-  KERF_DETAIL_DEVICE void advance(maybe<T>& running, size_t first, [[maybe_unused]] Out* out) {
-    const auto present = static_cast<int>(smaller<size_t>(in_.size() - first, piece));
-    items<T, piece> values = transformed(detail::load_items<piece>(in_.data() + first, present), present);
+  KERF_DETAIL_DEVICE void scan_vector(maybe<T>& running, size_t first, [[maybe_unused]] Out* out) {
+    const auto present = static_cast<int>(smaller<size_t>(in_.size() - first, vector_size));
+    vector values = transformed(detail::load_items<vector_size>(in_.data() + first, present), present);
     KERF_DETAIL_UNROLL
-    for (int step = 0; step < piece; ++step) {
-      const int i = Reverse ? piece - 1 - step : step;
+    for (int step = 0; step < vector_size; ++step) {
+      const int i = Reverse ? vector_size - 1 - step : step;
       if (i >= present) continue;
       const T through = detail::combine(running, values[i], op_);
       values[i] = Kind == scan_kind::exclusive ? running.value : through;
       running = {through, true};
     }
-    if constexpr (Kind != scan_kind::reduce) {
-      detail::store_items(out + first, detail::converted<Out, piece>(values.at, present), present);
-    }
+    if constexpr (Kind != scan_kind::reduce) store_vector(out + first, values, present);
   }
 
-  /// Traps if an item lowers the running total. The search would then skip a tile that holds the item.
-  KERF_DETAIL_DEVICE void require_rising(const items<T, piece>& values, const items<T, piece>& before, int present) {
-    bool falls = false;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < piece; ++i) {
-      if constexpr (pads && !cuda::std::is_integral_v<T>) {
-        falls |= is_less(values[i], T{});
-      } else if (pads || i < present) {
-        falls |= is_less(detail::apply(op_, before[i], values[i]), before[i]);
-      }
-    }
-    require(!falls, "kerf: find met a negative item, or a total that does not fit in the scan's type\n");
-  }
-
-  /// Picks the item in a tile whose total exceeds `k`; its index is -1 if the tile holds only zeros. Rounding can
-  /// leave every item's own running total at `k` or less, and then the last item that is not zero is the one.
-  template <class Scanner>
-  KERF_DETAIL_DEVICE found_item<T> pick(Scanner& scanner, const items<T, piece>& values, const items<T, piece>& before,
-                                        int present, const T& k) {
-    // Hidden, the places of eight items are not held in registers during the search; see test/toolchain/registers.cu.
-    const int rank = piece == 8 ? static_cast<int>(kept_in_register(detail::as_index(scanner.rank()))) : scanner.rank();
-    found_item<T> item = {before[0], -1};
-    bool exceeds = false;
-    KERF_DETAIL_UNROLL
-    for (int step = 0; step < piece; ++step) {
-      const int i = Reverse ? piece - 1 - step : step;
-      if (exceeds || i >= present || is_zero(values[i])) continue;
-      item = {before[i], (rank * piece) + i};
-      exceeds = is_less(k, detail::apply(op_, before[i], values[i]));
-    }
-    // The first thread that exceeds, or else the last that has an item. As a loop, this takes fewer registers.
-    KERF_DETAIL_NO_UNROLL
-    for (int round = 0; round < 2; ++round) {
-      const bool flag = round == 0 ? exceeds : item.index >= 0;
-      const count_result flags = scanner.template count<Reverse>(flag);
-      if (flags.total > 0) return scanner.broadcast(item, flag && flags.before == (round == 0 ? 0 : flags.total - 1));
-    }
-    return item;
-  }
-
-  KERF_DETAIL_DEVICE static bool is_less(const T& a, const T& b) { return detail::unpacked(a) < detail::unpacked(b); }
-
-  KERF_DETAIL_DEVICE static bool is_zero([[maybe_unused]] const T& x) {
-    if constexpr (pads) {
-      return !is_less(T{}, x);
-    } else {
-      return false;
-    }
+  template <class Out>
+  KERF_DETAIL_DEVICE static void store_vector(Out* address, const vector& values, int present) {
+    detail::store_items(address, detail::converted<Out, vector_size>(values.at, present), present);
   }
 
   span<const In> in_;
@@ -356,18 +289,6 @@ KERF_DETAIL_DEVICE T reduce_range(Scanner& scanner, In& input, const Options&...
   const maybe<T> start = detail::with_carry(scanner, detail::start_of<T>(options...), total, op, options...);
   scanner.leave(options...);
   return length == 0 ? start.value : detail::combine(start, total.value, op);
-}
-
-template <class Scanner, class In, class T, class... Options>
-KERF_DETAIL_DEVICE find_result<T> find_in_range(Scanner& scanner, In& input, const T& k, const Options&... options) {
-  range_options<>::check(options...);
-  detail::check_first_result<scan_kind::exclusive, T, Options...>();
-  const auto in = detail::common_span(scanner.group(), input);
-  detail::enter(scanner.group(), options...);
-  const auto found =
-      detail::make_range_scan<T>(in, options...).find(scanner, k, detail::start_of<T>(options...), in.size());
-  scanner.leave(options...);
-  return found;
 }
 
 }  // namespace kerf::detail

@@ -1,5 +1,8 @@
-// The scan of a staged tile, in which each thread takes a run of items. It serves block_scan's option `staged`, and
-// every kernel of the device-wide scan.
+// The scan of a tile that is staged in shared memory. It serves block_scan's option `staged`, and the device-wide scan.
+//
+// The tile is loaded, and each thread reduces its own neighbouring items. A scan across the threads gives each its
+// prefix. Once the tile's carry is known, each thread scans its items in place, and the tile is stored. Each item is
+// read once and written once, by the same block, so a scan in place is safe.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
@@ -8,11 +11,9 @@
 
 namespace kerf::detail {
 
-/// Stands for an option that was left out.
-struct not_given {};
-
-/// A scan of each row of `in`, accumulated in `T`. `Totals` is `not_given` or a pointer. With `Once`, the items are
-/// transformed as soon as they are staged. Otherwise that is done in both walks, and the tile needs no room for a `T`.
+/// The arguments of a scan of each row of `in`, accumulated in `T`. `Totals` is `not_given` or a pointer. With `Once`,
+/// items are transformed as soon as they are staged. Otherwise they are transformed in the reduction and again in the
+/// scan, and the tile needs no room for a `T`.
 template <scan_kind Kind, bool Reverse, class T, class In, class Out, class Op, class Transform,
           class Totals = not_given, bool Once = false>
 struct scan_job {
@@ -32,8 +33,8 @@ struct scan_job {
   Totals totals;
   size_t origin = 0;  // the index of the first item
 
-  /// Leaves `count` items of a range, from `first` on. A plane at null has no memory.
-  KERF_DETAIL_DEVICE void keep(size_t first, size_t count) {
+  /// Narrows a range to `count` items, from `first` on. A generated input and a sink have null data.
+  KERF_DETAIL_DEVICE void narrow_to(size_t first, size_t count) {
     if (in.data != nullptr) in.data += first;
     if (out.data != nullptr) out.data += first;
     in.cols = out.cols = count;
@@ -74,15 +75,20 @@ struct scan_job {
     }
   }
 
+  /// Writes `carry` followed by `rest` as the total of a row or a segment, if the call asks for totals.
   KERF_DETAIL_DEVICE void set_total([[maybe_unused]] size_t row, [[maybe_unused]] const maybe<T>& carry,
                                     [[maybe_unused]] const maybe<T>& rest) {
     if constexpr (!cuda::std::is_same_v<Totals, not_given>) {
       totals[row] = detail::convert<plain<decltype(*totals)>>(detail::combine(carry, rest, op).value);
     }
   }
+
+  KERF_DETAIL_DEVICE void set_empty_total(size_t row, const maybe<T>& start) {
+    set_total(row, start, {start.value, false});
+  }
 };
 
-/// Stands for the segments of a scan that has none. device/scan has the others.
+/// Stands for the segments of a scan that has none. device_segmented.cuh has the other kind.
 struct no_segments {
   static constexpr bool exist = false;
 };
@@ -97,38 +103,39 @@ class staged_scan {
   using value = typename Job::value;
   using shape = typename Job::shape;
   using tile = staged_tile<shape, Place, Job::reversed>;
-  static constexpr int piece = shape::piece;
+  static constexpr int vector_size = shape::piece;
 
  public:
   /// Loads the tile, and calls `meanwhile()` before it waits for it.
   template <class Meanwhile = do_nothing>
-  KERF_DETAIL_DEVICE staged_scan(Job& job, byte* storage, int rank, const Place& place, Meanwhile meanwhile = {})
-      : job_(&job), tile_(storage, rank, place) {
+  KERF_DETAIL_DEVICE staged_scan(Job& job, span<byte> staging, int rank, const Place& place, Meanwhile meanwhile = {})
+      : job_(&job), tile_(staging.data(), rank, place) {
     job.load(tile_, meanwhile);
   }
 
   /// Stores the results that `scan` has left.
   KERF_DETAIL_DEVICE void store() { job_->store(tile_); }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return tile_.own_run(); }
+  /// The index in the tile of this thread's first item.
+  [[nodiscard]] KERF_DETAIL_DEVICE int first_item() const { return tile_.own_run(); }
 
-  /// The total of this thread's run, from its last head on if there are segments.
+  /// The total of this thread's items. With segments, only of those from the last head on.
   template <class Segments = no_segments>
-  KERF_DETAIL_DEVICE maybe<value> reduce_run(Segments&& segments = {}) {
-    return walk<scan_kind::reduce>(own_run(), detail::nothing<value>(), detail::nothing<value>(), segments);
+  KERF_DETAIL_DEVICE maybe<value> thread_total(Segments&& segments = {}) {
+    return scan_items<scan_kind::reduce>(first_item(), detail::nothing<value>(), detail::nothing<value>(), segments);
   }
 
-  /// Scans the totals of the runs, in rows of `width` threads. Collective.
+  /// Scans the threads' totals, in rows of `width` threads. Collective.
   template <class Scanner>
-  KERF_DETAIL_DEVICE scanned<value> scan_runs(Scanner& scanner, int width) {
-    const auto own = reduce_run();
-    const int row = tile_.place().row_of(own_run());
-    const int runs = row < tile_.place().rows ? divide_up(tile_.place().cols_in(row), shape::run) : 0;
-    return scanner.scan_rows(own.value, width, runs, job_->op);
+  KERF_DETAIL_DEVICE scanned<value> scan_thread_totals(Scanner& scanner, int width) {
+    const auto own = thread_total();
+    const int row = tile_.place().row_of(first_item());
+    const int threads = row < tile_.place().rows ? divide_up(tile_.place().cols_in(row), shape::run) : 0;
+    return scanner.scan_rows(own.value, width, threads, job_->op);
   }
 
-  /// Replaces the items from `first` to the end of their run or row with their results, and sets the total of a row
-  /// that ends there. `carry` is what precedes the tile, and `before` what lies between it and `first`.
+  /// Scans this thread's items in place, from `first` to the last or to the end of their row. Writes the total of a row
+  /// that ends there. `carry` is the tile's prefix, and `before` is the prefix of `first` within the tile.
   template <class Segments = no_segments>
   KERF_DETAIL_DEVICE void scan(int first, const maybe<value>& carry, const maybe<value>& before,
                                Segments&& segments = {}) {
@@ -137,11 +144,12 @@ class staged_scan {
     const size_t col = place.first_col + static_cast<size_t>(place.col_of(first));
     const size_t length = place.length(place.row_of(first), job_->in.cols);
     if (col >= length && col > 0) return;
-    // Apart, the two round a float result only once at the carry's magnitude. Integers can save the second addition.
+    // Floats add the carry to each result last, so that they round only once at its magnitude. Integers are exact, and
+    // save that addition.
     constexpr bool apart = !cuda::std::is_integral_v<value>;
     const maybe<value> inner = apart ? before : detail::combine(carry, before, job_->op);
     const maybe<value> outer = apart ? carry : maybe<value>{inner.value, false};
-    [[maybe_unused]] const maybe<value> through = walk<Job::kind>(first, outer, inner, segments);
+    [[maybe_unused]] const maybe<value> through = scan_items<Job::kind>(first, outer, inner, segments);
     if constexpr (!plain<Segments>::exist) {
       if (col + shape::run >= length) {
         job_->set_total(place.first_row + static_cast<size_t>(place.row_of(first)), outer, through);
@@ -149,36 +157,38 @@ class staged_scan {
     }
   }
 
-  /// Takes `before` from `first` to the end of its run or row, and leaves the results unless it only reduces.
+ private:
+  /// Gives `before` followed by this thread's items from `first` to the last, or to the end of their row. Also replaces
+  /// them with their results, unless it only reduces.
   template <scan_kind Kind, class Segments>
-  KERF_DETAIL_DEVICE maybe<value> walk(int first, maybe<value> carry, const maybe<value>& before, Segments& segments) {
+  KERF_DETAIL_DEVICE maybe<value> scan_items(int first, maybe<value> carry, const maybe<value>& before,
+                                             Segments& segments) {
     const Place& place = tile_.place();
     maybe<value> running = before;
     const int row = place.row_of(first);
     int left = row < place.rows ? smaller(place.cols_in(row) - place.col_of(first), shape::run) : 0;
     byte* at = tile_.piece_at(first);
     KERF_DETAIL_NO_UNROLL
-    for (; left >= piece; left -= piece, at += shape::piece_bytes, first += piece) {
-      advance<Kind>(at, first, piece, carry, running, segments);
+    for (; left >= vector_size; left -= vector_size, at += shape::piece_bytes, first += vector_size) {
+      scan_vector<Kind>(at, first, vector_size, carry, running, segments);
     }
-    if constexpr (piece > 1) {
-      if (left > 0) advance<Kind>(at, first, left, carry, running, segments);
+    if constexpr (vector_size > 1) {
+      if (left > 0) scan_vector<Kind>(at, first, left, carry, running, segments);
     }
     return running;
   }
 
- private:
-  /// Takes `running` through the first `present` items of the piece that starts with item `first`.
+  /// The same for the first `present` items of one vector, which is at `at` and starts with item `first`.
   template <scan_kind Kind, class Segments>
-  KERF_DETAIL_DEVICE void advance(byte* at, [[maybe_unused]] int first, int present, maybe<value>& carry,
-                                  maybe<value>& running, [[maybe_unused]] Segments& segments) {
+  KERF_DETAIL_DEVICE void scan_vector(byte* at, [[maybe_unused]] int first, int present, maybe<value>& carry,
+                                      maybe<value>& running, [[maybe_unused]] Segments& segments) {
     using out_type = typename Job::out_type;
-    const auto inputs = detail::load_words<typename Job::staged_type, piece>(at);
-    [[maybe_unused]] auto results = detail::blank<out_type, piece>();
+    const auto inputs = detail::load_words<typename Job::staged_type, vector_size>(at);
+    [[maybe_unused]] auto results = detail::blank<out_type, vector_size>();
     [[maybe_unused]] unsigned heads = 0;
     if constexpr (Segments::exist) heads = segments.heads_from(first);
     KERF_DETAIL_UNROLL
-    for (int step = 0; step < piece; ++step) {
+    for (int step = 0; step < vector_size; ++step) {
       if (step >= present) break;
       const int i = tile_offsets<shape, Job::reversed>::in_piece(step);
       if constexpr (Segments::exist) segments.restart_if((heads >> step & 1) != 0, carry, running);
@@ -187,7 +197,7 @@ class staged_scan {
       if constexpr (Kind != scan_kind::reduce) {
         const maybe<value>& within = Kind == scan_kind::inclusive ? running : before;
         results[i] = detail::convert<out_type>(detail::combine(carry, within, job_->op).value);
-        if constexpr (Segments::exist) segments.pass(first + step, carry, running);
+        if constexpr (Segments::exist) segments.write_total_if_last(first + step, carry, running);
       }
     }
     if constexpr (Kind != scan_kind::reduce) detail::store_words(at, results);
@@ -197,16 +207,16 @@ class staged_scan {
   tile tile_;
 };
 
-/// Scans the tile that starts at step `first` of a row. `exchange(total)` takes the tile's total, and gives all that
-/// precedes the tile. Collective.
-template <class Job, class Scanner, class Exchange>
-KERF_DETAIL_DEVICE void scan_part_of_row(Job& job, Scanner& scanner, byte* storage, size_t row, size_t first,
-                                         Exchange exchange) {
+/// Loads, scans and stores the tile that starts at item `first` of a row, in visiting order. `get_carry(total)` takes
+/// the tile's total, and gives its prefix. Collective.
+template <class Job, class Scanner, class GetCarry>
+KERF_DETAIL_DEVICE void scan_staged_tile(Job& job, Scanner& scanner, span<byte> staging, size_t row, size_t first,
+                                         GetCarry get_carry) {
   const size_t most = detail::as_index(scanner.size() * Job::shape::run);
-  staged_scan<Job, part_of_row> tile(job, storage, scanner.rank(),
+  staged_scan<Job, part_of_row> tile(job, staging, scanner.rank(),
                                      {row, first, static_cast<int>(smaller(job.in.cols - first, most))});
-  const auto runs = tile.scan_runs(scanner, scanner.size());
-  tile.scan(tile.own_run(), exchange(runs.total), runs.before);
+  const auto across = tile.scan_thread_totals(scanner, scanner.size());
+  tile.scan(tile.first_item(), get_carry(across.total), across.before);
   tile.store();
 }
 
@@ -234,7 +244,7 @@ KERF_DETAIL_DEVICE T scan_staged(Scanner& scanner, span<In> in, Out* out, maybe<
   }
   KERF_DETAIL_NO_UNROLL
   for (size_t first = 0; first < in.size(); first += tile) {
-    detail::scan_part_of_row(job, scanner, bytes.data(), 0, first, [&](const T& total) KERF_DETAIL_LONG_LAMBDA {
+    detail::scan_staged_tile(job, scanner, bytes, 0, first, [&](const T& total) KERF_DETAIL_LONG_LAMBDA {
       const maybe<T> carry = detail::with_carry(scanner, running, maybe<T>{total, true}, op, options...);
       running = {detail::combine(carry, total, op), true};
       return carry;

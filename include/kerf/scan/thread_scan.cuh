@@ -1,5 +1,4 @@
-// The scan of one thread's items, in two halves: their total goes to the other threads, and what precedes them comes
-// back.
+// The serial scan of one thread's items, in two steps: reduce them, and later scan them from the thread's prefix.
 #pragma once
 
 #include <kerf/core/items.cuh>
@@ -9,8 +8,8 @@ namespace kerf::detail {
 
 enum class scan_kind : unsigned char { inclusive, exclusive, reduce };
 
-/// For a sum of numbers, stands in for the items after the first `present`, which is cheaper than steering round them.
-/// Gives how many items there are to scan then.
+/// For a sum of numbers, replaces the items after the first `present` with the identity, which is cheaper than testing
+/// each item in the scan. Gives the number of items to scan.
 template <class Op, class T, int Count>
 KERF_DETAIL_DEVICE int pad([[maybe_unused]] items<T, Count>& values, int present) {
   if constexpr (sums_numbers<T, Op>) {
@@ -22,8 +21,8 @@ KERF_DETAIL_DEVICE int pad([[maybe_unused]] items<T, Count>& values, int present
   }
 }
 
-/// Scans the first `present` of `Count` items with 2 * Count - 1 operator calls at most. One chain of calls has the
-/// best throughput. `ShortChains` has the lower latency, for a thread whose wait few other warps can hide.
+/// Scans the first `present` of `Count` items with at most 2 * Count - 1 operator calls. One dependent chain of calls
+/// has the best throughput. `ShortChains` uses chains of four, whose lower latency matters when few warps are resident.
 template <class T, int Count, bool Reverse, bool ShortChains = false>
 class thread_scan {
  public:
@@ -63,14 +62,15 @@ class thread_scan {
   }
 
  private:
-  // The last item of each chain holds the total so far. In a short chain the others hold the total within it, unless
-  // they are integers: the GPU adds three of those at once, and never forms these totals.
+  // In `visited_`, the last item of each chain holds the total so far. The other items of a short chain hold the
+  // running total within the chain. Integers do not: the GPU adds three at once, so keeping those totals would cost
+  // additions.
   static constexpr int chain = ShortChains ? 4 : Count;
   static constexpr bool keeps_totals = ShortChains && !cuda::std::is_integral_v<T>;
 
   KERF_DETAIL_DEVICE static constexpr int place(int step) { return Reverse ? Count - 1 - step : step; }
 
-  /// As `combine`, with one condition less: the absent items are all visited last, or in reverse all first.
+  /// As `combine`, with one test instead of two: absent items are all visited last, or in a reverse scan all first.
   template <class Op>
   KERF_DETAIL_DEVICE static maybe<T> joined(const maybe<T>& earlier, const maybe<T>& later, Op& op) {
     maybe<T> result = Reverse ? later : earlier;

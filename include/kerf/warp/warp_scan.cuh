@@ -1,42 +1,10 @@
 // Scans within a warp, or within a part of one. They need no storage and no barrier.
+// block/block_scan.cuh has a map of the scan's files.
 #pragma once
 
-#include <kerf/core/thread.cuh>
 #include <kerf/scan/item_scan.cuh>
 
 namespace kerf {
-namespace detail {
-
-/// The `Width` lanes that this thread is among, or as many of them as the block has.
-template <int Width>
-class subwarp_scanner {
- public:
-  static constexpr bool short_chains = true;
-
-  KERF_DETAIL_DEVICE subwarp_scanner() : rank_(thread_rank() & (Width - 1)) {
-    const int first = thread_rank() - rank_;
-    size_ = smaller(block_size() - first, Width);
-    mask_ = (all_lanes >> (warp_size - Width)) << (first & (warp_size - Width));
-  }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
-  [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return size_; }
-
-  template <bool Reverse, bool Whole, int Items, class T, class Op>
-  KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
-    detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
-                    "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
-    return lane_scan<Width, Reverse, Whole ? presence::all : presence::some>(rank_, threads, mask_)
-        .scan_with_total(x, op);
-  }
-
- private:
-  int rank_;
-  int size_;
-  unsigned mask_;
-};
-
-}  // namespace detail
 
 /// Scans over each `Width` threads of consecutive rank. The calls are those of block_scan, with the options op, init,
 /// length and reverse. All threads of such a subwarp make the call; others need not. The block's last may be partial.
@@ -50,7 +18,7 @@ class warp_scan {
  public:
   KERF_DETAIL_DEVICE warp_scan() {}  // NOLINT(modernize-use-equals-default): the default would also be host code
 
-  /// One item a thread. The first two give `{value, total}`.
+  /// One item for each thread. `inclusive` and `exclusive` give `{value, total}`, and `reduce` gives the total.
   template <class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> inclusive(T x, Options... options) const {
     return detail::scan_one<kind::inclusive>(scanner_, x, options...);
@@ -66,7 +34,7 @@ class warp_scan {
     return detail::scan_one<kind::reduce>(scanner_, x, options...).total;
   }
 
-  /// An array of items a thread, in place. Each gives the total.
+  /// An array of items for each thread, scanned in place. Each gives the total.
   template <class Items, class... Options, detail::if_many<T, Items> = 0>
   KERF_DETAIL_DEVICE detail::many_result<T, Items> inclusive(Items&& items, Options... options) const {
     return detail::scan_many<kind::inclusive, T>(scanner_, items, options...);

@@ -1,20 +1,26 @@
-// Where the segments of a scan start: at given offsets, or where a key changes. Each kind marks the *heads* of a tile,
-// the items that start a segment, in a bitmap in shared memory. Places count items in visiting order.
+// Where the segments of a scan start: at given offsets, or where a key changes. The first item of a segment is its
+// *head*. Each kind of segments has these members, in which a *place* is an item's index in visiting order:
+//
+//   prepare   runs in the whole grid, before the scan
+//   locate    narrows a block's job to the items that are in some segment
+//   prefetch  brings a tile's keys or offsets into L2
+//   mark      sets a tile's head flags
 #pragma once
 
-#include <kerf/scan/device_job.cuh>
+#include <kerf/scan/device_plan.cuh>
 #include <kerf/tile/reader.cuh>
 
 namespace kerf::detail {
 
-/// A tile's bitmap. It has a bit more than the tile has items, which says whether the last one ends its segment.
-struct tile_heads {
+/// A tile's head flags, as a bitmap in shared memory. One more flag follows, which says whether the last item ends its
+/// segment.
+struct head_flags {
   unsigned* words;
   size_t first;  // the tile's place
 
   __host__ __device__ static constexpr unsigned words_for(int items) { return (as_index(items) / warp_size) + 1; }
 
-  /// Its lowest bit is that of `item`, and so on to the end of that item's word.
+  /// The flags from `item` to the end of its word, with that of `item` in the lowest bit.
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned from(int item) const {
     return words[as_index(item) / warp_size] >> (as_index(item) % warp_size);
   }
@@ -68,7 +74,7 @@ struct tile_heads {
       for (size_t i = 0; i < batch; ++i) keys[i] = key_at(place + (i * warp_size));
       KERF_DETAIL_UNROLL
       for (unsigned i = 0; i < batch; ++i) {
-        // The first lane needs the last one's key of the turn before.
+        // Lane 0 needs the key that lane 31 had in the previous round.
         const key before = detail::shuffle_words(lane == warp_size - 1 ? last : keys[i], [&](unsigned bits) {
           return __shfl_sync(all_lanes, bits, static_cast<int>((lane - 1) % warp_size));
         });
@@ -89,7 +95,8 @@ inline constexpr bool
 /// The value of `segments_by`. `Keys` is a pointer, or a function of the index.
 template <class Keys>
 struct segments_of_keys {
-  static constexpr bool numbered = false;
+  static constexpr bool exist = true;
+  static constexpr bool numbered = false;  // whether segments have numbers, and so can have totals
   static constexpr size_t bytes_each = cuda::std::is_pointer_v<Keys> ? sizeof(cuda::std::remove_pointer_t<Keys>) : 0;
 
   Keys keys;
@@ -107,7 +114,9 @@ struct segments_of_keys {
   KERF_DETAIL_DEVICE void locate(Job& /*job*/) {}
 
   template <class Job>
-  KERF_DETAIL_DEVICE void prepare(const Job& /*job*/, unsigned /*tiles*/) {}
+  KERF_DETAIL_DEVICE void prepare(const Job& job, const scan_grid& grid) const {
+    if (blockIdx.x < grid.prefetched) prefetch(job, blockIdx.x);
+  }
 
   template <class Job>
   KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const Job& job, [[maybe_unused]] size_t tile) const {
@@ -122,7 +131,7 @@ struct segments_of_keys {
   }
 
   template <class Job>
-  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned /*tile*/, const tile_heads& heads) {
+  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned /*tile*/, const head_flags& heads) {
     static_assert(has_equals<decltype(key(job.in.cols))>, "kerf: the keys of segments_by need an operator==");
     if constexpr (cuda::std::is_arithmetic_v<plain<decltype(key(job.in.cols))>>) {
       if (heads.is_inner<typename Job::shape>(job.in.cols)) {
@@ -138,18 +147,21 @@ struct segments_of_keys {
   }
 };
 
-/// The value of `segments`. Bad offsets trap in `prepare`, but other threads run on until that happens. So each offset
-/// is clamped, and no search relies on their order to end.
+/// The value of `segments`. A *boundary* is an offset as a place: boundary k starts the segment that is visited k-th.
+///
+/// Bad offsets trap in `prepare`, but other threads run on until that happens. So each offset is clamped, and no search
+/// relies on their order to end.
 template <class Offset, bool Reverse>
 struct segments_of_offsets {
+  static constexpr bool exist = true;
   static constexpr bool numbered = true;
-  static constexpr size_t bytes_each = 0;  // that are prefetched with an item
+  static constexpr size_t bytes_each = 0;  // bytes that are prefetched with each item
 
   const Offset* offsets;
-  size_t count;                  // of segments
-  size_t items;                  // of the whole input
-  size_t* first_cuts = nullptr;  // scratch: for each tile, and one more, the first cut that is not before it
-  size_t low = 0;                // the items that are in some segment
+  size_t count;                        // of segments
+  size_t items;                        // of the whole input
+  size_t* first_boundaries = nullptr;  // scratch: for each tile, and one more, the first boundary that is not before it
+  size_t low = 0;                      // the items that are in some segment
   size_t high = 0;
 
   [[nodiscard]] KERF_DETAIL_DEVICE size_t offset(size_t i, size_t most) const {
@@ -157,17 +169,17 @@ struct segments_of_offsets {
     return given > 0 ? smaller(static_cast<size_t>(given), most) : 0;
   }
 
-  /// The place of cut `k`, in visiting order. The segment that is visited `k`th lies between it and the next.
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t cut(size_t k) const {
+  /// The place of boundary `k`.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t boundary(size_t k) const {
     const size_t at = larger(offset(Reverse ? count - k : k, high), low);
     return Reverse ? high - at : at - low;
   }
 
-  /// The first cut from `k` up to `end` that is not before `place`, or `end`.
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t first_cut(size_t place, size_t k, size_t end) const {
+  /// The first boundary from `k` up to `end` that is not before `place`, or `end`.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t first_boundary(size_t place, size_t k, size_t end) const {
     while (k < end) {
       const size_t middle = k + ((end - k) / 2);
-      if (cut(middle) < place) {
+      if (boundary(middle) < place) {
         k = middle + 1;
       } else {
         end = middle;
@@ -187,83 +199,85 @@ struct segments_of_offsets {
     }
   }
 
-  /// Cuts the job to the items that are in some segment.
+  /// Narrows the job to the items that are in some segment.
   template <class Job>
   KERF_DETAIL_DEVICE void locate(Job& job) {
     low = offset(0, job.in.cols);
     high = larger(offset(count, job.in.cols), low);
-    job.keep(low, high - low);
+    job.narrow_to(low, high - low);
   }
 
-  /// Checks the offsets, finds each tile's cuts, and gives the empty segments their totals. All threads of a grid call
-  /// it, before the kernel that scans.
+  /// Checks the offsets, finds each tile's boundaries, and gives the empty segments their totals. All threads of a grid
+  /// call it, before the kernel that scans.
   template <class Job>
-  KERF_DETAIL_DEVICE void prepare(Job job, unsigned tiles) {
+  KERF_DETAIL_DEVICE void prepare(Job job, const scan_grid& grid) {
     const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
     const size_t threads = size_t{gridDim.x} * blockDim.x;
     check();
-    job.cut_to_row(0);
+    job.use_length_of(0);
     locate(job);
-    for (size_t tile = rank; tile <= tiles; tile += threads) {
-      first_cuts[tile] = first_cut(tile * Job::shape::size, 0, count + 1);
+    for (size_t tile = rank; tile <= grid.tiles; tile += threads) {
+      first_boundaries[tile] = first_boundary(tile * Job::shape::size, 0, count + 1);
     }
     if constexpr (is_given<decltype(job.totals)>) {
       for (size_t k = rank; k < count; k += threads) {
-        if (cut(k) >= cut(k + 1)) job.set_total(number(k), job.start(0), {job.start(0).value, false});
+        if (boundary(k) >= boundary(k + 1)) job.set_empty_total(number(k), job.start(0));
       }
     }
   }
 
   template <class Job>
   KERF_DETAIL_DEVICE void prefetch(const Job& job, size_t tile) const {
-    // The first warp draws the block's tile, and must not wait for these loads first.
+    // The first warp takes the block's tile, and must not wait for these loads first.
     if (threadIdx.x < warp_size || tile * Job::shape::size >= job.in.cols) return;
-    const size_t k = first_cuts[tile] + ((threadIdx.x - warp_size) * (line_bytes / sizeof(Offset)));
-    if (k < first_cuts[tile + 1]) prefetch_line(offsets + (Reverse ? count - k : k));
+    const size_t k = first_boundaries[tile] + ((threadIdx.x - warp_size) * (line_bytes / sizeof(Offset)));
+    if (k < first_boundaries[tile + 1]) prefetch_line(offsets + (Reverse ? count - k : k));
   }
 
   template <class Job>
-  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned tile, const tile_heads& heads) const {
-    // Past this many cuts for each item, which takes many empty segments, a search for each item is less work.
-    constexpr size_t most_cuts_each = 16;
-    const size_t begin = first_cuts[tile];
-    const size_t end = larger(first_cuts[tile + 1], begin);
+  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned tile, const head_flags& heads) const {
+    // With many empty segments, a tile has more boundaries than items. Past this ratio, searching is less work.
+    constexpr size_t most_boundaries_each = 16;
+    const size_t begin = first_boundaries[tile];
+    const size_t end = larger(first_boundaries[tile + 1], begin);
     const size_t after = heads.first + Job::shape::size;
-    const unsigned last_word = tile_heads::words_for(Job::shape::size) - 1;
-    if (threadIdx.x == 0) heads.words[last_word] = after >= job.in.cols || (end <= count && cut(end) == after) ? 1 : 0;
-    if (end - begin > most_cuts_each * Job::shape::size) {
-      heads.mark_each<typename Job::shape, 1>(
-          job.in.cols, [&](size_t place) { return cut(smaller(first_cut(place, begin, end), count)) == place; });
+    const unsigned last_word = head_flags::words_for(Job::shape::size) - 1;
+    if (threadIdx.x == 0)
+      heads.words[last_word] = after >= job.in.cols || (end <= count && boundary(end) == after) ? 1 : 0;
+    if (end - begin > most_boundaries_each * Job::shape::size) {
+      heads.mark_each<typename Job::shape, 1>(job.in.cols, [&](size_t place) {
+        return boundary(smaller(first_boundary(place, begin, end), count)) == place;
+      });
       return;
     }
     for (unsigned i = threadIdx.x; i < last_word; i += blockDim.x) heads.words[i] = i == 0 && tile == 0 ? 1 : 0;
-    __syncthreads();
+    __syncthreads();  // a thread sets flags in words that others have cleared
     auto set = [&](size_t place) {
       const size_t item = place - heads.first;
       if (item < Job::shape::size) atomicOr(heads.words + (item / warp_size), 1U << (item % warp_size));
     };
     detail::read_ahead<loads_in_flight>(
         row_readers{threadIdx.x, blockDim.x}, static_cast<unsigned>(end - begin),
-        [&](unsigned i) { return cut(begin + i); }, set);
+        [&](unsigned i) { return boundary(begin + i); }, set);
   }
 
   /// The segment that is visited `k`th.
   [[nodiscard]] KERF_DETAIL_DEVICE size_t number(size_t k) const { return Reverse ? count - 1 - k : k; }
 
-  /// The first cut of a tile that is past `place`, but not the cut before the first segment.
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t cut_past(size_t place, unsigned tile) const {
-    return first_cut(place + 1, smaller(larger<size_t>(first_cuts[tile], 1), count),
-                     smaller(first_cuts[tile + 1], count));
+  /// The first boundary of a tile that is past `place`, but not the boundary before the first segment.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t boundary_past(size_t place, unsigned tile) const {
+    return first_boundary(place + 1, smaller(larger<size_t>(first_boundaries[tile], 1), count),
+                          smaller(first_boundaries[tile + 1], count));
   }
 
-  /// The same from cut `k` on, which is usually the one.
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t next_cut_past(size_t place, size_t k) const {
+  /// The same by a galloping search from boundary `k`, which is usually the answer.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t next_boundary_past(size_t place, size_t k) const {
     size_t end = k;
-    for (size_t step = 1; end < count && cut(end) <= place; step *= 2) {
+    for (size_t step = 1; end < count && boundary(end) <= place; step *= 2) {
       k = end + 1;
       end += step;
     }
-    return first_cut(place + 1, smaller(k, count), smaller(end, count));
+    return first_boundary(place + 1, smaller(k, count), smaller(end, count));
   }
 };
 
