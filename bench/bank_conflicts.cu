@@ -44,7 +44,7 @@ __host__ __device__ unsigned mix(unsigned sum, uint4 item) {
 
 struct arguments {
   const void* items;  // rows with no padding
-  unsigned step;      // from one column to the next; the compiler cannot see it, and so cannot merge reads
+  unsigned mask;      // all ones; the compiler cannot see that, and so cannot merge reads
   unsigned* sums;     // one for each lane
 };
 
@@ -63,7 +63,7 @@ __device__ void read_columns(kerf::image_view<T> matrix, arguments given) {
   fill(matrix, given.items);
   unsigned sum = 0;
 #pragma unroll 8
-  for (unsigned i = 0; i < reads; ++i) sum = mix(sum, matrix(threadIdx.x, i * given.step % cols_of<T>));
+  for (unsigned i = 0; i < reads; ++i) sum = mix(sum, matrix(threadIdx.x, (i & given.mask) % cols_of<T>));
   given.sums[threadIdx.x] = sum;
 }
 
@@ -73,7 +73,7 @@ __device__ void read_with_ldmatrix(Matrix matrix, arguments given) {
   unsigned sum = 0;
 #pragma unroll 8
   for (unsigned i = 0; i < reads; ++i) {
-    const void* row = &matrix(threadIdx.x, i * given.step * 8 % static_cast<unsigned>(matrix.extent(1)));
+    const void* row = &matrix(threadIdx.x, (i & given.mask) * 8 % static_cast<unsigned>(matrix.extent(1)));
     uint4 fragments;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(fragments.x), "=r"(fragments.y), "=r"(fragments.z), "=r"(fragments.w)
@@ -150,7 +150,7 @@ class runner {
   double time(void (*kernel)(arguments), const Layout& layout, Read read, const std::string& name) const {
     sums_.poison();
     const auto launch = [&] {
-      bench::check(kerf::launch(kernel, 1, rows, layout, nullptr, arguments{items_.data(), 1, sums_.data()}));
+      bench::check(kerf::launch(kernel, 1, rows, layout, nullptr, arguments{items_.data(), ~0U, sums_.data()}));
     };
     const double us = report_.flag("--once").empty() ? bench::median_us(launch) : bench::once_us(launch);
     std::vector<unsigned> expected(rows);

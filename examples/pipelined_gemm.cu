@@ -2,7 +2,6 @@
 //
 // cp.async fills a ring of stages with tiles of A and B, while ldmatrix and mma.sync work on the oldest stage. The ring
 // has as many stages as fit on the card. In the end its bytes hold the tile of C, so that whole rows can be stored.
-#include <cuda.h>  // only tells the build that the emulator cannot run this file
 #include <cuda_fp16.h>
 #include <cuda_pipeline_primitives.h>
 

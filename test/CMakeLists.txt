@@ -148,7 +148,12 @@ foreach(source IN LISTS sources)
     kerf_add_behaviour_test(${name} "${source}")
   elseif(name MATCHES "_traps$")
     kerf_add_trap_test(${name} "${source}" traps)
-    kerf_add_trap_test(${name}.checked "${source}" checked_traps KERF_CHECKS)
+    # On a GPU, each trap costs half a second for a new context. The emulator checks the messages too, so on a GPU `test`
+    # builds with KERF_CHECKS only the files that then have further cases.
+    file(STRINGS "${source}" has_checked_cases REGEX "^#if(n?def) KERF_CHECKS")
+    if(KERF_CI OR has_checked_cases OR KERF_PLATFORM STREQUAL "emulator")
+      kerf_add_trap_test(${name}.checked "${source}" checked_traps KERF_CHECKS)
+    endif()
   elseif(KERF_CI AND KERF_PLATFORM STREQUAL "gpu")
     kerf_add_misuse_test(${name} "${source}")
   endif()

@@ -84,6 +84,13 @@ __global__ __launch_bounds__(threads) void call_in_block(call which, unsigned re
   if (which == call::sort_range) ranker.sort_range(in, out, data.subspan(4, 3), kerf::synced);
 }
 
+// The emulator stops at a shuffle from a lane that has returned. Without checks, some calls make one before they trap.
+#if defined(__CUDACC__) || defined(KERF_CHECKS)
+constexpr unsigned before_shuffles = 100;
+#else
+constexpr unsigned before_shuffles = 96;
+#endif
+
 void expect_trap(call which, unsigned remaining = 100) {
   test::device_vector<int> data(std::vector<int>(8 + threads));
   test::expect_trap([&] { return kerf::launch(call_in_block, 1, threads, plan(), nullptr, which, remaining, data); },
@@ -105,10 +112,12 @@ TEST_CASE("threads may return after the last call") {
 }
 
 TEST_CASE("making a scan traps") { expect_trap(call::make_scan); }
-TEST_CASE("using a scan that skipped its entry barrier traps") { expect_trap(call::scan_after_synced); }
-TEST_CASE("using a scan that all threads made traps") { expect_trap(call::scan); }
+TEST_CASE("using a scan that skipped its entry barrier traps") {
+  expect_trap(call::scan_after_synced, before_shuffles);
+}
+TEST_CASE("using a scan that all threads made traps") { expect_trap(call::scan, before_shuffles); }
 TEST_CASE("a scan traps if whole warps have returned") { expect_trap(call::scan, 96); }
-TEST_CASE("a count traps") { expect_trap(call::count); }
+TEST_CASE("a count traps") { expect_trap(call::count, before_shuffles); }
 TEST_CASE("a range scan traps") { expect_trap(call::range); }
 TEST_CASE("a scan by some warps traps") { expect_trap(call::scan_in_warps); }
 TEST_CASE("a warp_scan traps") { expect_trap(call::warp_scan); }

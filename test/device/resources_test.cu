@@ -144,12 +144,12 @@ __global__ void draw(kerf::image_view<float> image) {
   image(blockIdx.x, threadIdx.x) = pixel_at(static_cast<int>(blockIdx.x), static_cast<int>(threadIdx.x));
 }
 
-/// Sets `wrong` unless each pixel is the sum of its box, of 5 rows and 3 columns.
+/// Sets `wrong` unless each pixel is the sum of its box, of 201 rows and 3 columns. So tall a box needs scratch.
 __global__ void check_boxes(kerf::image_view<float> sums, int* wrong) {
   const auto row = static_cast<int>(blockIdx.x);
   const auto col = static_cast<int>(threadIdx.x);
   float sum = 0;
-  for (int y = row - 2; y <= row + 2; ++y) {
+  for (int y = row - 100; y <= row + 100; ++y) {
     for (int x = col - 1; x <= col + 1; ++x) {
       if (static_cast<unsigned>(y) < gridDim.x && static_cast<unsigned>(x) < blockDim.x) sum += pixel_at(y, x);
     }
@@ -170,12 +170,13 @@ TEST_SUITE("large") {
     const auto in = kerf::image(pixels.data(), rows, cols);
     const auto out = kerf::image(sums.data(), rows, cols);
     test::run(kerf::launch(draw, rows, cols, kerf::layout(), nullptr, in));
-    REQUIRE(kerf::device::window_box(in, out, 2, 1).ok());
+    REQUIRE(kerf::device::window_box(in, out, 100, 1).ok());
 
     // A blocking copy waits for the work. Unlike a synchronisation, it does not make the pool shrink.
     float corner = 0;
     REQUIRE(cudaMemcpy(&corner, sums.data(), sizeof corner, cudaMemcpyDeviceToHost) == cudaSuccess);
     std::uint64_t held = 0;
+    REQUIRE(kerf::detail::scratch_pools.load() != nullptr);
     REQUIRE(cudaMemPoolGetAttribute(kerf::detail::scratch_pools.load()->handle, cudaMemPoolAttrReservedMemCurrent,
                                     &held) == cudaSuccess);
     CHECK(held <= promised_bytes);

@@ -297,7 +297,7 @@ void block::complete_active_masks() {
     const thread* peers = first_lane(*caller);
     for_each_lane(warps_[caller->rank / warpSize].alive, [&](unsigned lane) {
       const request& other = peers[lane].asked;
-      if (other.what == operation::active_mask && same_site(other.site, caller->asked.site)) {
+      if (other.what == operation::active_mask && other.value == caller->asked.value) {
         caller->answer |= std::int64_t{1} << lane;
       }
     });

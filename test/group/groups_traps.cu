@@ -30,7 +30,8 @@ __global__ void load_outside_group(span<int> values) {
 }
 
 __global__ void scan_with_storage_of_block() {
-  const kerf::block_scan scan(kerf::this_warp(), kerf::object<kerf::scan_storage<int, 64>>().carve());
+  __shared__ kerf::scan_storage<int, 64> storage;
+  const kerf::block_scan scan(kerf::this_warp(), storage);
 }
 
 enum class call : unsigned char { load, store, for_each };

@@ -97,8 +97,10 @@ inline void __syncwarp(unsigned mask = ~0U, KERF_EMULATOR_SITE) {
 }
 
 /// The lanes that reach this call before any of them goes on: the most converged answer that a GPU could give.
-inline unsigned __activemask(KERF_EMULATOR_SITE) {
-  return static_cast<unsigned>(kerf_emulator::warp_operation(kerf_emulator::operation::active_mask, ~0U, 0, site));
+/// A call is known by its address, because the instances of a template share a line.
+[[gnu::noinline]] inline unsigned __activemask(KERF_EMULATOR_SITE) {
+  const auto call = reinterpret_cast<std::intptr_t>(__builtin_return_address(0));
+  return static_cast<unsigned>(kerf_emulator::warp_operation(kerf_emulator::operation::active_mask, ~0U, call, site));
 }
 
 inline unsigned __ballot_sync(unsigned mask, int flag, KERF_EMULATOR_SITE) {
