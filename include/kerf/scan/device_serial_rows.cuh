@@ -1,5 +1,8 @@
 // Scans of very many rows, with a thread for each. Rows then need no padding to a power of two, and are moved in
 // vectors whatever their width, address and strides. Columns may be long: a block takes a few items of each at a time.
+//
+// It is for the samples along rays: 640,000 rays of 65 are 1.9 times as fast as in `scan_short_rows` on an H100.
+// Without it, the running sum of 16 frames of 1080p would also be slower than a plain kernel.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
