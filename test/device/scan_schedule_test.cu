@@ -71,7 +71,7 @@ TEST_SUITE("races") {
     }
     const kerf_emulator::scoped_schedule schedule(4, order::random);
 #endif
-    check_bulky_scan(engine, 4, test::on_gpu ? 300 : 52);  // too much scratch for a memset
+    check_bulky_scan(engine, 4, test::on_gpu ? 300 : 61);  // enough tiles to prefetch ahead
     const auto values = random_floats((2 * tile) + 9);
     CHECK(test::first_difference(scanned_by_look_back(values, 0), scanned(values, 1)) == "");
   }
@@ -120,7 +120,7 @@ TEST_CASE("the size of L2 changes no result") {
   auto engine = test::random_engine(2);
   for (const int l2_bytes : {0, INT_MAX}) {
     const kerf_emulator::scoped_attribute l2(cudaDevAttrL2CacheSize, l2_bytes);
-    check_bulky_scan(engine, 85, 2);
+    check_bulky_scan(engine, 121, 2);
   }
 }
 #endif

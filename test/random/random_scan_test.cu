@@ -67,7 +67,7 @@ size_t draw_size(trial& t, size_t item_bytes) {
       around(tile * (2 + t.at_most(5))),  // a cluster
       around(8 * tile),                   // the largest cluster
       around(32 * tile),                  // the first posted prefix
-      around(256 * tile),                 // the reach of the look-back, and the scratch that a memset clears
+      around(256 * tile),                 // the reach of the look-back, and where prefetching ahead begins
       around(l2_bytes / 4 / item_bytes),  // what is prefetched
   };
   for (;;) {

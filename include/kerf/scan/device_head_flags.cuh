@@ -95,7 +95,6 @@ inline constexpr bool
 /// The value of `segments_by`. `Keys` is a pointer, or a function of the index.
 template <class Keys>
 struct segments_of_keys {
-  static constexpr bool exist = true;
   static constexpr bool numbered = false;  // whether segments have numbers, and so can have totals
   static constexpr size_t bytes_each = cuda::std::is_pointer_v<Keys> ? sizeof(cuda::std::remove_pointer_t<Keys>) : 0;
 
@@ -114,7 +113,7 @@ struct segments_of_keys {
   KERF_DETAIL_DEVICE void locate(Job& /*job*/) {}
 
   template <class Job>
-  KERF_DETAIL_DEVICE void prepare(const Job& job, const scan_grid& grid) const {
+  KERF_DETAIL_DEVICE void prepare(const Job& job, const segment_grid& grid) const {
     if (blockIdx.x < grid.prefetched) prefetch(job, blockIdx.x);
   }
 
@@ -153,7 +152,6 @@ struct segments_of_keys {
 /// relies on their order to end.
 template <class Offset, bool Reverse>
 struct segments_of_offsets {
-  static constexpr bool exist = true;
   static constexpr bool numbered = true;
   static constexpr size_t bytes_each = 0;  // bytes that are prefetched with each item
 
@@ -210,7 +208,7 @@ struct segments_of_offsets {
   /// Checks the offsets, finds each tile's boundaries, and gives the empty segments their totals. All threads of a grid
   /// call it, before the kernel that scans.
   template <class Job>
-  KERF_DETAIL_DEVICE void prepare(Job job, const scan_grid& grid) {
+  KERF_DETAIL_DEVICE void prepare(Job job, const segment_grid& grid) {
     const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
     const size_t threads = size_t{gridDim.x} * blockDim.x;
     check();

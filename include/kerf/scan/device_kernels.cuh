@@ -55,14 +55,13 @@ namespace {
 /// the options, and with smaller storage than a block_scan has.
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
-    scan_long_rows(Job job, grid_carry<typename Job::value> carry, scan_grid grid) {
+    scan_long_rows(Job job, grid_carry<typename Job::value> carry, row_grid grid) {
   using value = typename Job::value;
   assume_flat_block();
   auto [staging, storage] = Job::layout().carve();
   typename Job::scanner scan(this_block(), storage);
   // This keeps memory busy while blocks wait for their carry. Blocks usually take tiles in the order of their index.
-  const unsigned ahead = blockIdx.x + grid.distance;
-  if (ahead >= grid.prefetched) detail::prefetch_tile(job, ahead, grid.tiles_in_row);
+  detail::prefetch_tile(job, blockIdx.x + grid.distance, grid.tiles_in_row);
 
   const auto tile = static_cast<unsigned>(carry.take_tile(scan, grid.tiles_in_row));
   const unsigned row = job.in.rows == 1 ? 0 : tile / grid.tiles_in_row;
@@ -76,17 +75,6 @@ __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOC
   detail::scan_staged_tile(job, scan, staging, row, first, [&](const value& total) {
     return detail::with_carry(scan, job.start(row), maybe<value>{total, true}, job.op, kerf::carry(carry));
   });
-}
-
-/// Runs before `scan_long_rows` or `scan_segments`. It zeroes the look-back's scratch, and prefetches the first tiles,
-/// which then arrive while that kernel is being launched.
-template <class Job, class Segments>
-__global__ void __launch_bounds__(Job::shape::threads)
-    prepare_tiles(Job job, [[maybe_unused]] Segments segments, scan_grid grid, span<uint4> scratch) {
-  const size_t threads = size_t{gridDim.x} * blockDim.x;
-  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
-  if (blockIdx.x < grid.prefetched) detail::prefetch_tile(job, blockIdx.x, grid.tiles_in_row);
-  if constexpr (Segments::exist) segments.prepare(job, grid);
 }
 
 /// Scans rows of a few tiles with no scratch, such as a batch of vocabularies. A row goes to a cluster, whose blocks

@@ -40,29 +40,17 @@ inline status clear_scan_scratch(span<byte> scratch, cudaStream_t on_stream) {
   return from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch");
 }
 
-/// Adds prefetching to `grid`, and launches `prepare_tiles` with at least `blocks` blocks.
-template <class Job, class Segments>
-status launch_prepare(const Job& job, const Segments& segments, scan_grid& grid, unsigned blocks, span<byte> scratch,
-                      cudaStream_t on_stream) {
-  size_t l2_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  size_t item_bytes = Job::shape::widest;
-  if constexpr (Segments::exist) item_bytes += Segments::bytes_each;
-  grid = with_prefetching(grid, Job::shape::size * item_bytes, l2_bytes,
-                          Segments::exist ? segment_distance_divisor : row_distance_divisor);
-  const span<uint4> words(reinterpret_cast<uint4*>(scratch.data()), scratch.size() / sizeof(uint4));
-  return detail::launch_own(prepare_tiles<Job, Segments>, larger(grid.prefetched, blocks), Job::shape::threads,
-                            kerf::layout(), on_stream, job, segments, grid, words);
-}
-
 template <class Job>
-status launch_long_rows(const Job& job, scan_grid grid, span<byte> scratch, cudaStream_t on_stream) {
-  KERF_DETAIL_TRY(scratch.size() <= most_bytes_to_memset
-                      ? clear_scan_scratch(scratch, on_stream)
-                      : detail::launch_prepare(job, no_segments{}, grid, 1, scratch, on_stream));
+status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratch, cudaStream_t on_stream) {
+  const size_t tiles = job.in.rows * tiles_in_row;
+  size_t l2_bytes = 0;
+  if (prefetches_ahead(tiles)) KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+  const row_grid grid = {tiles_in_row,
+                         tiles_in_l2(tiles, Job::shape::size * Job::shape::widest, l2_bytes, row_distance_divisor)};
   const grid_carry<typename Job::value> carry(scratch.data(), scratch.size());
-  return detail::launch_own(scan_long_rows<Job>, grid.tiles, Job::shape::threads, Job::layout(), on_stream, job, carry,
-                            grid);
+  KERF_DETAIL_TRY(clear_scan_scratch(scratch, on_stream));
+  return detail::launch_own(scan_long_rows<Job>, static_cast<unsigned>(tiles), Job::shape::threads, Job::layout(),
+                            on_stream, job, carry, grid);
 }
 
 /// Sets `answer` to whether the device and the build can run `scan_few_tiles` on such rows.
@@ -198,11 +186,10 @@ status launch_scan(const Job& job, const Options&... options) {
   }
 
   // Rows of any length.
-  const scan_grid grid = {static_cast<unsigned>(rows * tiles_in_row), tiles_in_row};
   const auto launch = [&](const Job& own, span<byte> scratch) {
-    return detail::launch_long_rows(own, grid, scratch, on_stream);
+    return detail::launch_long_rows(own, tiles_in_row, scratch, on_stream);
   };
-  return detail::with_scratch_and_starts(job, grid_carry<value>::bytes(grid.tiles), launch, options...);
+  return detail::with_scratch_and_starts(job, grid_carry<value>::bytes(rows * tiles_in_row), launch, options...);
 }
 
 /// Runs a job of one row with segments. Its scratch is the look-back's, followed for offsets by each tile's first
@@ -212,7 +199,6 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
   using shape = typename Job::shape;
   using block = segmented_block<Job>;
   using carry = look_back<typename block::total>;
-  constexpr size_t most_preparing_blocks = 2048;
   cudaStream_t on_stream = detail::stream_of(options...);
   const size_t tiles = divide_up<size_t>(job.in.cols, shape::size);
   if (tiles > carry::most_tiles) return detail::refuse_tiles(job);
@@ -220,14 +206,14 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
   const auto launch = [&](byte* scratch) {
     // The first kernel writes the totals of empty segments, so any refusal of the second must come before it.
     KERF_DETAIL_TRY(detail::reserve_own_shared(scan_segments<Job, Segments>, block::layout()));
-    size_t tasks = tiles + 1;
-    if constexpr (Segments::numbered) {
-      segments.first_boundaries = reinterpret_cast<size_t*>(scratch + cleared);
-      tasks = larger(tasks, segments.count);
-    }
-    const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(tasks, shape::threads), most_preparing_blocks));
-    scan_grid grid = {static_cast<unsigned>(tiles), ~0U};
-    KERF_DETAIL_TRY(detail::launch_prepare(job, segments, grid, blocks, span<byte>(scratch, cleared), on_stream));
+    size_t l2_bytes = 0;
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+    if constexpr (Segments::numbered) segments.first_boundaries = reinterpret_cast<size_t*>(scratch + cleared);
+    const segment_grid grid = plan_segments(tiles, shape::size * (shape::widest + Segments::bytes_each),
+                                            Segments::numbered ? segments.count : 0, shape::threads, l2_bytes);
+    const span<uint4> words(reinterpret_cast<uint4*>(scratch), cleared / sizeof(uint4));
+    KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, grid.preparing_blocks, shape::threads,
+                                       kerf::layout(), on_stream, job, segments, grid, words));
     return detail::launch_own(scan_segments<Job, Segments>, grid.tiles, shape::threads, block::layout(), on_stream, job,
                               segments, carry{scratch, tiles}, grid);
   };

@@ -13,32 +13,44 @@ inline constexpr unsigned most_tiles_in_cluster = 8;
 /// in a row, one block is then faster, because a cluster's second block often has little to do.
 constexpr bool prefers_cluster(size_t rows, unsigned tiles_in_row) { return tiles_in_row > 2 || rows < 512; }
 
-/// Up to this much scratch is cleared by a memset, and more by `prepare_tiles`. On an H100, a memset of 2 KiB cost a
-/// fifth of a launch, and one of over 4 KiB a whole launch.
-inline constexpr size_t most_bytes_to_memset = 4096;
-
 /// The prefetch distance is the size of L2 divided by these. On an H100, with 50 MiB, rows were equally fast from 0.5
 /// to 3 MiB, and lines from further ahead were evicted. Segments were fastest with 1 MiB, and columns with 6 MiB.
 inline constexpr size_t row_distance_divisor = 25;
 inline constexpr size_t segment_distance_divisor = 50;
 inline constexpr size_t column_distance_divisor = 8;
 
-/// `prepare_tiles` prefetches a quarter of L2. That much arrives in the time that the next launch takes.
-inline constexpr size_t first_prefetch_divisor = 4;
+/// How many of a grid's `tiles` fit in one `divisor`-th of L2.
+constexpr unsigned tiles_in_l2(size_t tiles, size_t tile_bytes, size_t l2_bytes, size_t divisor) {
+  return static_cast<unsigned>(smaller(l2_bytes / divisor / tile_bytes, tiles));
+}
 
-/// A grid that scans one tile in each block. Tiles are numbered row after row.
-struct scan_grid {
-  unsigned tiles;
+/// The grid of `scan_long_rows`. Tiles are numbered row after row.
+struct row_grid {
   unsigned tiles_in_row;
-  unsigned distance = 0;    // each block prefetches the tile that is this far ahead
-  unsigned prefetched = 0;  // `prepare_tiles` prefetches this many before the scan starts
+  unsigned distance;  // each block prefetches the tile that is this far ahead
 };
 
-/// Adds prefetching to a grid, whose tiles each read `tile_bytes`.
-constexpr scan_grid with_prefetching(scan_grid grid, size_t tile_bytes, size_t l2_bytes, size_t distance_divisor) {
-  grid.distance = static_cast<unsigned>(smaller<size_t>(l2_bytes / distance_divisor / tile_bytes, grid.tiles));
-  grid.prefetched = static_cast<unsigned>(smaller<size_t>(l2_bytes / first_prefetch_divisor / tile_bytes, grid.tiles));
-  return grid;
+/// Whether blocks prefetch later tiles. Up to this many, about two for each multiprocessor of an H100, all blocks are
+/// resident at once, and each prefetches its own tile.
+constexpr bool prefetches_ahead(size_t tiles) { return tiles > 240; }
+
+/// The grids of `prepare_segments` and `scan_segments`.
+struct segment_grid {
+  unsigned tiles;
+  unsigned distance;    // each block of the scan prefetches the tile that is this far ahead
+  unsigned prefetched;  // the tiles that are prefetched before the scan starts
+  unsigned preparing_blocks;
+};
+
+/// `tile_bytes` includes a tile's keys. `offsets` is the number of segments that offsets give, and 0 for keys.
+constexpr segment_grid plan_segments(size_t tiles, size_t tile_bytes, size_t offsets, unsigned threads,
+                                     size_t l2_bytes) {
+  constexpr size_t most_preparing_blocks = 2048;
+  constexpr size_t first_prefetch_divisor = 4;  // on an H100, that much arrives in the time that a launch takes
+  const unsigned prefetched = tiles_in_l2(tiles, tile_bytes, l2_bytes, first_prefetch_divisor);
+  const size_t blocks = smaller(divide_up<size_t>(larger(tiles + 1, offsets), threads), most_preparing_blocks);
+  return {static_cast<unsigned>(tiles), tiles_in_l2(tiles, tile_bytes, l2_bytes, segment_distance_divisor), prefetched,
+          larger(static_cast<unsigned>(blocks), prefetched)};
 }
 
 /// The grid of `scan_long_columns`.

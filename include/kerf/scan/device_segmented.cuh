@@ -85,11 +85,23 @@ struct tile_segments {
 
 namespace {
 
+/// Runs before `scan_segments`. It zeroes the look-back's scratch, and prefetches the first tiles, which then arrive
+/// while that kernel is being launched.
+template <class Job, class Segments>
+__global__ void __launch_bounds__(Job::shape::threads)
+    prepare_segments(Job job, Segments segments, segment_grid grid, span<uint4> scratch) {
+  if (blockIdx.x < grid.prefetched) detail::prefetch_tile(job, blockIdx.x, ~0U);
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
+  segments.prepare(job, grid);
+}
+
 /// Scans one tile in each block.
 template <class Job, class Segments>
 __global__ void __launch_bounds__(Job::shape::threads,
                                   KERF_DETAIL_RESIDENT_BLOCKS(segmented_block<Job>::resident_tiles))
-    scan_segments(Job job, Segments segments, look_back<typename segmented_block<Job>::total> carry, scan_grid grid) {
+    scan_segments(Job job, Segments segments, look_back<typename segmented_block<Job>::total> carry,
+                  segment_grid grid) {
   using value = typename Job::value;
   using block = segmented_block<Job>;
   using total = typename block::total;
