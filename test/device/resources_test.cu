@@ -31,7 +31,8 @@ TEST_CASE("boxes are the same in bands of any height") {
     test::device_vector<float> out(values.size());
     const auto images =
         kerf::detail::as_window_images(kerf::image(in.data(), rows, cols), kerf::image(out.data(), rows, cols));
-    test::run(kerf::detail::reduce_boxes<float>(images, radius_y, radius_x, band, window_model::option_for(which)));
+    test::run(
+        kerf::detail::reduce_boxes_in_bands<float>(images, radius_y, radius_x, band, window_model::option_for(which)));
     CHECK(test::first_difference(out.to_host(),
                                  window_model::boxes(values, rows, radius_y, radius_x, which, std::plus<>{})) == "");
   }

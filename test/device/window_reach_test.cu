@@ -120,9 +120,9 @@ TEST_CASE("sums over boxes of any reach equal the direct loop, also in bands") {
     if (round % 4 < 2) {
       test::run(kerf::device::window_box(from, to, down.reach(), along.reach(), window_model::option_for(which)));
     } else {
-      test::run(kerf::detail::reduce_boxes<int>(kerf::detail::as_window_images(from, to), down.reach(), along.reach(),
-                                                kerf::detail::band_shape((cols + 1) / 2, (rows + 2) / 3),
-                                                window_model::option_for(which)));
+      test::run(kerf::detail::reduce_boxes_in_bands<int>(
+          kerf::detail::as_window_images(from, to), down.reach(), along.reach(),
+          kerf::detail::band_shape((cols + 1) / 2, (rows + 2) / 3), window_model::option_for(which)));
     }
     CHECK(test::first_difference(out.to_host(), serial_boxes(pixels, rows, down, along, which, std::plus<>{})) == "");
   }

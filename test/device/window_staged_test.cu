@@ -99,11 +99,11 @@ template <bool Box, class A, class... Options>
 auto staged(const problem& given, Options... options) {
   return [=](auto in, auto out) {
     const auto images = kerf::detail::as_window_images(in, out);
-    auto recipe = kerf::detail::make_window_recipe<A, false>(window_model::option_for(given.which), options...);
-    kerf::detail::staged_windows<Box, decltype(recipe), typename decltype(in)::value_type,
+    auto reduction = kerf::detail::make_window_reduction<A, false>(window_model::option_for(given.which), options...);
+    kerf::detail::staged_windows<Box, decltype(reduction), typename decltype(in)::value_type,
                                  typename decltype(out)::value_type>
-        windows(images.in, images.out, 0, recipe, given.along.reach(), given.down.reach());
-    REQUIRE(windows.suits());
+        windows(images.in, images.out, 0, reduction, given.along.reach(), given.down.reach());
+    REQUIRE(windows.applies());
     return windows.launch(nullptr);
   };
 }
@@ -130,7 +130,7 @@ problem random_rows(std::mt19937_64& engine, int round) {
 problem random_boxes(std::mt19937_64& engine, int round) {
   const int cols = random_size(engine, 200);
   const int rows = 1 + (test::uniform(engine, 0, 3000) / cols);
-  // One axis may be long enough for the totals of pieces.
+  // One axis may be long enough for the totals of chunks.
   const bool tall = round % 5 == 0;
   return {rows, cols, random_sides(engine, tall ? 28 : 9), random_sides(engine, tall ? 2 : 9),
           window_model::rules[round % 3]};
@@ -183,20 +183,20 @@ void check_tile_bytes(std::mt19937_64& engine) {
   const auto check = [&](auto box) {
     const auto height = static_cast<size_t>(rows);
     const auto width = static_cast<size_t>(cols);
-    kerf::detail::tile_planner<In, A, Out, decltype(box)::value> planner(
+    kerf::detail::staged_planner<In, A, Out, decltype(box)::value> planner(
         {nullptr, height, width, from.row_stride, from.col_stride},
         {nullptr, height, width, to.row_stride, to.col_stride}, 0, given.along.reach(), given.down.reach(),
         static_cast<kerf::detail::border_rule>(given.which));
     INFO(rows, " x ", cols, ", reach ", given.down.before, " ", given.down.after, " by ", given.along.before, " ",
          given.along.after, ", items of ", sizeof(In), ", box ", decltype(box)::value);
-    if (planner.suits()) CHECK(planner.plan().bytes <= 64 << 10);
+    if (planner.applies()) CHECK(planner.plan().template layout<decltype(box)::value>().bytes() <= 64 << 10);
   };
   check(std::false_type{});
   check(std::true_type{});
 }
 
 /// Bytes whose maps do not commute, along the rows of a column-major image.
-void check_side_by_side(std::mt19937_64& engine, const problem& given) {
+void check_column_major_rows(std::mt19937_64& engine, const problem& given) {
   const auto rows = static_cast<size_t>(given.rows);
   const auto cols = static_cast<size_t>(given.cols);
   const placing columns = {0, 1, rows};
@@ -251,7 +251,7 @@ TEST_CASE("tall windows of columns that lie along memory equal the direct loop")
   }
 }
 
-TEST_CASE("long windows along rows that lie side by side equal the direct loop") {
+TEST_CASE("long windows along the rows of a column-major image equal the direct loop") {
   auto engine = test::random_engine(11);
   for (int round = 0; round < test::rounds(12); ++round) {
     const problem given = {test::uniform(engine, 2, 10),
@@ -260,7 +260,7 @@ TEST_CASE("long windows along rows that lie side by side equal the direct loop")
                            random_sides(engine, 90),
                            window_model::rules[round % 3]};
     check_sums(engine, given, public_box(given));
-    check_side_by_side(engine, given);
+    check_column_major_rows(engine, given);
   }
 }
 
@@ -315,8 +315,9 @@ TEST_CASE("bands of columns and of rows go through the staged kernel") {
   auto engine = test::random_engine(5);
   const auto check = [&](const problem& given, kerf::detail::band_shape band) {
     check_sums(engine, given, [&](auto in, auto out) {
-      return kerf::detail::reduce_boxes<float>(kerf::detail::as_window_images(in, out), given.down.reach(),
-                                               given.along.reach(), band, window_model::option_for(given.which));
+      return kerf::detail::reduce_boxes_in_bands<float>(kerf::detail::as_window_images(in, out), given.down.reach(),
+                                                        given.along.reach(), band,
+                                                        window_model::option_for(given.which));
     });
   };
   for (const rule which : window_model::rules) check({1025, 9, {1, 0}, {2, 5}, which}, {4});
@@ -357,7 +358,7 @@ TEST_SUITE("races") {
     for (const rule which : window_model::rules) {
       check_maps<true>(engine, {40, 30, {2, 3}, {4, 1}, which});
       check_maps<false>(engine, {3, 300, {0, 0}, {40, 45}, which});
-      check_side_by_side(engine, {5, 700, {0, 0}, {40, 45}, which});
+      check_column_major_rows(engine, {5, 700, {0, 0}, {40, 45}, which});
       const problem given = {100, 5, {30, 30}, {0, 0}, which};
       check_sums(engine, given, public_box(given));
     }

@@ -204,7 +204,7 @@ TEST_CASE("boxes are the same in bands of any width") {
     // The public call cuts only images of 64 MiB and more into bands.
     const auto images =
         kerf::detail::as_window_images(kerf::image(in.data(), rows, cols), kerf::image(out.data(), rows, cols));
-    test::run(kerf::detail::reduce_boxes<float>(images, 1, radius, band, window_model::option_for(which)));
+    test::run(kerf::detail::reduce_boxes_in_bands<float>(images, 1, radius, band, window_model::option_for(which)));
     INFO(rows, " x ", cols, " in bands of ", band, ", radius ", radius);
     CHECK(test::first_difference(out.to_host(), window_model::boxes(values, rows, 1, radius, which, std::plus<>{})) ==
           "");

@@ -1,35 +1,13 @@
 // Sums, or any other reduction, over the sliding windows of a range in shared or global memory.
+//
+// window/block_range.cuh deals the range out to the group's warps, and window/tile.cuh has the algorithm.
+// device/window.cuh has a map of the whole family.
 #pragma once
 
 #include <kerf/group/collective.cuh>
-#include <kerf/window/narrow_sums.cuh>
-#include <kerf/window/tile.cuh>
+#include <kerf/window/block_range.cuh>
 
 namespace kerf {
-namespace detail {
-
-/// How a group of any size uses its cells.
-template <class A>
-struct block_window_tuning {
-  /// As many items a thread as fit the 64 registers that `__launch_bounds__(1024)` leaves, with hardly a spill.
-  static constexpr int piece = sizeof(A) <= 4 ? 10 : (sizeof(A) <= 8 ? 6 : 2);
-
-  /// The warps that window_cells makes room for.
-  static constexpr int warps = 8;
-
-  /// What each further warp takes.
-  static constexpr size_t warp_bytes = (warp_size * piece * sizeof(A)) + (2 * sizeof(maybe<A>));
-
-  /// Enough for any operator at any address, from many warps' items to a single thread's many carries.
-  __host__ __device__ static constexpr size_t least_bytes(int radius) {
-    const auto wide = detail::window_layout<A, maybe<A>>({radius, warp_size * piece, warps}, 1, true);
-    const auto narrow = detail::window_layout<A, maybe<A>>({radius, piece, 1}, 1, false);
-    return larger(wide.bytes(), narrow.bytes()) + base_alignment - 1;
-  }
-};
-
-}  // namespace detail
-
 /// How many cells a `block_window<A>` of this radius or `reach` needs, in a group of any size.
 /// A radius that is negative or above 65,536 gives more than a layout can hold.
 template <class A, class Reach>
@@ -45,7 +23,7 @@ template <class A, class Group = detail::whole_block>
 class block_window {
  public:
   /// Takes `cells` over from whatever used them before. Traps unless the radius is from 0 to 65,536 and there are
-  /// `window_cells<A>(radius)` cells. Those put 256 threads to work, and more put more. Collective. Option: synced.
+  /// `window_cells<A>(radius)` cells. Those serve 256 threads, and more cells serve more. Collective. Option: synced.
   template <class Given, class Cells, class Integer, class... Options, detail::if_group<Given> = 0>
   KERF_DETAIL_DEVICE block_window(const Given& group, Cells&& cells, Integer radius, Options... options)
       : group_(detail::as_group_of_object<Group>(group)), cells_(detail::output_span(group_, cells)), reach_(radius) {
@@ -84,65 +62,21 @@ class block_window {
     detail::require(!detail::overlap(source, cells_) && !detail::overlap(written, cells_),
                     "kerf: a window's input or output overlaps its cells\n");
     const span<const plain<element_of<In>>> items = source;
-    const auto recipe = detail::make_window_recipe<A, false>(options...);
-    if constexpr (!has_option<op_option, Options...>) check_sums_fit<plain<element_of<Out>>>(items, recipe);
+    const auto reduction = detail::make_window_reduction<A, false>(options...);
+    if constexpr (!has_option<op_option, Options...>)
+      detail::require_sums_fit<plain<element_of<Out>>>(items, reach_, reduction);
     detail::enter(group_, options...);
-    // Each whole warp takes a stretch. In a group that has none, each thread does.
+    // Each whole warp takes a warp tile. In a group of less than a warp, each thread works alone.
     if (group_.num_threads() >= warp_size) {
-      reduce_tiles<warp_size>(items, written, recipe);
+      detail::reduce_window_tiles<warp_size>(group_, cells_, reach_, items, written, reduction);
     } else {
-      reduce_tiles<1>(items, written, recipe);
+      detail::reduce_window_tiles<1>(group_, cells_, reach_, items, written, reduction);
     }
     // Each tile ends with a barrier.
     if (source.empty()) group_.sync();
   }
 
  private:
-  using tuning = detail::block_window_tuning<A>;
-
-  /// Refuses a sum of integers that could wrap in cells or an output of 8 or 16 bits.
-  template <class Out, class In, class Recipe>
-  KERF_DETAIL_DEVICE void check_sums_fit([[maybe_unused]] cuda::std::span<const In> in,
-                                         [[maybe_unused]] Recipe recipe) const {
-    using namespace detail;
-    using total = cuda::std::conditional_t<cuda::std::is_integral_v<Out> && sizeof(Out) < sizeof(A), Out, A>;
-    if constexpr (cuda::std::is_integral_v<A> && is_narrow_integer<total>) {
-      using item = plain<decltype(recipe.transform(in[0]))>;
-      static_assert(has_room_for_sums<total, item>,
-                    "kerf: these window sums could wrap in the type of the cells or the output; use a wider one, or "
-                    "pass a sum as kerf::op if they are known to fit or are meant to wrap");
-      if constexpr (cuda::std::is_integral_v<item>) {
-        const size_t summed = items_in_window(reach_, in.size(), recipe.border);
-        detail::require(summed <= detail::most_summed<total, item>(),
-                        "kerf: a window of %lld items could wrap in 16 bits; use wider cells and a wider output, or "
-                        "pass a sum as kerf::op if the sums are known to fit\n",
-                        summed);
-      }
-    }
-  }
-
-  template <int Lanes, class In, class Out, class Recipe>
-  KERF_DETAIL_DEVICE void reduce_tiles(cuda::std::span<const In> in, cuda::std::span<Out> out,
-                                       const Recipe& recipe) const {
-    using namespace detail;
-    const size_t spare_warps =
-        (cells_.size_bytes() - tuning::least_bytes(static_cast<int>(reach_.furthest()))) / tuning::warp_bytes;
-    const size_t room = (tuning::warps + spare_warps) * (warp_size / Lanes);
-    const auto stretches = static_cast<int>(smaller(static_cast<size_t>(group_.num_threads() / Lanes), room));
-    const window_plan plan(useful_reach(reach_, in.size(), recipe.border), Lanes * tuning::piece, stretches);
-    const stretch_place own = {group_.thread_rank() / Lanes, group_.thread_rank() % Lanes};
-
-    const auto bytes = cuda::std::as_writable_bytes(cells_);
-    const auto layout = detail::window_layout<A, typename Recipe::total>(plan, 1, Lanes != 1);
-    const window_storage storage(layout.carve(bytes.subspan(padding_to(bytes.data(), base_alignment))), plan, 0, 1);
-    KERF_DETAIL_NO_UNROLL
-    for (size_t first = 0; first < in.size(); first += static_cast<size_t>(plan.tile)) {
-      window_tile<Recipe, tuning::piece, Lanes, In, Out, Group>(
-          group_, recipe, plan, own, storage, {in.data(), 1, in.size()}, {out.data(), 1, out.size()}, first)
-          .reduce();
-    }
-  }
-
   Group group_;
   cuda::std::span<A> cells_;
   detail::window_reach reach_;

@@ -1,7 +1,8 @@
-// How a block moves a rectangle of an image between global and shared memory, whatever its strides and address.
+// How a block copies a rectangle of an image between global and shared memory, whatever its strides and address.
 //
 // Here a row is what lies along memory, so for a column-major image it is a column. A row has the same alignment in
-// both memories. Its middle moves in whole words, and its two ends in smaller units, so nothing outside is touched.
+// both memories. Its middle moves in aligned words of up to 16 bytes. Its two ends move in units of the element's
+// alignment, so nothing outside the rectangle is touched.
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
@@ -12,36 +13,37 @@
 
 namespace kerf::detail {
 
-/// Lines in shared memory. Their origin counts as `dynamic_shared_address` does, and their steps are in bytes.
+/// A two-dimensional view of shared memory. `origin` comes from `shared_address_of`, and the steps are in bytes.
 template <class T>
 struct shared_lines {
   int origin;
   int line_step;
   int step;
 
-  KERF_DETAIL_DEVICE T& operator[](int place) const { return detail::at_shared_address<T>(origin + (place * step)); }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines from(int line, int place) const {
-    return {origin + (line * line_step) + (place * step), line_step, step};
+  KERF_DETAIL_DEVICE T& operator[](int position) const {
+    return detail::at_shared_address<T>(origin + (position * step));
   }
 
-  /// The same for many accesses in a loop. The compiler would keep each multiple of the step in a register of its own.
-  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines walked_from(int line, int place) const {
-    return {from(line, place).origin, line_step, static_cast<int>(kept_in_register(as_index(step)))};
+  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines from(int line, int position) const {
+    return {origin + (line * line_step) + (position * step), line_step, step};
+  }
+
+  /// The same for an unrolled loop. It hides the step, or the compiler keeps each multiple of it in a register.
+  [[nodiscard]] KERF_DETAIL_DEVICE shared_lines walked_from(int line, int position) const {
+    return {from(line, position).origin, line_step, static_cast<int>(kept_in_register(as_index(step)))};
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE shared_lines transposed() const { return {origin, step, line_step}; }
 };
 
-/// The narrowest word in which rows of `T` move. A pitch in shared memory is a whole number of these, if the image's
-/// is.
+/// The narrowest word in which rows of `T` move. If the image's pitch is a multiple of it, so is that in shared memory.
 template <class T>
 inline constexpr int bank_word_bytes = larger<int>(alignof(T), 4);
 
 /// A copy from global memory is slower if the two halves of a sector land in different sectors of shared memory.
 inline constexpr int sector_bytes = 32;
 
-/// Whether neighbours in memory are neighbours in a column.
+/// Whether the image is column-major. One of a single column counts as that.
 template <class T>
 bool runs_down(const plane<T>& memory) {
   return memory.cols == 1 ? memory.rows > 1 : detail::is_column_major(memory);
@@ -51,10 +53,10 @@ bool runs_down(const plane<T>& memory) {
 struct tile_buffer {
   int width;
   int height;
-  bool whole_x;  // its places along that axis are exactly the image's
+  bool whole_x;  // the buffer covers the image exactly along that axis
   bool whole_y;
   bool lanes_in_x;     // neighbouring lanes read or write neighbours in x, and otherwise in y
-  bool lanes_in_line;  // they have neighbouring pieces, and not neighbouring lines
+  bool lanes_in_line;  // they work along one line, and not on neighbouring lines
 };
 
 /// The least pitch with which the lanes of a warp, on up to 32 of `rows` rows of `T`, use different banks.
@@ -64,14 +66,14 @@ int spread_pitch(int cols, int rows) {
   return round_up((cols * int{sizeof(T)}) + gap, 2 * gap) - gap;
 }
 
-/// How the tiles of one image move. All steps are in bytes.
+/// How the tiles of one image are copied. Pitches and steps are in bytes.
 struct transfer_plan {
-  bool down;             // the rows here are the image's columns
-  bool joins = false;    // the rows have no gaps in either memory, and move as one
-  bool by_rows = false;  // a thread goes along a row, and not down a column of words
-  int word = 0;          // 0 where items move one by one
-  int pitch = 0;         // in shared memory
-  int bytes = 0;         // of shared memory
+  bool down;                // the rows here are the image's columns
+  bool as_one_row = false;  // the rows have no gaps in either memory, and move as one
+  bool by_rows = false;     // a thread goes along a row, and not down a column of words
+  int word = 0;             // 0 where items move one by one
+  int pitch = 0;            // in shared memory
+  int bytes = 0;            // of shared memory
   size_t global_pitch;
   size_t global_step;
   small_divisor threads_in_row;
@@ -82,32 +84,36 @@ struct transfer_plan {
       : down(detail::runs_down(memory)),
         global_pitch((down ? memory.col_stride : memory.row_stride) * sizeof(T)),
         global_step((down ? memory.row_stride : memory.col_stride) * sizeof(T)) {
-    constexpr int narrow = bank_word_bytes<T>;
+    constexpr int narrow_word = bank_word_bytes<T>;
     const int rows = down ? buffer.width : buffer.height;
     const int cols = down ? buffer.height : buffer.width;
     const int row_bytes = cols * int{sizeof(T)};
     const bool dense = global_step == sizeof(T);
     // Neighbouring lanes then have neighbouring rows, which must start in different banks.
-    const bool spreads = buffer.lanes_in_x == down && rows > 1;
-    joins = dense && (down ? buffer.whole_y : buffer.whole_x) && global_pitch == as_index(row_bytes) &&
-            (!spreads || row_bytes % (alignof(T) < 4 ? vector_bytes : 2 * narrow) != 0);
-    pitch = spreads && !joins ? detail::spread_pitch<T>(cols, rows) : row_bytes;
+    const bool avoids_conflicts = buffer.lanes_in_x == down && rows > 1;
+    as_one_row = dense && (down ? buffer.whole_y : buffer.whole_x) && global_pitch == as_index(row_bytes) &&
+                 (!avoids_conflicts || row_bytes % (alignof(T) < 4 ? vector_bytes : 2 * narrow_word) != 0);
+    pitch = avoids_conflicts && !as_one_row ? detail::spread_pitch<T>(cols, rows) : row_bytes;
 
-    const auto real_cols = static_cast<int>(smaller<size_t>(down ? memory.rows : memory.cols, as_index(cols)));
-    const int moved_rows = joins ? 1 : rows;
-    const int moved_bytes = joins ? rows * row_bytes : real_cols * int{sizeof(T)};
-    const bool aligned = global_pitch % vector_bytes == 0 && (!spreads || pitch % vector_bytes == 0);
-    // A row's two ends take a thread for each unit of two words. That pays only in a row of several words.
+    const auto image_cols = static_cast<int>(smaller<size_t>(down ? memory.rows : memory.cols, as_index(cols)));
+    const int moved_rows = as_one_row ? 1 : rows;
+    const int moved_bytes = as_one_row ? rows * row_bytes : image_cols * int{sizeof(T)};
+    const bool aligned = global_pitch % vector_bytes == 0 && (!avoids_conflicts || pitch % vector_bytes == 0);
+    // Moving words adds a loop for the two ends of each row. That pays only in a row of several words.
     const auto pays = [&](int word_bytes) { return moved_bytes >= (alignof(T) < 4 ? 3 : 2) * word_bytes; };
-    if (joins || (dense && (moved_rows == 1 || aligned || buffer.lanes_in_line) && pays(vector_bytes))) {
+    if (as_one_row || (dense && (moved_rows == 1 || aligned || buffer.lanes_in_line) && pays(vector_bytes))) {
       word = vector_bytes;
-    } else if (dense && sizeof(T) != narrow && (alignof(T) >= 4 || pays(narrow))) {
-      word = narrow;
+    } else if (dense && sizeof(T) != narrow_word && (alignof(T) >= 4 || pays(narrow_word))) {
+      word = narrow_word;
     }
-    const int kept = word == vector_bytes && !spreads && moved_bytes >= 2 * int{line_bytes} ? sector_bytes : word;
-    if (word != 0 && !joins) pitch += static_cast<int>((global_pitch - as_index(pitch)) & as_index(kept - 1));
+    // Pad the pitch until each row has the same alignment in both memories.
+    const int matched_alignment =
+        word == vector_bytes && !avoids_conflicts && moved_bytes >= 2 * int{line_bytes} ? sector_bytes : word;
+    if (word != 0 && !as_one_row)
+      pitch += static_cast<int>((global_pitch - as_index(pitch)) & as_index(matched_alignment - 1));
+    // The extra sector lets a tile start at the same offset in a sector as it does in global memory.
     bytes = round_up(rows * pitch, vector_bytes) + sector_bytes;
-    deal_out(moved_rows, word == 0 ? real_cols : larger(moved_bytes / word, 1), threads);
+    assign_threads(moved_rows, word == 0 ? image_cols : larger(moved_bytes / word, 1), threads);
   }
 
   /// Rows that are this many apart have the same alignment.
@@ -116,7 +122,7 @@ struct transfer_plan {
   }
 
  private:
-  void deal_out(int rows, int words, int threads) {
+  void assign_threads(int rows, int words, int threads) {
     by_rows = rows == 1 || words * period() > threads;
     threads_in_row = small_divisor(by_rows ? larger(threads >> (bit_length(as_index(rows)) - 1), warp_size) : words);
     rows_at_once = (threads / threads_in_row.value) & -(by_rows ? 1 : period());
@@ -133,7 +139,8 @@ class tile_transfer {
   using global_bytes = cuda::std::conditional_t<loads, const byte*, byte*>;
 
  public:
-  /// The `width` x `height` items from `corner` on have their places from (`x`, `y`) on in `buffer`.
+  /// Pairs the `width` x `height` items from `corner` on with those from (`x`, `y`) on in the buffer. `buffer` is the
+  /// shared address of `plan.bytes` bytes.
   KERF_DETAIL_DEVICE tile_transfer(const transfer_plan& plan, T* corner, int width, int height, int buffer, int x,
                                    int y)
       : plan_(plan),
@@ -142,7 +149,7 @@ class tile_transfer {
         cols_(plan.down ? height : width) {
     const int offset = ((plan.down ? x : y) * plan.pitch) + ((plan.down ? y : x) * int{sizeof(T)});
     shared_ = buffer + offset + static_cast<int>((address_of(corner) - as_index(buffer + offset)) % sector_bytes);
-    if (plan.joins) {
+    if (plan.as_one_row) {
       cols_ *= rows_;
       rows_ = 1;
     }
@@ -173,8 +180,8 @@ class tile_transfer {
   }
 
  private:
-  /// Words at even steps: those with the numbers `first`, `first + stride` and so on, below `end`.
-  struct word_run {
+  /// The words that one thread moves: those with the numbers `first`, `first + stride` and so on, below `end`.
+  struct word_sequence {
     size_t global_step;
     int shared_step;
     int first;
@@ -184,16 +191,17 @@ class tile_transfer {
 
   [[nodiscard]] KERF_DETAIL_DEVICE int row_bytes() const { return cols_ * int{sizeof(T)}; }
 
-  [[nodiscard]] KERF_DETAIL_DEVICE word_run down_from(int row, int stride) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE word_sequence down_from(int row, int stride) const {
     return {as_index(stride) * plan_.global_pitch, stride * plan_.pitch, row, stride, rows_};
   }
 
+  /// Moves the aligned words of each row. With `IsItem`, a word is one item, and a row has no ends left over.
   template <class Word, bool IsItem>
   KERF_DETAIL_DEVICE void move_middles() const {
     constexpr int size = sizeof(Word);
-    const int across = plan_.threads_in_row.value;
+    const int threads_in_row = plan_.threads_in_row.value;
     const int first_row = plan_.threads_in_row.quotient(static_cast<int>(threadIdx.x));
-    const int col = static_cast<int>(threadIdx.x) - (first_row * across);
+    const int col = static_cast<int>(threadIdx.x) - (first_row * threads_in_row);
     const size_t step = IsItem ? plan_.global_step : size;
     const int end = first_row < plan_.rows_at_once ? (plan_.by_rows ? rows_ : smaller(rows_, first_row + 1)) : 0;
     KERF_DETAIL_NO_UNROLL
@@ -202,10 +210,11 @@ class tile_transfer {
       const int head = IsItem ? 0 : static_cast<int>(padding_to(start, size));
       const int words = IsItem ? cols_ : (row_bytes() - head) / size;
       if (col >= words) continue;
-      move_run<Word>(start + (as_index(head) + (as_index(col) * step)),
-                     shared_ + (row * plan_.pitch) + head + (col * size),
-                     plan_.by_rows ? word_run{as_index(across) * step, across * size, col, across, words}
-                                   : down_from(row, plan_.rows_at_once));
+      move_sequence<Word>(
+          start + (as_index(head) + (as_index(col) * step)), shared_ + (row * plan_.pitch) + head + (col * size),
+          plan_.by_rows
+              ? word_sequence{as_index(threads_in_row) * step, threads_in_row * size, col, threads_in_row, words}
+              : down_from(row, plan_.rows_at_once));
     }
   }
 
@@ -219,57 +228,58 @@ class tile_transfer {
       for (auto row = static_cast<int>(threadIdx.x >> shift); row < smaller(stride, rows_); row += Threads >> shift) {
         const global_bytes start = global_ + (as_index(row) * plan_.global_pitch);
         const int head = smaller(static_cast<int>(padding_to(start, as_index(plan_.word))), row_bytes());
-        int place = static_cast<int>(threadIdx.x) * size & ((2 * plan_.word) - 1);
-        if (place >= head) place += (row_bytes() - head) & -plan_.word;
-        if (place >= row_bytes()) continue;
-        move_run<unit>(start + place, shared_ + (row * plan_.pitch) + place, down_from(row, stride));
+        int position = static_cast<int>(threadIdx.x) * size & ((2 * plan_.word) - 1);
+        if (position >= head) position += (row_bytes() - head) & -plan_.word;
+        if (position >= row_bytes()) continue;
+        move_sequence<unit>(start + position, shared_ + (row * plan_.pitch) + position, down_from(row, stride));
       }
     }
   }
 
   template <class Word>
-  static constexpr bool in_background = loads && copies_in_background<Word> && sizeof(Word) == alignof(Word);
+  static constexpr bool is_async = loads && copies_in_background<Word> && sizeof(Word) == alignof(Word);
 
   template <class Word>
-  KERF_DETAIL_DEVICE static void move_run(global_bytes global, int shared, const word_run& run) {
-    // A load that the thread must wait for is never alone, even at the end of the run.
-    constexpr bool waits = loads && !in_background<Word>;
-    constexpr int batch = sizeof(Word) > vector_bytes ? 1 : (waits && sizeof(Word) < 4 ? 8 : 4);
-    int left = run.end - run.first;
+  KERF_DETAIL_DEVICE static void move_sequence(global_bytes global, int shared, const word_sequence& sequence) {
+    // Loads that are not asynchronous go in batches even at the end, so that their latencies overlap.
+    constexpr bool is_blocking_load = loads && !is_async<Word>;
+    constexpr int batch = sizeof(Word) > vector_bytes ? 1 : (is_blocking_load && sizeof(Word) < 4 ? 8 : 4);
+    int left = sequence.end - sequence.first;
     KERF_DETAIL_NO_UNROLL
-    for (; left > (waits ? 0 : (batch - 1) * run.stride); left -= batch * run.stride) {
-      move_words<Word, batch>(global, shared, run, waits ? left : batch * run.stride);
+    for (; left > (is_blocking_load ? 0 : (batch - 1) * sequence.stride); left -= batch * sequence.stride) {
+      move_words<Word, batch>(global, shared, sequence, is_blocking_load ? left : batch * sequence.stride);
     }
-    if constexpr (!waits) {
+    if constexpr (!is_blocking_load) {
       KERF_DETAIL_NO_UNROLL
-      for (; left > 0; left -= run.stride) move_words<Word, 1>(global, shared, run, left);
+      for (; left > 0; left -= sequence.stride) move_words<Word, 1>(global, shared, sequence, left);
     }
   }
 
-  /// Moves the next `Count` words of a run, as far as `left` reaches, and steps past them.
+  /// Moves the next `Count` words of a sequence, as far as `left` reaches, and steps past them.
   template <class Word, int Count>
-  KERF_DETAIL_DEVICE static void move_words(global_bytes& global, int& shared, const word_run& run, int left) {
-    const shared_lines<Word> in_shared = {shared, 0, run.shared_step};
-    shared += Count * run.shared_step;
+  KERF_DETAIL_DEVICE static void move_words(global_bytes& global, int& shared, const word_sequence& sequence,
+                                            int left) {
+    const shared_lines<Word> in_shared = {shared, 0, sequence.shared_step};
+    shared += Count * sequence.shared_step;
     [[maybe_unused]] items<Word, Count> words;
     if constexpr (!loads) {
       KERF_DETAIL_UNROLL
       for (int i = 0; i < Count; ++i) words[i] = in_shared[i];
     }
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i, global += run.global_step) {
+    for (int i = 0; i < Count; ++i, global += sequence.global_step) {
       if constexpr (!loads) {
         *reinterpret_cast<Word*>(global) = words[i];
-      } else if constexpr (in_background<Word>) {
+      } else if constexpr (is_async<Word>) {
         detail::start_copy(&in_shared[i], reinterpret_cast<const Word*>(global));
-      } else if (i * run.stride < left) {
+      } else if (i * sequence.stride < left) {
         words[i] = *reinterpret_cast<const Word*>(global);
       }
     }
-    if constexpr (loads && !in_background<Word>) {
+    if constexpr (loads && !is_async<Word>) {
       KERF_DETAIL_UNROLL
       for (int i = 0; i < Count; ++i) {
-        if (i * run.stride < left) in_shared[i] = words[i];
+        if (i * sequence.stride < left) in_shared[i] = words[i];
       }
     }
   }

@@ -1,4 +1,5 @@
-// A row or a column as windows see it: what lies past its ends, and how a thread reads and writes it.
+// A line is a row or a column of an image, or a range. This file says how far a window reaches along a line, what lies
+// past the line's ends, and how a thread reads it.
 #pragma once
 
 #include <kerf/core/items.cuh>
@@ -7,12 +8,16 @@
 namespace kerf {
 namespace detail {
 
+/// The limit keeps the carries of one segment within a block's shared memory; see plan.cuh.
+inline constexpr int max_window_radius = 1 << 16;
+
 /// How far a window reaches to either side of its item. A number that is negative or too large is kept as 2^31 or more.
 struct window_reach {
   unsigned before;
   unsigned after;
 
-  __host__ __device__ constexpr window_reach(unsigned back, unsigned on) : before(back), after(on) {}
+  __host__ __device__ constexpr window_reach(unsigned items_before, unsigned items_after)
+      : before(items_before), after(items_after) {}
 
   template <class Integer>
   // NOLINTNEXTLINE(google-explicit-constructor): a radius is a reach
@@ -25,7 +30,8 @@ struct window_reach {
 template <class T>
 inline constexpr bool is_centred = !cuda::std::is_same_v<T, window_reach>;
 
-/// A radius as it was given. Of a reach, the side that is furthest out, or -1 if it is negative or 2^31 or more.
+/// The number that an error message prints: a radius as it was given, or the longer side of a reach. That is -1 if the
+/// side is negative or 2^31 or more.
 template <class Reach>
 __host__ __device__ constexpr long long for_message(Reach reach) {
   if constexpr (is_centred<Reach>) {
@@ -47,8 +53,8 @@ struct line {
   size_t size;
 };
 
-/// The part of a line that the windows of one tile can see. It is short enough for 32-bit places, which count from the
-/// tile's first item and may lie past either end.
+/// The part of a line that the windows of one tile read, with its borders. It is short enough for 32-bit positions.
+/// They count from the tile's first item, and may lie past either end of the line.
 template <class T>
 class bordered_line {
  public:
@@ -61,29 +67,31 @@ class bordered_line {
 
   [[nodiscard]] KERF_DETAIL_DEVICE size_t stride() const { return stride_; }
 
-  /// Whether the line itself has all `count` items from `place` on.
-  [[nodiscard]] KERF_DETAIL_DEVICE bool holds(int place, int count) const {
-    return first_ + place >= 0 && first_ + place + count <= size_;
+  /// Whether all `count` items from `position` on are inside the line.
+  [[nodiscard]] KERF_DETAIL_DEVICE bool contains(int position, int count) const {
+    return first_ + position >= 0 && first_ + position + count <= size_;
   }
 
-  /// The items at `place`, `place + step` and so on, which the line holds. `stride` is stride(), perhaps as a constant.
+  /// The items at `position`, `position + step` and so on, which must be inside the line. `stride` equals stride(); a
+  /// caller passes a constant where it can.
   template <int Count>
-  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> read_inside(int place, int step, size_t stride) const {
-    const T* address = data_ + (static_cast<size_t>(first_ + place) * stride);
+  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> read_inside(int position, int step, size_t stride) const {
+    const T* address = data_ + (static_cast<size_t>(first_ + position) * stride);
     items<T, Count> values;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) values[i] = address[static_cast<size_t>(i * step) * stride];
     return values;
   }
 
-  /// The same for any places. The nearest item stands in for one that is skipped, so all that is read is real.
+  /// The same for any positions. In place of a skipped item it reads the nearest one, so that a user's functions see
+  /// only real items.
   template <int Count>
-  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> read(int place, int step) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE items<T, Count> read(int position, int step) const {
     int indices[Count];
     if (border_ == border_rule::mirror && size_ > 1) {
       const int period = 2 * (size_ - 1);
       const int advance = step % period;
-      int phase = (first_ + place) % period;
+      int phase = (first_ + position) % period;
       if (phase < 0) phase += period;
       KERF_DETAIL_UNROLL
       for (int i = 0; i < Count; ++i) {
@@ -92,7 +100,7 @@ class bordered_line {
       }
     } else {
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < Count; ++i) indices[i] = larger(smaller(first_ + place + (i * step), size_ - 1), 0);
+      for (int i = 0; i < Count; ++i) indices[i] = larger(smaller(first_ + position + (i * step), size_ - 1), 0);
     }
     items<T, Count> values;
     KERF_DETAIL_UNROLL
@@ -100,16 +108,16 @@ class bordered_line {
     return values;
   }
 
-  /// Bit i says whether windows leave the item at `place + i` out.
+  /// Bit i says whether the item at `position + i` is skipped.
   template <int Count>
-  [[nodiscard]] KERF_DETAIL_DEVICE unsigned skipped(int place) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned skipped(int position) const {
     if (border_ != border_rule::skip) return 0;
     const auto bits_below = [](int bit) { return (1U << larger(smaller(bit, Count), 0)) - 1; };
-    return bits_below(-first_ - place) | (bits_below(Count) & ~bits_below(size_ - first_ - place));
+    return bits_below(-first_ - position) | (bits_below(Count) & ~bits_below(size_ - first_ - position));
   }
 
  private:
-  /// Further than any tile reaches, and short enough for twice its length to fit an int.
+  /// Longer than any tile with its halo, and short enough for a mirror's period to fit an int.
   static constexpr int longest = 1 << 29;
 
   const T* data_;
@@ -119,8 +127,9 @@ class bordered_line {
   border_rule border_;
 };
 
-/// The least reach that gives the same windows. With the border skipped, there is nothing to reach past a whole line.
-__host__ __device__ constexpr window_reach useful_reach(window_reach reach, size_t size, border_rule border) {
+/// The least reach that gives the same windows. With the border skipped, a window gains nothing by reaching further
+/// than the line is long.
+__host__ __device__ constexpr window_reach clamped_reach(window_reach reach, size_t size, border_rule border) {
   const unsigned most = border == border_rule::skip ? saturated_count(larger<size_t>(size, 1) - 1) : ~0U;
   return {smaller(reach.before, most), smaller(reach.after, most)};
 }

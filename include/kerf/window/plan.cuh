@@ -1,4 +1,4 @@
-// What a window call computes, how its threads walk a line, and the shared memory that they need.
+// The sizes and the shared memory of the scanning algorithm, which tile.cuh explains.
 #pragma once
 
 #include <kerf/memory/layout.cuh>
@@ -7,67 +7,36 @@
 
 namespace kerf::detail {
 
-/// Keeps the carries of one segment within a block's shared memory.
-inline constexpr int max_window_radius = 1 << 16;
-
-/// What to compute, in the accumulator type `A`. `Centred` windows have a radius, which spares a kernel a little work.
-template <class A, bool Centred, class Op, class Transform>
-struct window_recipe {
-  static constexpr bool centred = Centred;
-  using accumulator = A;
-  using joiner = total_op<A, Op>;
-  using total = typename joiner::total;
-
-  joiner op;
-  Transform transform;
-  border_rule border;
-
-  /// The same with another transform, for a kernel that gains nothing from centred windows.
-  template <class Other>
-  [[nodiscard]] __host__ __device__ window_recipe<A, false, Op, Other> with(Other other) const {
-    return {op, other, border};
-  }
-};
-
-template <class A, bool Centred, class... Options>
-__host__ __device__ auto make_window_recipe(const Options&... options) {
-  static_assert(is_copied_as_bytes<A>, "kerf: a window's accumulator must be trivially copyable");
-  auto op = detail::option_or<op_option>(sum{}, options...);
-  auto transform = detail::option_or<transform_option>(unchanged{}, options...);
-  return window_recipe<A, Centred, decltype(op), decltype(transform)>{
-      {op}, transform, detail::option_or<border_option>(border_rule::skip, options...)};
-}
-
-/// How a group walks a line. A tile is a whole number of segments. The group takes it in one round, unless a single
-/// segment is longer than all its stretches.
+/// How a group walks a line. A tile is a whole number of segments. The group reduces it in one round, unless a single
+/// segment is longer than all its warp tiles together.
 struct window_plan {
   int before;
   int after;
-  even_segments cuts;
-  int stretch_size;
-  int stretches;
+  even_segments segments;
+  int warp_tile_size;
+  int warp_tiles;
   int tile;
   int rounds;
 
-  __host__ __device__ constexpr window_plan(window_reach reach, int items_in_stretch, int stretch_count)
+  __host__ __device__ constexpr window_plan(window_reach reach, int items_in_warp_tile, int warp_tile_count)
       : before(static_cast<int>(reach.before)),
         after(static_cast<int>(reach.after)),
-        cuts(larger(round_up(before + after, 2), 2)),
-        stretch_size(items_in_stretch),
-        stretches(stretch_count),
-        tile(larger(round_size() / cuts.length, 1) * cuts.length),
-        rounds(divide_up(cuts.length, round_size())) {}
+        segments(larger(round_up(before + after, 2), 2)),
+        warp_tile_size(items_in_warp_tile),
+        warp_tiles(warp_tile_count),
+        tile(larger(round_size() / segments.length, 1) * segments.length),
+        rounds(divide_up(segments.length, round_size())) {}
 
-  [[nodiscard]] __host__ __device__ constexpr int round_size() const { return stretches * stretch_size; }
+  [[nodiscard]] __host__ __device__ constexpr int round_size() const { return warp_tiles * warp_tile_size; }
 };
 
-/// The shared memory for `lines` lines at once: a buffer in which lanes transpose items, if they do, and the totals
-/// that pass between stretches and between rounds.
+/// The shared memory for `lines` lines at once. First comes the buffer in which lanes exchange items between striped
+/// and blocked order, if they do. Then come the totals: two for each warp tile, and the carries between rounds.
 template <class A, class Total>
 __host__ __device__ constexpr auto window_layout(const window_plan& plan, int lines, bool transposes) {
   return kerf::layout(
       kerf::array<A, larger<size_t>(alignof(A), vector_bytes)>(transposes ? plan.round_size() * lines : 0),
-      kerf::array<Total>(((2 * plan.stretches) + plan.rounds + 1) * lines));
+      kerf::array<Total>(((2 * plan.warp_tiles) + plan.rounds + 1) * lines));
 }
 
 /// One line's share of a carved window_layout. The lines are interleaved, so that neighbours use different banks.
@@ -80,23 +49,23 @@ class window_storage {
         totals_(cuda::std::get<1>(carved).data()),
         line_(line),
         lines_(lines),
-        stretches_(plan.stretches) {}
+        warp_tiles_(plan.warp_tiles) {}
 
-  [[nodiscard]] KERF_DETAIL_DEVICE A* buffer(int stretch, int stretch_size) const {
-    return buffer_ + (((stretch * lines_) + line_) * stretch_size);
+  [[nodiscard]] KERF_DETAIL_DEVICE A* buffer(int warp_tile, int warp_tile_size) const {
+    return buffer_ + (((warp_tile * lines_) + line_) * warp_tile_size);
   }
 
-  /// What a stretch passes on to those that a scan visits later in the round.
+  /// The total that a warp tile posts for the later ones of the same round.
   template <bool Reverse>
-  [[nodiscard]] KERF_DETAIL_DEVICE Total& posted(int stretch) const {
-    return total((2 * stretch) + (Reverse ? 1 : 0));
+  [[nodiscard]] KERF_DETAIL_DEVICE Total& posted(int warp_tile) const {
+    return total((2 * warp_tile) + (Reverse ? 1 : 0));
   }
 
-  /// The total of the rounds that a scan visits before this one. The forward carry is written while the last is being
-  /// read, so it alternates between two places.
+  /// The total of the rounds that come before this one in scan order. The next forward carry is written while this one
+  /// is read, so that carry is double-buffered.
   template <bool Reverse>
   [[nodiscard]] KERF_DETAIL_DEVICE Total& carry_into(int round) const {
-    return total((2 * stretches_) + (Reverse ? 2 + round : round & 1));
+    return total((2 * warp_tiles_) + (Reverse ? 2 + round : round & 1));
   }
 
  private:
@@ -106,7 +75,7 @@ class window_storage {
   Total* totals_;
   int line_;
   int lines_;
-  int stretches_;
+  int warp_tiles_;
 };
 
 }  // namespace kerf::detail
