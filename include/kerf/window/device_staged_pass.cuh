@@ -43,28 +43,17 @@ struct window_chunk_sizes {
   }
 };
 
-/// Which threads of a block get which lines. It has no effect on the results.
-struct window_task_order {
-  small_divisor lines;       // that a whole tile has
-  bool along_lines = false;  // neighbouring threads get neighbouring chunks of one line, and not neighbouring lines
-
-  // Neighbouring lines of bytes at an odd pitch have bank conflicts, but every fourth line has none. These rotate the
-  // bits of a line's number, to give neighbouring lanes such lines.
-  int left_shift = 0;
-  int right_shift = 31;
-  int mask = -1;
-};
-
 /// How the windows along one axis of a tile are reduced.
 struct staged_pass_plan {
   int before = 0;
   int after = 0;
   window_sharing sharing = window_sharing::none;
   int chunk = 1;
-  int whole_chunks = 0;    // the chunk totals in a common part, if it is long enough to gain from them
-  int totals_pitch = 0;    // in bytes
-  int border_threads = 1;  // the threads that fill the borders of one line
-  window_task_order order;
+  int whole_chunks = 0;      // the chunk totals in a common part, if it is long enough to gain from them
+  int totals_pitch = 0;      // in bytes
+  int border_threads = 1;    // the threads that fill the borders of one line
+  small_divisor lines;       // that a whole tile has
+  bool along_lines = false;  // neighbouring threads get neighbouring chunks of one line, and not neighbouring lines
 };
 
 /// One axis of one tile. Positions count from its first output.
@@ -225,14 +214,12 @@ class staged_pass {
   /// Calls `f(line, i)` for each line and each i below `count`. `rank` is the thread's first task.
   template <class Function>
   KERF_DETAIL_DEVICE void for_each_task(int count, int rank, bool along_lines, Function f) const {
-    const window_task_order& order = pass_.order;
-    const small_divisor fast = along_lines ? small_divisor(larger(count, 1)) : order.lines;
+    const small_divisor fast = along_lines ? small_divisor(larger(count, 1)) : pass_.lines;
     KERF_DETAIL_NO_UNROLL
-    for (int task = rank; task < count * order.lines.value; task += Threads) {
+    for (int task = rank; task < count * pass_.lines.value; task += Threads) {
       const int quotient = fast.quotient(task);
       const int rest = task - (quotient * fast.value);
-      int line = along_lines ? quotient : rest;
-      if constexpr (alignof(In) < 4) line = ((line << order.left_shift) & order.mask) | (line >> order.right_shift);
+      const int line = along_lines ? quotient : rest;
       if (line < lines_) f(line, along_lines ? rest : quotient);
     }
   }
@@ -258,7 +245,7 @@ class staged_pass {
                       [&](int line, int i) { run(cuda::std::true_type{}, line, i < inner ? i : i + inner_count); });
       }
     }
-    for_each_task(inner_count, static_cast<int>(threadIdx.x), alignof(In) < 4 && pass_.order.along_lines,
+    for_each_task(inner_count, static_cast<int>(threadIdx.x), alignof(In) < 4 && pass_.along_lines,
                   [&](int line, int i) { run(cuda::std::false_type{}, line, inner + i); });
   }
 

@@ -175,8 +175,7 @@ class staged_planner {
         out_, {x_.written(), y_.written(), x_.tiles == 1, y_.tiles == 1, Box || along_lines, along_lines}, threads);
     set_lines(x_, rows);
     if constexpr (Box) set_lines(y_, x_.written());
-    x_.pass.order.along_lines = along_lines;
-    if (!along_lines && !in.down) interleave(x_.pass.order, in.pitch);
+    x_.pass.along_lines = along_lines;
 
     const int pitch = detail::spread_pitch<A>(x_.written(), y_.staged());
     return {x_,
@@ -259,22 +258,13 @@ class staged_planner {
 
   static void set_lines(axis_tiling& axis, int lines) {
     staged_pass_plan& pass = axis.pass;
-    pass.order.lines = small_divisor(lines);
+    pass.lines = small_divisor(lines);
     pass.border_threads = larger(threads / lines, 1);
     if (pass.whole_chunks > 0)
       pass.totals_pitch = detail::spread_pitch<A>((axis.tile_size / pass.chunk) + pass.whole_chunks, lines);
   }
 
-  /// Gives neighbouring lanes every second or fourth line, where those are a whole number of words apart.
-  static void interleave(window_task_order& order, int pitch) {
-    const int lines = order.lines.value;
-    if (pitch % 4 == 0 || lines <= warp_size || !is_power_of_two(as_index(lines))) return;
-    order.left_shift = pitch % 2 == 0 ? 1 : 2;
-    order.right_shift = bit_length(as_index(lines)) - 1 - order.left_shift;
-    order.mask = lines - 1;
-  }
-
-  static int totals_bytes(const axis_tiling& axis) { return axis.pass.totals_pitch * axis.pass.order.lines.value; }
+  static int totals_bytes(const axis_tiling& axis) { return axis.pass.totals_pitch * axis.pass.lines.value; }
 
   plane<const In> in_;
   plane<Out> out_;
