@@ -30,18 +30,6 @@ KERF_DETAIL_DEVICE cuda::std::byte* dynamic_shared() {
 #endif
 }
 
-/// The same as a number, to which byte offsets can be added. In arithmetic on pointers the compiler may lose track of
-/// which memory they are in, or work the start out afresh for each access.
-KERF_DETAIL_DEVICE int dynamic_shared_address() {
-#ifdef __CUDA_ARCH__
-  auto address = static_cast<int>(__cvta_generic_to_shared(dynamic_shared()));
-  asm volatile("" : "+r"(address));
-  return address;
-#else
-  return 0;
-#endif
-}
-
 /// The 32-bit address of a place in dynamic shared memory, such as the start of a carved view. Byte offsets can be
 /// added to it. With pointers, the compiler may lose track of which memory they are in, or compute the start again for
 /// each access. The empty assembly statement keeps the address in a register.
