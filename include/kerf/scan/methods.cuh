@@ -10,6 +10,7 @@
 // `scan_in_fixed_order`, whose rounding does not depend on the size of the block.
 #pragma once
 
+#include <kerf/group/groups.cuh>
 #include <kerf/scan/lane_scan.cuh>
 #include <kerf/scan/thread_scan.cuh>
 
