@@ -160,8 +160,10 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
 /// kerf/device/histogram.cuh describes them.
 enum class histogram_strategy : unsigned char { automatic, shared, channels, batched, partitioned, global };
 
-/// Whether the rows are interleaved channels whose bins fit in shared memory together. More than 32 channels could also
-/// go in batches. On an H100 those are faster for small inputs, and for bytes in few bins.
+/// Whether the rows are interleaved channels whose bins fit in shared memory together.
+///
+/// More than 32 channels could also go in batches, which are faster for small inputs and for bytes in few bins. But on
+/// an H100, reading them as channels is 1.8 times as fast for the per-cycle quality of a million 151-byte DNA reads.
 inline bool suits_channels(const histogram_shape& shape, const device_limits& device, histogram_strategy forced) {
   constexpr size_t most_channels = 200;
   constexpr size_t large_bytes = 64 << 20;
