@@ -75,13 +75,13 @@ void measure(bench::report& report, const std::string& label, size_t rows, std::
   }
 }
 
-struct counting_team : kerf::detail::alone {
+struct counting_cluster : kerf::detail::no_cluster {
   unsigned* guesses;
 
   template <class List>
-  __device__ auto share(const List& list, typename List::value bound) const {
+  __device__ auto broadcast(const List& list, typename List::value threshold) const {
     if (list.rank == 0) atomicAdd(guesses, 1U);
-    return bound;
+    return threshold;
   }
 };
 
@@ -89,8 +89,8 @@ __global__ void count_guesses(const float* scores, size_t cols, size_t k, unsign
   const kerf::detail::score_row<float, kerf::detail::unchanged> row = {scores + (blockIdx.x * cols), cols, 1, {}, true};
   kerf::detail::candidate_list<unsigned, kerf::detail::whole_block> list(
       {}, kerf::array<unsigned>(kerf::select_cells(k)).carve(), k);
-  counting_team team = {{}, guesses};
-  if (kerf::detail::list_candidates(row, k, list, team) == 0 && list.rank == 0) atomicAdd(guesses + 1, 1U);
+  counting_cluster cluster = {{}, guesses};
+  if (kerf::detail::list_candidates(row, k, list, cluster) == 0 && list.rank == 0) atomicAdd(guesses + 1, 1U);
 }
 
 /// How often a guess must be made again, and how often the last one fails too.

@@ -65,32 +65,32 @@ size_t up_to_power(std::mt19937_64& engine, int most_bits) {
 }
 
 /// Replaces the first `spoiled` guesses with one that lets too few or too many entries through, and counts them all.
-struct spoiling_team : kerf::detail::alone {
+struct spoiling_cluster : kerf::detail::no_cluster {
   int spoiled;
   bool too_many;
   int* guesses;
 
   template <class List>
-  __device__ auto share(const List& list, typename List::value bound) {
+  __device__ auto broadcast(const List& list, typename List::value threshold) {
     if (list.rank == 0) ++*guesses;
-    if (spoiled-- <= 0) return bound;
+    if (spoiled-- <= 0) return threshold;
     return too_many ? List::value::worst() : typename List::value{0, 0};
   }
 };
 
-__global__ void select_despite(request<float> given, bool best_first, spoiling_team team) {
+__global__ void select_despite(request<float> given, bool best_first, spoiling_cluster cluster) {
   namespace detail = kerf::detail;
   const detail::score_row<float, detail::unchanged> row = {given.scores.data(), given.scores.size(), 1, {}, true};
-  const detail::range_winners<long long, detail::plane<float>> out = {given.winners.data(),
-                                                                      detail::as_plane(given.values)};
-  detail::select_from_row(kerf::this_block(), given.carve(), row, given.winners.size(), best_first, out, team);
+  const detail::range_output<long long, detail::plane<float>> out = {given.winners.data(),
+                                                                     detail::as_plane(given.values)};
+  detail::select_from_row(kerf::this_block(), given.carve(), row, given.winners.size(), best_first, out, cluster);
 }
 
 /// Gives the number of guesses that were made.
 int check_despite(const std::vector<float>& scores, size_t k, bool best_first, int spoiled, bool too_many) {
   test::device_vector<int> guesses{0};
   check_selection(select_despite, 96, scores, k, false, best_first, best_first,
-                  spoiling_team{{}, spoiled, too_many, guesses.data()});
+                  spoiling_cluster{{}, spoiled, too_many, guesses.data()});
   return guesses.to_host()[0];
 }
 

@@ -6,10 +6,12 @@ namespace {
 
 using cuda::std::span;
 using kerf::detail::count_source;
-using kerf::detail::few_scatter_items;
-using kerf::detail::forced_sort;
-using kerf::detail::more_scatter_items;
-using kerf::detail::most_scatter_items;
+using kerf::detail::forced_sort_plan;
+using kerf::detail::large_tile_items;
+using kerf::detail::medium_tile_items;
+using kerf::detail::small_tile_items;
+using kerf::detail::sort_method;
+using kerf::detail::sort_plan;
 using kerf::device::sort_by_bin;
 
 /// Sorts ids that lie at an odd address, to an order that is a little longer than it must be.
@@ -29,28 +31,45 @@ void check_sort(const std::vector<long long>& ids, size_t bins, size_t multiple,
   test::check_sorted(order, offsets, test::sort_serially(ids, bins, multiple, 99));
 }
 
-/// Any schedule that suits `bins`, with small tiles so that few samples make many.
-forced_sort random_schedule(std::mt19937_64& engine, unsigned bins, unsigned passes, bool wide) {
+/// One pass. With `chunk_tiles`, a kernel scans the counts of chunks of that many tiles.
+forced_sort_plan one_pass(unsigned threads, unsigned thread_items, unsigned chunk_tiles = 0) {
+  sort_plan plan = {sort_method::passes, threads, threads * thread_items};
+  plan.source = chunk_tiles > 0 ? count_source::chunks : count_source::tiles;
+  plan.chunk_tiles = std::max(chunk_tiles, 1U);
+  return {plan};
+}
+
+forced_sort_plan in_passes(unsigned passes, unsigned digit_bits, forced_sort_plan plan) {
+  plan.value.passes = passes;
+  plan.value.digit_bits = static_cast<int>(digit_bits);
+  return plan;
+}
+
+forced_sort_plan small_kernel(unsigned tile_size) { return {{sort_method::small_kernel, 64, tile_size}}; }
+
+/// Any plan that suits `bins`, with small tiles so that few samples make many.
+forced_sort_plan random_plan(std::mt19937_64& engine, unsigned bins, unsigned passes, bool wide) {
+  if (passes == 1 && !wide && engine() % 8 == 0) return small_kernel(test::uniform(engine, 200U, 600U));
   const auto bits = static_cast<unsigned>(kerf::detail::bit_length(bins - 1));
-  const int sizes[] = {more_scatter_items, most_scatter_items, few_scatter_items};
-  const unsigned each = sizes[wide ? 0 : test::uniform(engine, 0, passes > 1 ? 1 : 2)];
-  const int first = each == few_scatter_items ? 0 : static_cast<int>(kerf::detail::first_source(each));
-  const auto source = static_cast<count_source>(test::uniform(engine, first, 2));
-  if (source == count_source::samples) return {{1, 0, 64, test::uniform(engine, 100U, 300U), source, 1, false}};
-  return {{passes, static_cast<int>(std::max((bits + passes - 1) / passes, 1U)), 32 * test::uniform(engine, 1U, 3U),
-           each, source, source == count_source::stripes ? test::uniform(engine, 1U, 4U) : 1, wide}};
+  const int sizes[] = {medium_tile_items, large_tile_items, small_tile_items};
+  const unsigned thread_items = sizes[wide ? 0 : test::uniform(engine, 0, passes > 1 ? 1 : 2)];
+  const bool in_chunks = kerf::detail::needs_chunks(thread_items) || engine() % 2 == 0;
+  const unsigned chunk_tiles = in_chunks ? test::uniform(engine, 1U, 4U) : 0;
+  forced_sort_plan plan = one_pass(32 * test::uniform(engine, 1U, 3U), thread_items, chunk_tiles);
+  plan.value.wide = wide;
+  return in_passes(passes, std::max((bits + passes - 1) / passes, 1U), plan);
 }
 
 template <class Index>
-void check_random_schedules(int seed, int rounds, bool wide) {
+void check_random_plans(int seed, int rounds, bool wide) {
   auto engine = test::random_engine(seed);
   for (int round = 0; round < test::rounds(rounds); ++round) {
     const unsigned passes = round % 2 == 0 ? 1 : test::uniform(engine, 2U, 4U);
     const unsigned bins = test::random_bin_count(engine, passes == 1 ? 6 : 11);
     const auto ids = test::random_ids(engine, test::uniform<size_t>(engine, 1, 5000), bins);
-    const forced_sort schedule = random_schedule(engine, bins, passes, wide);
-    INFO(passes, " passes, source ", static_cast<int>(schedule.value.source), ", ", schedule.value.threads, " threads");
-    check_sort<Index>(ids, bins, round % 3 == 0 ? test::uniform<size_t>(engine, 2, 40) : 1, schedule);
+    const forced_sort_plan plan = random_plan(engine, bins, passes, wide);
+    INFO(passes, " passes, source ", static_cast<int>(plan.value.source), ", ", plan.value.threads, " threads");
+    check_sort<Index>(ids, bins, round % 3 == 0 ? test::uniform<size_t>(engine, 2, 40) : 1, plan);
   }
 }
 
@@ -72,10 +91,6 @@ struct fickle {
   unsigned bins;
   __device__ unsigned operator()(int /*sample*/) const { return atomicAdd(calls, 1U) / 7 % (2 * bins); }
 };
-
-kerf::detail::sort_schedule schedule_for(size_t samples, unsigned bins, size_t shared_kib = 227) {
-  return kerf::detail::schedule_sort({samples, bins, false}, 132, shared_kib << 10);
-}
 
 #ifndef KERF_EMULATOR
 __global__ void fill_thirds(span<unsigned char> ids) {
@@ -123,24 +138,23 @@ TEST_CASE("no samples give offsets of 0") {
 TEST_CASE("70,000 samples of one bin keep their order") {
   const std::vector<long long> ids(70'000, 1);
   check_sort<int>(ids, 2, 1);
-  // Whole stripes count to 2^16.
-  check_sort<int>(ids, 2, 1, forced_sort{{1, 0, 256, most_scatter_items, count_source::stripes, 8, false}});
+  // Whole chunks count to 2^16.
+  check_sort<int>(ids, 2, 1, one_pass(256, large_tile_items, 8));
 }
 
-TEST_CASE("every schedule of a sort equals a stable sort") { check_random_schedules<int>(1, 36, false); }
+TEST_CASE("every plan of a sort equals a stable sort") { check_random_plans<int>(1, 36, false); }
 
 TEST_CASE("a sort to 64-bit indices counts in 32 bits or in 64") {
-  check_random_schedules<long long>(2, 6, false);
-  check_random_schedules<long long>(3, 12, true);
+  check_random_plans<long long>(2, 6, false);
+  check_random_plans<long long>(3, 12, true);
 }
 
-TEST_CASE("a column of more stripes than one block scans at once") {
+TEST_CASE("a column of more chunks than one block scans at once") {
   auto engine = test::random_engine(4);
-  check_sort<int>(test::random_values(engine, size_t{2050} * 128, 0LL, 2LL), 3, 1,
-                  forced_sort{{1, 0, 32, few_scatter_items, count_source::stripes, 1, false}});
+  check_sort<int>(test::random_values(engine, size_t{2050} * 128, 0LL, 2LL), 3, 1, one_pass(32, small_tile_items, 1));
 }
 
-TEST_CASE("the device's own schedule equals a stable sort, in one launch and in several") {
+TEST_CASE("the device's own plan equals a stable sort, in one launch and in several") {
   auto engine = test::random_engine(5);
   for (const auto& [size, bins] : std::vector<std::pair<size_t, long long>>{
            {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {17'000, 1000}, {8193, 1 << 19}}) {
@@ -162,14 +176,15 @@ TEST_CASE("few samples in very many bins are sorted with no scratch") {
                         kerf::workspace(nothing));
 }
 
-TEST_CASE("a schedule fits its device, and one pass takes a byte for each sample at most") {
+TEST_CASE("a plan fits its device, and one pass takes a byte for each sample at most") {
   for (const size_t shared_kib : {64, 99, 227}) {
     for (size_t samples = 1; samples < size_t{1} << 32; samples += (samples / 3) + 1) {
       for (const unsigned bins : {1U, 8U, 256U, 1000U, 1024U, 1500U, 2048U, 4096U, 65'536U, 0x7fffffffU}) {
-        const auto plan = schedule_for(samples, bins, shared_kib);
+        const kerf::detail::sort_shape shape = {samples, bins, false, false};
+        const sort_plan plan = kerf::detail::plan_sort(shape, 132, shared_kib << 10);
         INFO(samples, " samples, ", bins, " bins, ", shared_kib, " KiB");
-        REQUIRE(plan.shared_bytes(bins) <= shared_kib << 10);
-        REQUIRE((plan.stripe_tiles - 1) * plan.tile_size() <= 0xffff);
+        REQUIRE(plan.shared_bytes(shape) <= shared_kib << 10);
+        REQUIRE((plan.chunk_tiles - 1) * plan.tile_size <= 0xffff);
         REQUIRE((plan.passes == 1 || (bins - 1ULL) >> (plan.passes * plan.digit_bits) == 0));
         const kerf::detail::sort_scratch<unsigned> scratch(nullptr, plan, samples, bins, false, 0);
         REQUIRE((plan.passes > 1 || scratch.bytes <= std::max<size_t>(samples, 1 << 20)));
@@ -179,7 +194,9 @@ TEST_CASE("a schedule fits its device, and one pass takes a byte for each sample
 }
 
 TEST_CASE("a GPU with little shared memory sorts 1,024 bins in one pass at any size") {
-  for (size_t samples = 1; samples < size_t{1} << 32; samples *= 2) CHECK(schedule_for(samples, 1024, 64).passes == 1);
+  for (size_t samples = 1; samples < size_t{1} << 32; samples *= 2) {
+    CHECK(kerf::detail::plan_sort({samples, 1024, false, false}, 132, 64 << 10).passes == 1);
+  }
 }
 
 TEST_CASE("several passes write narrow outputs, and pad in a workspace") {
@@ -224,8 +241,7 @@ TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
     test::device_vector<int> order(3000 + 100);
     test::device_vector<int> offsets(10 + 1);
     test::run(sort_by_bin(samples, fickle{calls.data(), 10}, order.span().first(3000), offsets,
-                          kerf::workspace(workspace),
-                          forced_sort{{passes, 2, 32, more_scatter_items, count_source::tiles, 1, false}}));
+                          kerf::workspace(workspace), in_passes(passes, 2, one_pass(32, medium_tile_items))));
     const auto written = order.to_host();
     CHECK(std::count(written.begin() + 3000, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
   }
@@ -292,13 +308,13 @@ TEST_SUITE("races") {
   TEST_CASE("the kernels of a sort have no races") {
     auto engine = test::random_engine(8);
     const auto ids = test::random_values(engine, 2500, -1LL, 20LL);
-    check_sort<int>(ids, 20, 4, forced_sort{{1, 0, 64, 300, count_source::samples, 1, false}});
-    check_sort<int>(ids, 20, 1, forced_sort{{1, 0, 64, more_scatter_items, count_source::tiles, 1, false}});
+    check_sort<int>(ids, 20, 4, small_kernel(600));
+    check_sort<int>(ids, 20, 1, one_pass(64, medium_tile_items));
 #ifdef KERF_EMULATOR
     const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
 #endif
     check_sort<int>({ids.begin(), ids.begin() + 60}, 4200, 1);
-    check_sort<int>(ids, 20, 4, forced_sort{{2, 3, 64, more_scatter_items, count_source::stripes, 2, false}});
+    check_sort<int>(ids, 20, 4, in_passes(2, 3, one_pass(64, medium_tile_items, 2)));
   }
 }
 

@@ -8,7 +8,8 @@
 namespace {
 
 using cuda::std::span;
-using kerf::detail::top_k_schedule;
+using kerf::detail::top_k_plan;
+using kerf::detail::top_k_scope;
 using indices = std::vector<long long>;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
@@ -94,40 +95,44 @@ void check_rows(std::mt19937_64& engine, size_t rows, size_t cols, size_t k, Opt
 }
 
 /// Small blocks, which the emulator runs quickly.
-kerf::detail::forced_top_k_schedule forced(size_t k, int team_shift, unsigned parts, bool by_digits = false) {
-  return {{64, static_cast<unsigned>(kerf::select_cells(k)), team_shift, parts, by_digits, {1 << 20, 4, 2}}};
+kerf::detail::forced_top_k_plan forced(size_t k, int cluster_shift, unsigned splits, bool by_digits = false) {
+  return {{top_k_scope::blocks,
+           64,
+           static_cast<unsigned>(kerf::select_cells(k)),
+           cluster_shift,
+           splits,
+           by_digits,
+           {1 << 20, 4, 2}}};
 }
 
-kerf::detail::forced_top_k_schedule held(size_t k, int shift) {
-  auto schedule = forced(k, 0, 1);
-  schedule.value.held_shift = shift;
-  return schedule;
+kerf::detail::forced_top_k_plan in_registers(size_t k, int shift) {
+  auto plan = forced(k, 0, 1);
+  plan.value.register_shift = shift;
+  return plan;
 }
 
-kerf::detail::forced_top_k_schedule by_threads(size_t k) {
-  auto schedule = forced(k, 0, 1);
-  schedule.value.by_threads = true;
-  return schedule;
-}
+constexpr kerf::detail::forced_top_k_plan by_threads = {{top_k_scope::thread}};
+constexpr kerf::detail::forced_top_k_plan by_warps = {{top_k_scope::warp}};
 
-/// Each kernel in turn: threads, warps, blocks, clusters, held rows, parts with and without a cluster, and digits.
+/// Each kernel in turn: threads, warps, blocks, clusters, registers, splits with and without a cluster, and digits.
 template <class T, class Index, class Score = T, class... Options>
 void check_every_kernel(std::mt19937_64& engine, Options... options) {
   for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 1); ++round) {
-    const auto check = [&](size_t rows, size_t cols, size_t k, kerf::detail::forced_top_k_schedule schedule) {
-      check_rows<T, Index, Score>(engine, rows, cols, k, schedule, options...);
+    const auto check = [&](size_t rows, size_t cols, size_t k, kerf::detail::forced_top_k_plan plan) {
+      check_rows<T, Index, Score>(engine, rows, cols, k, plan, options...);
     };
     for (const size_t cols : {1 + (engine() % 16), 17 + up_to_power(engine, 9)}) {
       const size_t few = 1 + (engine() % std::min<size_t>(cols, 70));
-      check(1 + (12'000 / (cols + 8)), cols, few, by_threads(few));
+      check(1 + (12'000 / (cols + 8)), cols, few, by_threads);
     }
-    check(11, 1 + (engine() % 256), 1 + (engine() % 32), {});
-    check(9, 257 + (engine() % 256), 1 + (engine() % 32), {});
+    check(11, 1 + (engine() % 256), 1 + (engine() % 32), by_warps);
+    check(9, 257 + (engine() % 256), 1 + (engine() % 32), by_warps);
     const size_t k = 33 + up_to_power(engine, 9);
     check(4, 3000 + up_to_power(engine, 13), k, forced(k, 0, 1));
     check(2, 3000 + up_to_power(engine, 13), k, forced(k, test::uniform(engine, 1, 3), 1));
-    const size_t held_k = kerf::detail::has_option<kerf::detail::best_first_option, Options...> ? 1 + (k % 64) : k;
-    check(3, 513 + up_to_power(engine, 12), held_k, held(held_k, test::uniform(engine, 1, test::on_gpu ? 4 : 2)));
+    const size_t register_k = kerf::detail::has_option<kerf::detail::best_first_option, Options...> ? 1 + (k % 64) : k;
+    check(3, 513 + up_to_power(engine, 12), register_k,
+          in_registers(register_k, test::uniform(engine, 1, test::on_gpu ? 4 : 2)));
     check(2, up_to_power(engine, 14), k, forced(k, test::uniform(engine, 0, 1), test::uniform(engine, 2U, 7U)));
     if constexpr (!kerf::detail::has_option<kerf::detail::best_first_option, Options...>) {
       check(2, up_to_power(engine, 12), 33 + up_to_power(engine, 12), forced(0, 0, 3, true));
@@ -169,23 +174,23 @@ TEST_CASE("a cluster that holds a row shares ties out among its blocks") {
   scores[1999] = scores[700] = 2;
   indices expected = counting(0, 1299);
   expected.push_back(1999);
-  CHECK(winners_of(scores, 1300, held(1300, 2)) == expected);
-  CHECK(winners_of(scores, 4, held(4, 2), kerf::best_first) == indices{700, 1999, 0, 1});
+  CHECK(winners_of(scores, 1300, in_registers(1300, 2)) == expected);
+  CHECK(winners_of(scores, 4, in_registers(4, 2), kerf::best_first) == indices{700, 1999, 0, 1});
   // Only the last of three digits tells these apart, and the places past the end lose to the lowest score.
   for (size_t i = 0; i < scores.size(); ++i) {
     const size_t steps = (1999 - i) / 10;
     scores[i] = -1 - (static_cast<float>(steps) * 0x1p-23F);
   }
-  CHECK(winners_of(scores, 30, held(30, 2)) == counting(1970, 30));
-  CHECK(winners_of(scores, 2000, held(2000, 2), kerf::smallest) == counting(0, 2000));
+  CHECK(winners_of(scores, 30, in_registers(30, 2)) == counting(1970, 30));
+  CHECK(winners_of(scores, 2000, in_registers(2000, 2), kerf::smallest) == counting(0, 2000));
 }
 
-TEST_CASE("best_first serves a k on both sides of the most that a cluster with a held row can order") {
+TEST_CASE("best_first serves a k on both sides of the most that a cluster with a row in its registers can order") {
   std::vector<float> scores(2000);
   std::iota(scores.begin(), scores.end(), 0.F);
-  for (const size_t k : {kerf::detail::most_held_best_first, kerf::detail::most_held_best_first + 1}) {
+  for (const size_t k : {kerf::detail::most_best_first_in_registers, kerf::detail::most_best_first_in_registers + 1}) {
     const indices ascending = counting(static_cast<long long>(scores.size() - k), k);
-    CHECK(winners_of(scores, k, held(k, 2), kerf::best_first) == indices(ascending.rbegin(), ascending.rend()));
+    CHECK(winners_of(scores, k, in_registers(k, 2), kerf::best_first) == indices(ascending.rbegin(), ascending.rend()));
   }
 }
 
@@ -216,12 +221,12 @@ TEST_CASE("a thread for each row selects from rows and columns that have no leng
     const test::device_vector<unsigned long long> in(scores);
     test::device_vector<int> out(rows * k);
     test::run(
-        kerf::device::top_k_rows(in_at.view(in.data(), rows, cols), kerf::image(out.data(), rows, k), by_threads(k)));
+        kerf::device::top_k_rows(in_at.view(in.data(), rows, cols), kerf::image(out.data(), rows, k), by_threads));
     CHECK(test::first_difference(out.to_host(), expected) == "");
   }
 }
 
-TEST_CASE("thousands of very short rows are served on the device's own schedule") {
+TEST_CASE("thousands of very short rows are served on the device's own plan") {
   auto engine = test::random_engine(23);
   check_rows<float, int>(engine, 8200, 6, 2);
 }
@@ -263,9 +268,9 @@ TEST_CASE("equal items tie under a transform that can be rounded in two ways") {
     const auto fields = test::random_values(engine, 3, 1.F, 2.F);
     const test::device_vector<candidate> in(std::vector(6001, candidate{fields[0], fields[1], fields[2]}));
     // By a list, by digits in one block, and by digits in several.
-    for (const auto& schedule : {forced(5000, 0, 1), forced(0, 0, 1), forced(0, 0, 3, true)}) {
+    for (const auto& plan : {forced(5000, 0, 1), forced(0, 0, 1), forced(0, 0, 3, true)}) {
       test::device_vector<long long> out(in.size());
-      test::run(kerf::device::top_k(in, out.span().first(2000), kerf::transform(blended{}), schedule));
+      test::run(kerf::device::top_k(in, out.span().first(2000), kerf::transform(blended{}), plan));
       indices expected = counting(0, 2000);
       expected.resize(out.size(), test::poisoned<long long>());
       CHECK(test::first_difference(out.to_host(), expected) == "");
@@ -273,7 +278,7 @@ TEST_CASE("equal items tie under a transform that can be rounded in two ways") {
   }
 }
 
-TEST_CASE("the device's own schedule serves any shape") {
+TEST_CASE("the device's own plan serves any shape") {
   auto engine = test::random_engine(2);
   for (int round = 0; round < test::rounds(test::on_gpu ? 24 : 8); ++round) {
     const size_t rows = round % 2 == 0 ? engine() % 3 : engine() % (test::on_gpu ? 600 : 14);
@@ -282,7 +287,7 @@ TEST_CASE("the device's own schedule serves any shape") {
   }
 }
 
-TEST_CASE("every schedule has room for its list, and keeps its scratch under 1% of the input or 1 MiB") {
+TEST_CASE("every plan has room for its list, and keeps its scratch under 1% of the input or 1 MiB") {
   namespace detail = kerf::detail;
   auto engine = test::random_engine(3);
   const auto any_size = [&](int bits) { return 1 + (engine() >> (63 - (engine() % bits))); };
@@ -293,16 +298,17 @@ TEST_CASE("every schedule has room for its list, and keeps its scratch under 1% 
     const detail::top_k_shape shape = {any_size(12), any_size(36), any_size(20), item_bytes,
                                        round % 3 == 0 ? 8 : item_bytes};
     const size_t shared_bytes = round % 2 == 0 ? 64 << 10 : 227 << 10;
-    const top_k_schedule plan = detail::schedule_top_k(shape, round % 2 == 0 ? 40 : 132, shared_bytes, round % 2 == 1);
-    const size_t scratch = shape.scratch_bytes(plan.parts, plan.by_digits) + detail::scratch_alignment;
+    const top_k_plan plan = detail::plan_top_k_blocks(shape, round % 2 == 0 ? 40 : 132, shared_bytes, round % 2 == 1);
+    const size_t scratch = shape.scratch_bytes(plan.splits, plan.by_digits) + detail::scratch_alignment;
     const size_t wanted = std::min(shape.k, shape.cols);
-    const bool can_sort = !plan.by_digits && shape.cols / plan.parts < detail::most_listed_size - 4096 &&
+    const bool can_sort = !plan.by_digits && shape.cols / plan.splits < detail::most_listed_size - 4096 &&
                           detail::list_capacity(plan.cells, wanted, shape.score_bytes == 8 ? 3 : 2) >= wanted;
-    const bool holds = plan.held_shift == 0 || shape.cols <= size_t{1024} * detail::held_by_thread << plan.held_shift;
+    const bool holds = plan.register_shift == 0 || shape.cols <= size_t{1024} * detail::keys_in_thread
+                                                                     << plan.register_shift;
     const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && holds && (can_sort || shape.k > 4096) &&
                           scratch <= std::max<size_t>(shape.rows * shape.cols * item_bytes / 100, 1 << 20);
     faults += is_right ? 0 : 1;
-    ++kinds[plan.by_digits ? 3 : plan.parts > 1 ? 2 : std::min(plan.team_shift, 1)];
+    ++kinds[plan.by_digits ? 3 : plan.splits > 1 ? 2 : std::min(plan.cluster_shift, 1)];
   }
   CHECK(faults == 0);
   CHECK(*std::min_element(kinds, kinds + 4) > 0);
@@ -365,7 +371,7 @@ TEST_CASE("a smaller cluster, or one block, takes the place of a cluster that ca
   for (const int blocks : {4, 2, 1}) {
     const kerf_emulator::scoped_cluster_limit limit(blocks);
     check_rows<float, int>(engine, 2, 5000, 40, forced(40, 2, 1));
-    CHECK(winners_of(std::vector<float>(3000), 40, held(40, 2)) == counting(0, 40));
+    CHECK(winners_of(std::vector<float>(3000), 40, in_registers(40, 2)) == counting(0, 40));
   }
 }
 
@@ -435,7 +441,7 @@ TEST_CASE("the largest cluster that holds a row can be captured in a graph") {
 }
 
 TEST_SUITE("large") {
-  TEST_CASE("long rows take parts, or digits, on the device's own schedule") {
+  TEST_CASE("long rows take splits, or digits, on the device's own plan") {
     auto engine = test::random_engine(6);
     for (const size_t k : {1U, 2048U, 10'000U, 300'000U}) check_rows<float, int>(engine, 1, 1'100'000, k);
     check_rows<float, unsigned long long>(engine, 1, 1'100'000, 4096, kerf::smallest, kerf::best_first);
@@ -461,7 +467,7 @@ TEST_SUITE("large") {
     };
     check(50, kerf::best_first);
     check(100'000);
-    check(50, kerf::detail::forced_top_k_schedule{{1024, 8192, 0, 1, false, {}}});  // one block, whose counts pass 2^32
+    check(50, kerf::detail::forced_top_k_plan{{top_k_scope::blocks, 1024, 8192}});  // one block, whose counts pass 2^32
   }
 }
 
@@ -473,6 +479,6 @@ TEST_SUITE("races") {
     check_every_kernel<float, int>(engine);
     std::vector<float> scores(2000);
     scores[700] = scores[1999] = 1;
-    CHECK(winners_of(scores, 3, held(3, 2), kerf::best_first) == indices{700, 1999, 0});
+    CHECK(winners_of(scores, 3, in_registers(3, 2), kerf::best_first) == indices{700, 1999, 0});
   }
 }

@@ -1,33 +1,16 @@
 // Exact top-k by a block, or another group, of a range in shared or global memory.
 //
-// Where the rest is: top_k/selection.cuh has the method. It guesses a bound (sample.cuh), reads the row once
-// (sieve.cuh), finds the winners among the candidates (list.cuh), and orders them (sort.cuh). radix.cuh needs no guess,
-// and in_warp.cuh no list.
+// The method is in top_k/select_row.cuh. Scores become keys (keys.cuh). A sample gives a threshold (sample.cuh), and
+// one reading of the row keeps the candidates that pass it (filter.cuh). The winners are found among those
+// (candidates.cuh), and put in order (sort_winners.cuh). radix_select.cuh is the fallback, and in_warp.cuh serves short
+// rows in a warp.
 #pragma once
 
 #include <kerf/top_k/in_warp.cuh>
 #include <kerf/top_k/options.cuh>
-#include <kerf/top_k/selection.cuh>
+#include <kerf/top_k/select_row.cuh>
 
 namespace kerf {
-namespace detail {
-
-/// Where `block_select` writes. `Values` is a plane, or a null pointer.
-template <class Index, class Values>
-struct range_winners {
-  Index* indices;
-  Values values;
-
-  KERF_DETAIL_DEVICE static constexpr bool has_values() { return !cuda::std::is_null_pointer_v<Values>; }
-  KERF_DETAIL_DEVICE void set_index(size_t place, size_t index) const { indices[place] = static_cast<Index>(index); }
-
-  template <class Score>
-  KERF_DETAIL_DEVICE void set_value([[maybe_unused]] size_t place, [[maybe_unused]] Score x) const {
-    if constexpr (has_values()) values(0, place) = detail::convert<plain<decltype(*values.data)>>(x);
-  }
-};
-
-}  // namespace detail
 
 /// The cells that a `block_select` needs to select `k` scores or fewer, of any type: 16 KiB for a small k, 48 KiB for
 /// 2,048, and never more than 63 KiB. A k above 4,096 is faster with 4 * k cells.
@@ -88,37 +71,31 @@ class block_select {
     const score_row<plain<element_of<Scores>>, decltype(function)> row = {in.data(), size, 1, function,
                                                                           !has_option<smallest_option, Options...>};
     const auto read = detail::as_plane(in.first(size));
-    check_apart(detail::as_plane(cells_), read, detail::as_plane(out));
-    check_apart(detail::as_plane(out), read);
+    detail::check_top_k_apart(detail::as_plane(cells_), read, detail::as_plane(out));
+    detail::check_top_k_apart(detail::as_plane(out), read);
     if constexpr (has_option<values_option, Options...>) {
       detail::check_value_type<plain<decltype(*values.data)>, typename decltype(row)::given_score>();
       detail::check_common(group_, values.data, values.size());
       detail::require(values.rows == 1 && values.cols >= k,
                       "kerf: the top %lld was given values_to with a row of %lld\n", k,
                       values.rows == 1 ? values.cols : 0);
-      check_apart(values.corner(1, k), read, detail::as_plane(out), detail::as_plane(cells_));
+      detail::check_top_k_apart(values.corner(1, k), read, detail::as_plane(out), detail::as_plane(cells_));
     }
     detail::enter(group_, options...);
 
-    const range_winners<plain<element_of<Indices>>, plain<decltype(values)>> winners = {out.data(), values};
+    const range_output<plain<element_of<Indices>>, plain<decltype(values)>> winners = {out.data(), values};
     if (Group::most_threads == warp_size && group_.num_threads() == warp_size && fits_in_warp(size, k)) {
       if constexpr (Group::most_threads == warp_size) {
         detail::select_in_warp<most_in_lane>(detail::as_index(group_.thread_rank()), row, static_cast<unsigned>(k),
                                              sorted, cells_.data(), winners);
       }
     } else {
-      detail::select_from_row(group_, cells_, row, k, sorted, winners, alone{});
+      detail::select_from_row(group_, cells_, row, k, sorted, winners, no_cluster{});
     }
     group_.sync_all();  // with `synced`, no barrier has counted the threads yet
   }
 
  private:
-  template <class T, class... Others>
-  KERF_DETAIL_DEVICE static void check_apart(detail::plane<T> written, detail::plane<Others>... others) {
-    detail::require((!detail::overlap(written, others) && ...),
-                    "kerf: the scores, indices, values and cells of top_k must lie apart\n");
-  }
-
   Group group_;
   cuda::std::span<unsigned> cells_;
 };

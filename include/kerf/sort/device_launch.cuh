@@ -1,14 +1,13 @@
-// Launches the passes of a device-wide sort by bin. With many bins it is a radix sort of the keys, lowest digit first.
+// Checks the arguments of a device-wide sort by bin, plans it, and launches the plan.
 #pragma once
 
-#include <kerf/device/scan.cuh>
-#include <kerf/sort/device_schedule.cuh>
-#include <kerf/sort/device_sparse.cuh>
+#include <kerf/runtime/binner_validation.cuh>
+#include <kerf/sort/device_radix_sort.cuh>
 
 namespace kerf::detail {
 
 /// A sort whose arguments have been checked.
-template <class Sample, class Binner, class Runs, bool Padded>
+template <class Sample, class Binner, class Output, bool Padded>
 struct sort_job {
   static constexpr bool padded = Padded;
 
@@ -17,211 +16,67 @@ struct sort_job {
   range_of<Sample> samples;
   Binner binner;
   unsigned bins;
-  Runs out;
-};
+  Output out;
 
-/// The regions of a sort's scratch, which may be larger than a layout can describe.
-template <class Position>
-struct sort_scratch {
-  size_t bytes = 0;
-  count_tables<Position> tables;
-  unsigned* keys[2] = {};
-  Position* indices[2] = {};
-  span<Position> starts;  // of each bin, and then the number of samples in all
-  span<byte> for_scan;
-
-  /// With a null `start`, only `bytes` means anything.
-  sort_scratch(byte* start, const sort_schedule& plan, size_t samples, unsigned bins, bool padded, size_t scan_bytes)
-      : tables{plan.source,      static_cast<unsigned>(plan.tiles(samples)),
-               plan.tile_size(), plan.stripe_tiles,
-               plan.pitch(bins), nullptr,
-               nullptr} {
-    const auto take = [&](auto*& region, size_t count) {
-      bytes = round_up<size_t>(bytes, line_bytes);
-      if (start != nullptr) region = reinterpret_cast<plain<decltype(region)>>(start + bytes);
-      bytes += count * sizeof(*region);
-    };
-    take(tables.of_tiles, plan.tile_rows(samples) * tables.pitch);
-    take(tables.of_stripes, plan.stripe_rows(samples) * tables.pitch);
-    if (plan.passes == 1) return;
-    for (int copy = 0; copy < (plan.passes > 2 || padded ? 2 : 1); ++copy) {
-      take(keys[copy], samples);
-      take(indices[copy], samples);
-    }
-    Position* first_start = nullptr;
-    byte* first_byte = nullptr;
-    take(first_start, size_t{bins} + 1);
-    take(first_byte, scan_bytes);
-    if (start == nullptr) return;
-    starts = {first_start, size_t{bins} + 1};
-    for_scan = {first_byte, scan_bytes};
+  /// The pass that reads the caller's samples.
+  template <class Position>
+  [[nodiscard]] sort_pass<Sample, Binner, Position> first_pass(const sort_plan& plan,
+                                                               const count_tables<Position>& tables) const {
+    const unsigned radix = plan.radix(bins);
+    const unsigned mask = plan.passes > 1 ? radix - 1 : ~0U;
+    return {samples.data(), samples.size(), nullptr, nullptr, binner, bins, radix, 0, mask, tables};
   }
 };
+
+/// The type as which the kernels read a sample. An `int` that is its own bin has the same bin as `unsigned`, since a
+/// negative one is in none either way. The later passes of a radix sort read `unsigned`, so all passes share their
+/// kernels.
+template <class Sample, class Binner>
+using kernel_sample =
+    cuda::std::conditional_t<cuda::std::is_same_v<Sample, int> && cuda::std::is_same_v<Binner, unchanged>, unsigned,
+                             Sample>;
 
 namespace {
 
-template <int Count, bool Keyed, class Pass, class Runs>
-status launch_pass(const Pass& pass, const Runs& out, key_outputs<typename Pass::position> also,
-                   cudaStream_t on_stream) {
-  using position = typename Pass::position;
-  const auto& tables = pass.tables;
-  KERF_DETAIL_TRY(detail::launch_own(count_tiles<Pass>, tables.stripes(), count_threads,
-                                     kerf::array<unsigned>(pass.radix), on_stream, pass));
-  if (tables.source == count_source::stripes) {
-    KERF_DETAIL_TRY(detail::launch_own(scan_stripes<position>, pass.radix, count_threads,
-                                       kerf::object<scan_storage<position, count_threads>>(), on_stream, tables));
-  }
-  const unsigned threads = tables.tile_size / Count;
-  return detail::launch_own(scatter_tiles<Count, Keyed, Pass, Runs>, tables.tiles, threads,
-                            detail::scatter_layout<position>(Keyed, pass.radix, tables.pitch, threads, Count),
-                            on_stream, pass, out, also);
-}
-
-/// One of several passes.
-template <class Pass, class Runs>
-status launch_keyed(const sort_schedule& plan, const Pass& pass, const Runs& out,
-                    key_outputs<typename Pass::position> also, cudaStream_t on_stream) {
-  if constexpr (sizeof(typename Pass::position) == sizeof(unsigned)) {
-    if (plan.each == most_scatter_items) {
-      return detail::launch_pass<most_scatter_items, true>(pass, out, also, on_stream);
-    }
-  }
-  return detail::launch_pass<more_scatter_items, true>(pass, out, also, on_stream);
-}
-
-/// The padded length of a bin, from the `starts` of all bins without padding; 0 past the last.
-template <class Position>
-struct padded_length {
-  span<const Position> starts;
-  run_padding padding;
-
-  KERF_DETAIL_DEVICE Position operator()(size_t bin) const {
-    return bin + 1 < starts.size() ? padding(starts[bin + 1] - starts[bin]) : 0;
-  }
-};
-
-template <class Position, class Runs, class... Options>
-status pad_offsets(span<Position> starts, const Runs& out, const Options&... options) {
-  return device::exclusive_scan(kerf::generate(starts.size(), padded_length<Position>{starts, out.padding}),
-                                span(out.offsets, starts.size()), kerf::accumulator<Position>, options...);
-}
-
-struct earlier_place {
-  template <class Position>
-  KERF_DETAIL_DEVICE Position operator()(Position a, Position b) const {
-    return smaller(a, b);
-  }
-};
-
-/// An empty bin starts where the next does.
-template <class Position, class Offset, class... Options>
-status close_gaps(span<Position> starts, Offset* offsets, const Options&... options) {
-  return device::inclusive_scan(starts, span(offsets, starts.size()), kerf::op(earlier_place{}), kerf::reverse,
-                                kerf::accumulator<Position>, options...);
-}
-
-/// The last pass finds where each bin that has samples starts. Padding takes one more move of the indices.
-template <class Job, class Pass, class Position>
-status launch_passes(const Job& job, const Pass& first, const sort_schedule& plan,
-                     const sort_scratch<Position>& scratch, cudaStream_t on_stream) {
-  const size_t size = job.samples.size();
-  Position* kept = &scratch.starts.back();
-  const auto to_copy = [&](unsigned copy) {
-    return sorted_runs<Position*, Position>{scratch.indices[copy], size, nullptr, {}};
-  };
-  KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.starts.data(), 0xff, scratch.starts.size_bytes(), on_stream),
-                            "clear the scratch"));
-  KERF_DETAIL_TRY(detail::launch_keyed(plan, first, to_copy(0), {scratch.keys[0], kept, nullptr}, on_stream));
-  for (unsigned step = 1; step < plan.passes; ++step) {
-    const unsigned to = step % 2;
-    const bool last = step + 1 == plan.passes;
-    const sort_pass<unsigned, unchanged, Position> pass = {
-        scratch.keys[1 - to], size,        kept,        scratch.indices[1 - to],
-        unchanged{},          job.bins,    first.radix, static_cast<int>(step) * plan.digit_bits,
-        first.mask,           first.tables};
-    key_outputs<Position> also = {scratch.keys[to], nullptr, last ? scratch.starts.data() : nullptr};
-    if (Job::padded || !last) {
-      KERF_DETAIL_TRY(detail::launch_keyed(plan, pass, to_copy(to), also, on_stream));
-    } else if constexpr (!Job::padded) {
-      also.keys = nullptr;
-      const sorted_runs<decltype(job.out.order), Position> out = {job.out.order, size, nullptr, {}};
-      KERF_DETAIL_TRY(detail::launch_keyed(plan, pass, out, also, on_stream));
-    }
-  }
-  const auto room = kerf::workspace(scratch.for_scan);
-  if constexpr (Job::padded) {
-    KERF_DETAIL_TRY(detail::close_gaps(scratch.starts, scratch.starts.data(), room, kerf::stream(on_stream)));
-    KERF_DETAIL_TRY(detail::pad_offsets(scratch.starts, job.out, room, kerf::stream(on_stream)));
-    const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(size, count_threads), size_t{1} << 24));
-    const unsigned from = (plan.passes - 1) % 2;
-    return detail::launch_own(pad_runs<Position, decltype(job.out)>, blocks, count_threads, kerf::layout(), on_stream,
-                              scratch.keys[from], scratch.indices[from], span<const Position>(scratch.starts), job.out);
-  } else {
-    return detail::close_gaps(scratch.starts, job.out.offsets, room, kerf::stream(on_stream));
-  }
-}
-
-/// The workspace that the scans of `launch_passes` need.
-template <class Position, class Job>
-status size_scans(const Job& job, size_t& bytes) {
-  const span starts(static_cast<Position*>(nullptr), size_t{job.bins} + 1);
-  if constexpr (Job::padded) {
-    size_t of_sum = 0;
-    KERF_DETAIL_TRY(detail::pad_offsets(starts, job.out, kerf::workspace_size_to(of_sum)));
-    KERF_DETAIL_TRY(detail::close_gaps(starts, starts.data(), kerf::workspace_size_to(bytes)));
-    bytes = larger(bytes, of_sum);
-    return {};
-  } else {
-    return detail::close_gaps(starts, job.out.offsets, kerf::workspace_size_to(bytes));
-  }
-}
-
+/// Launches a plan whose places have the type `Position`.
 template <class Position, class Job, class... Options>
-status launch_sort_with(const Job& job, const sort_schedule& plan, const Options&... options) {
+status launch_sort_plan(const Job& job, const sort_plan& plan, size_t multiprocessors, const Options&... options) {
   cudaStream_t on_stream = detail::stream_of(options...);
   const size_t size = job.samples.size();
   size_t scan_bytes = 0;
-  if (plan.passes > 1) KERF_DETAIL_TRY(detail::size_scans<Position>(job, scan_bytes));
-  const auto divide = [&](byte* start) {
+  if (plan.passes > 1) KERF_DETAIL_TRY(detail::find_scan_bytes<Position>(job, scan_bytes));
+  const auto scratch_at = [&](byte* start) {
     return sort_scratch<Position>(start, plan, size, job.bins, Job::padded, scan_bytes);
   };
   const auto launch = [&](byte* start) {
-    const auto scratch = divide(start);
-    const unsigned radix = plan.radix(job.bins);
-    const sort_pass<typename Job::sample, decltype(job.binner), Position> pass = {
-        job.samples.data(), size, nullptr, nullptr, job.binner, job.bins, radix, 0, plan.passes > 1 ? radix - 1 : ~0U,
-        scratch.tables};
-    if (plan.passes > 1) return detail::launch_passes(job, pass, plan, scratch, on_stream);
+    const auto scratch = scratch_at(start);
+    const auto pass = job.first_pass(plan, scratch.tables);
+    using pass_type = plain<decltype(pass)>;
+    if (plan.passes > 1) return detail::launch_radix_sort(job, pass, plan, scratch, on_stream);
     if constexpr (sizeof(Position) == sizeof(unsigned)) {
-      if (plan.source == count_source::samples) {
-        return detail::launch_own(sort_small<plain<decltype(pass)>, decltype(job.out)>, pass.tables.tiles, plan.threads,
-                                  small_sort_layout(pass.tables.pitch, plan.tile_size()), on_stream, pass, job.out);
+      if (plan.method == sort_method::small_kernel) {
+        return detail::launch_own(sort_small<pass_type, decltype(job.out)>, pass.tables.tiles, plan.threads,
+                                  small_sort_layout(pass.tables.pitch, plan.tile_size), on_stream, pass, job.out);
       }
-      if (plan.each == few_scatter_items) {
-        return detail::launch_pass<few_scatter_items, false>(pass, job.out, {}, on_stream);
+      if constexpr (!Job::padded) {
+        if (plan.method == sort_method::sparse_kernel) {
+          const auto for_offsets =
+              static_cast<unsigned>(smaller<size_t>((job.bins / sparse_threads) + 1, multiprocessors));
+          return detail::launch_own(sort_sparse<pass_type, decltype(job.out)>, larger(pass.tables.tiles, for_offsets),
+                                    sparse_threads, sparse_sort_layout(static_cast<unsigned>(size)), on_stream, pass,
+                                    job.out);
+        }
       }
-      if (plan.each == most_scatter_items) {
-        return detail::launch_pass<most_scatter_items, false>(pass, job.out, {}, on_stream);
+      if (plan.thread_items() == small_tile_items) {
+        return detail::launch_pass<small_tile_items, false>(pass, job.out, {}, on_stream);
+      }
+      if (plan.thread_items() == large_tile_items) {
+        return detail::launch_pass<large_tile_items, false>(pass, job.out, {}, on_stream);
       }
     }
-    return detail::launch_pass<more_scatter_items, false>(pass, job.out, {}, on_stream);
+    return detail::launch_pass<medium_tile_items, false>(pass, job.out, {}, on_stream);
   };
-  return detail::with_scratch(divide(nullptr).bytes, launch, options...);
-}
-
-template <class Job, class... Options>
-status launch_sparse(const Job& job, unsigned multiprocessors, const Options&... options) {
-  using pass = sort_pass<typename Job::sample, decltype(job.binner), unsigned>;
-  const auto size = static_cast<unsigned>(job.samples.size());
-  const unsigned blocks =
-      larger(divide_up<unsigned>(size, warp_size), smaller((job.bins / sparse_threads) + 1, multiprocessors));
-  const auto launch = [&](byte* /*scratch*/) {
-    return detail::launch_own(
-        sort_sparse<pass, decltype(job.out)>, blocks, sparse_threads, sparse_sort_layout(size),
-        detail::stream_of(options...),
-        pass{job.samples.data(), size, nullptr, nullptr, job.binner, job.bins, job.bins, 0, ~0U, {}}, job.out);
-  };
-  return detail::with_scratch(0, launch, options...);
+  return detail::with_scratch(scratch_at(nullptr).bytes, launch, options...);
 }
 
 template <class Job, class... Options>
@@ -237,19 +92,116 @@ status launch_sort(const Job& job, const Options&... options) {
   size_t shared_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-  const sort_shape shape = {job.samples.size(), job.bins, job.out.capacity > ~0U};
-  const sort_schedule plan =
-      detail::option_or<sort_schedule_option>(schedule_sort(shape, multiprocessors, shared_bytes), options...);
-  if constexpr (!Job::padded && !has_option<sort_schedule_option, Options...>) {
-    if (plan.passes > 1 && shape.samples <= most_sparse_samples && shape.bins <= most_sparse_bins) {
-      return detail::launch_sparse(job, static_cast<unsigned>(multiprocessors), options...);
-    }
-  }
+  const sort_shape shape = {job.samples.size(), job.bins, Job::padded, job.out.capacity > ~0U};
+  const sort_plan plan =
+      detail::option_or<sort_plan_option>(plan_sort(shape, multiprocessors, shared_bytes), options...);
+  // Only 64-bit outputs can be wide, so other calls need no kernels for that.
   if constexpr ((is_sink<decltype(job.out.order)> || cuda::std::is_same_v<decltype(job.out.order), uint64*>) &&
                 sizeof(*job.out.offsets) == 8) {
-    if (plan.wide) return detail::launch_sort_with<uint64>(job, plan, options...);
+    if (plan.wide) return detail::launch_sort_plan<uint64>(job, plan, multiprocessors, options...);
   }
-  return detail::launch_sort_with<unsigned>(job, plan, options...);
+  return detail::launch_sort_plan<unsigned>(job, plan, multiprocessors, options...);
+}
+
+/// Refuses outputs that are too short or too narrow for the longest possible order, and sets `longest` to its length.
+template <class Index, class Offset>
+status check_sort_output(size_t samples, size_t bins, size_t slots, run_padding padding, size_t& longest) {
+  constexpr size_t most_samples = size_t{1} << 40;  // tiles of them fit in a grid
+  if (!padding.valid()) {
+    return refuse(cudaErrorInvalidValue, "kerf: pad_to takes a multiple from 1 to %u", run_padding::most);
+  }
+  if (!padding.fits<Index>()) {
+    return refuse(cudaErrorInvalidValue, "kerf: the order's type cannot hold the filler %lld", padding.filler);
+  }
+  if (samples > most_samples) {
+    return refuse(cudaErrorInvalidValue, "kerf: a sort takes up to 2^40 samples, and was given %zu", samples);
+  }
+  longest = padding.longest_order(samples, bins);
+  if ((samples > 0 && samples - 1 > detail::largest_index<Index>()) || (longest > ~0U && sizeof(Index) < 8)) {
+    return refuse(cudaErrorInvalidValue, "kerf: the order's type is too narrow for %zu samples in %zu slots", samples,
+                  longest);
+  }
+  if (padding.looks_like_index<plain<Index>>(samples)) {
+    return refuse(cudaErrorInvalidValue,
+                  "kerf: in the order's type, the filler %lld equals the index of one of the %zu samples; use a wider "
+                  "order",
+                  padding.filler, samples);
+  }
+  if (longest > detail::largest_index<Offset>()) {
+    return refuse(cudaErrorInvalidValue, "kerf: the offsets' type is too narrow for an order of %zu", longest);
+  }
+  if (slots < longest) {
+    return refuse(cudaErrorInvalidValue, "kerf: %zu samples may need an order of %zu, and it has %zu slots", samples,
+                  longest, slots);
+  }
+  return {};
+}
+
+/// Signed and unsigned outputs get the same bits, so they share their kernels.
+template <class Integer>
+auto* as_unsigned_output(Integer* output) {
+  using bits = cuda::std::conditional_t<sizeof(Integer) == 8, uint64, word_of<smaller<size_t>(sizeof(Integer), 4)>>;
+  return reinterpret_cast<bits*>(const_cast<plain<Integer>*>(output));
+}
+
+/// An order as the checks see it, and as the kernels do. A sink takes any number of 64-bit indices.
+template <class Order>
+auto order_of(Order& order) {
+  if constexpr (is_sink<plain<Order>>) {
+    return cuda::std::make_pair(plane<uint64>{}, order);
+  } else {
+    const auto slots = detail::as_row(order);
+    return cuda::std::make_pair(slots, detail::as_unsigned_output(slots.data));
+  }
+}
+
+template <class Samples, class Binner, class Order, class Offset, class... Options>
+status check_and_sort(const Samples& input, const Binner& binner, Order& output, plane<Offset> offsets,
+                      const Options&... options) {
+  constexpr bool to_sink = is_sink<plain<Order>>;
+  const auto samples = detail::as_row(input).read_only();
+  const auto [order, order_bits] = detail::order_of(output);
+  using index = cuda::std::remove_pointer_t<decltype(order.data)>;
+  takes<pad_option, stream_option, workspace_option, workspace_size_option, sort_plan_option>::check(options...);
+  KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
+  KERF_DETAIL_TRY(detail::check_binner(binner));
+  const operand edges(detail::memory_of_binner(binner), "the edges");
+  const operand operands[] = {{samples, "the samples"}, edges, {order, "the order"}, {offsets, "the offsets"}};
+  for (const operand& each : operands) KERF_DETAIL_TRY(check_shape(each));
+  const size_t bins = offsets.cols - 1;
+  if (bins == 0 || bins > max_bins) {
+    return refuse(cudaErrorInvalidValue, "kerf: a sort has 1 to %u bins and one more offset, and was given %zu offsets",
+                  max_bins, offsets.cols);
+  }
+  if constexpr (has_size<Binner>) {
+    if (const auto own = static_cast<size_t>(binner.size()); own != bins) {
+      return refuse(cudaErrorInvalidValue, "kerf: the binner has %zu bins, so it needs %zu offsets, not %zu", own,
+                    own + 1, offsets.cols);
+    }
+  }
+  const auto padding = detail::option_or<pad_option>(run_padding{}, options...);
+  size_t longest = 0;
+  KERF_DETAIL_TRY(detail::check_sort_output<index, Offset>(samples.cols, bins, to_sink ? ~size_t{0} : order.cols,
+                                                           padding, longest));
+  KERF_DETAIL_TRY(detail::check_memory({{samples, "the samples"},
+                                        edges,
+                                        {order.corner(1, to_sink ? 0 : longest), "the order"},
+                                        {offsets, "the offsets"}},
+                                       in_place::refused, options...));
+  if constexpr (is_edge_bins<Binner> && !has_option<workspace_size_option, Options...>) {
+    KERF_DETAIL_TRY(detail::start_edge_check(binner, detail::stream_of(options...)));
+  }
+
+  auto* offset_bits = detail::as_unsigned_output(offsets.data);
+  const auto bin_of = detail::after_generator(input, binner);
+  using output_type = sort_output<plain<decltype(order_bits)>, plain<decltype(*offset_bits)>>;
+  using sample = kernel_sample<plain<decltype(*samples.data)>, plain<decltype(bin_of)>>;
+  using job = sort_job<sample, plain<decltype(bin_of)>, output_type, has_option<pad_option, Options...>>;
+  return detail::launch_sort(job{{detail::as_pointer(reinterpret_cast<const sample*>(samples.data)), samples.cols},
+                                 bin_of,
+                                 static_cast<unsigned>(bins),
+                                 {order_bits, longest, offset_bits, padding}},
+                             options...);
 }
 
 }  // namespace

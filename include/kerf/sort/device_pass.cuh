@@ -1,15 +1,20 @@
-// One pass of a device-wide sort by bin: what it reads, and how a tile learns what the other tiles hold.
+// One pass of a device-wide sort by bin: what it reads, and the counting that comes before its scatter.
+//
+// A pass is a reduce-then-scan, so no block waits for another. `count_tiles` writes each tile's histogram to a table.
+// From that table, each block of the scatter learns how many samples of each digit lie in earlier tiles.
 #pragma once
 
 #include <kerf/block/block_rank.cuh>
+#include <kerf/memory/layout.cuh>
 
 namespace kerf::detail {
 
-/// Where a tile's block finds the counts of the other tiles.
+inline constexpr int count_threads = 256;
+
+/// Where a block of the scatter finds the counts of the other tiles.
 enum class count_source {
-  samples,  // it counts all samples itself, in small.cuh: one launch
-  tiles,    // it adds up the rows of a table, which has one for each tile: two launches
-  stripes   // a kernel has scanned the totals of stripes, which are a few neighbouring tiles each: three launches
+  tiles,  // it adds up the table's rows itself, which saves a launch if they are few
+  chunks  // `scan_chunks` has scanned the totals of chunks. A *chunk* is the neighbouring tiles that one block counts
 };
 
 /// The counts of a pass. Each row has `pitch` of them, one for each digit and then zeros.
@@ -18,18 +23,18 @@ struct count_tables {
   count_source source;
   unsigned tiles;
   unsigned tile_size;
-  unsigned stripe_tiles;
+  unsigned chunk_tiles;
   unsigned pitch;
-  tile_count* of_tiles;  // a row for each tile: the counts from the start of its stripe through the tile
-  Position* of_stripes;  // a row for each stripe, and one for all: its counts, and after the scan those before it
+  tile_count* of_tiles;  // a row for each tile: the counts from the start of its chunk through the tile
+  Position* of_chunks;  // a row for each chunk, and one for all: its counts, and after the scan those of earlier chunks
 
-  [[nodiscard]] __host__ __device__ unsigned stripes() const { return divide_up(tiles, stripe_tiles); }
+  [[nodiscard]] __host__ __device__ unsigned chunks() const { return divide_up(tiles, chunk_tiles); }
   [[nodiscard]] KERF_DETAIL_DEVICE tile_count* tile_row(size_t tile) const { return of_tiles + (tile * pitch); }
-  [[nodiscard]] KERF_DETAIL_DEVICE Position* stripe_row(size_t stripe) const { return of_stripes + (stripe * pitch); }
+  [[nodiscard]] KERF_DETAIL_DEVICE Position* chunk_row(size_t chunk) const { return of_chunks + (chunk * pitch); }
 };
 
 /// A sample's *key* is its bin, or `bins` if it has none. A pass sorts by a *digit* of the keys, which is below
-/// `radix`.
+/// `radix`. In a sort of one pass, the digit is the whole key.
 template <class Sample, class Binner, class Position>
 struct sort_pass {
   using sample = item_of<Sample>;
@@ -38,8 +43,8 @@ struct sort_pass {
 
   pointer_to<Sample> samples;
   size_t most_samples;
-  const Position* size_from;  // or null; earlier passes have dropped the samples in no bin
-  const Position* indices;    // of the samples, or null if they have not been moved
+  const Position* size_from;  // the samples that the first pass kept; null in that pass
+  const Position* indices;    // the samples' indices in the caller's input; null in the first pass
   Binner binner;
   unsigned bins;
   unsigned radix;
@@ -63,8 +68,8 @@ struct sort_pass {
   }
 };
 
-/// Adds the rows of all other tiles to the histogram: earlier ones to its first `pitch` bins, and later ones to the
-/// rest.
+/// Adds the table's rows of all other tiles to `sides`: those of earlier tiles to its first `pitch` bins, and those of
+/// later tiles to the rest. A task is one vector of columns, on one side, in one slice of the rows.
 template <class Position>
 KERF_DETAIL_DEVICE void add_other_rows(const count_tables<Position>& tables, const block_histogram<Position>& sides) {
   constexpr int width = vector_bytes / sizeof(tile_count);
@@ -90,25 +95,71 @@ KERF_DETAIL_DEVICE void add_other_rows(const count_tables<Position>& tables, con
   }
 }
 
-/// Sets the first `pitch` of `others` to each digit's count in earlier tiles. The rest get the count in later tiles, or
-/// with stripes in all. Collective; they can be read after the next barrier. The source is `First` or a later one.
-template <count_source First, class Pass, class Position>
+/// `others` has two rows of `pitch`. Sets row 0 to each digit's count in earlier tiles. Row 1 gets the count in later
+/// tiles, or with chunks in all tiles. Collective; they can be read after the next barrier.
+template <bool AlwaysChunks, class Pass, class Position>
 KERF_DETAIL_DEVICE void count_other_tiles(Pass& pass, span<Position> others) {
   const count_tables<Position>& tables = pass.tables;
-  if (First == count_source::stripes || tables.source == count_source::stripes) {
-    const unsigned stripe = blockIdx.x / tables.stripe_tiles;
-    const bool opens_stripe = stripe * tables.stripe_tiles == blockIdx.x;
+  if (AlwaysChunks || tables.source == count_source::chunks) {
+    const unsigned chunk = blockIdx.x / tables.chunk_tiles;
+    const bool starts_chunk = chunk * tables.chunk_tiles == blockIdx.x;
     // If this is unrolled, the samples whose loads are in flight do not fit in registers.
     KERF_DETAIL_NO_UNROLL
     for (unsigned digit = threadIdx.x; digit < pass.radix; digit += blockDim.x) {
-      const Position before = tables.stripe_row(stripe)[digit];
-      const Position in_stripe = opens_stripe ? 0 : tables.tile_row(blockIdx.x - 1)[digit];
-      others[tables.pitch + digit] = tables.stripe_row(tables.stripes())[digit];
-      others[digit] = before + in_stripe;
+      const Position before = tables.chunk_row(chunk)[digit];
+      const Position in_chunk = starts_chunk ? 0 : tables.tile_row(blockIdx.x - 1)[digit];
+      others[tables.pitch + digit] = tables.chunk_row(tables.chunks())[digit];
+      others[digit] = before + in_chunk;
     }
     return;
   }
   detail::add_other_rows(tables, block_histogram<Position>(others, synced));
 }
 
+namespace {
+
+/// A block for each chunk counts its tiles. The histogram runs on from one tile to the next.
+template <class Pass>
+__global__ __launch_bounds__(count_threads) void count_tiles(Pass pass) {
+  assume_flat_block();
+  const auto& tables = pass.tables;
+  const block_histogram histogram(kerf::array<unsigned>(pass.radix).carve(), synced);
+  const auto digit_of = [&](const typename Pass::sample& x) { return pass.digit_of(pass.key_of(x)); };
+  const unsigned end = smaller((blockIdx.x + 1) * tables.chunk_tiles, tables.tiles);
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned tile = blockIdx.x * tables.chunk_tiles; tile < end; ++tile) {
+    const auto in = pass.from_tile(tile);
+    histogram.add_range(in.first(smaller<size_t>(in.size(), tables.tile_size)), digit_of);
+    for (unsigned digit = threadIdx.x; digit < tables.pitch; digit += count_threads) {
+      const unsigned total = histogram.total(digit);
+      tables.tile_row(tile)[digit] = static_cast<tile_count>(total);
+      if (tile + 1 == end && tables.source == count_source::chunks) tables.chunk_row(blockIdx.x)[digit] = total;
+    }
+  }
+}
+
+/// A block for each digit scans its column of the chunks' counts.
+template <class Position>
+__global__ __launch_bounds__(count_threads) void scan_chunks(count_tables<Position> tables) {
+  constexpr unsigned thread_items = 8;
+  const block_scan scan(kerf::object<scan_storage<Position, count_threads>>().carve(), synced);
+  Position total = 0;
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned first = 0; first < tables.chunks(); first += thread_items * count_threads) {
+    const unsigned own = first + (threadIdx.x * thread_items);
+    Position counts[thread_items];
+    KERF_DETAIL_UNROLL
+    for (unsigned i = 0; i < thread_items; ++i) {
+      counts[i] = own + i < tables.chunks() ? tables.chunk_row(own + i)[blockIdx.x] : 0;
+    }
+    total = scan.exclusive(counts, kerf::init(total));
+    KERF_DETAIL_UNROLL
+    for (unsigned i = 0; i < thread_items; ++i) {
+      if (own + i < tables.chunks()) tables.chunk_row(own + i)[blockIdx.x] = counts[i];
+    }
+  }
+  if (threadIdx.x == 0) tables.chunk_row(tables.chunks())[blockIdx.x] = total;
+}
+
+}  // namespace
 }  // namespace kerf::detail

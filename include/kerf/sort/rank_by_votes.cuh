@@ -5,13 +5,14 @@
 #include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/registers.cuh>
 #include <kerf/arch/shuffles.cuh>
-#include <kerf/sort/rank_cells.cuh>
+#include <kerf/sort/rank_memory.cuh>
 #include <kerf/tile/striped.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 namespace kerf::detail {
 
-/// Keeps in `peers` the lanes whose bins agree with this one's in `Bits` bits from `First` on.
+/// Keeps in `peers` the lanes whose bins agree with this one's in `Bits` bits from `First` on. `ones` is ~0U, in a
+/// value that the compiler cannot fold.
 template <int First, int Bits, int Count>
 KERF_DETAIL_DEVICE void vote_on_bits(const unsigned* bins, unsigned ones, unsigned (&peers)[Count]) {
   // The assembler tests several bits of a byte with one instruction, R2P. In CUDA 12.4 to 13.0 it can then stop with
@@ -50,7 +51,8 @@ KERF_DETAIL_DEVICE void find_peers(const unsigned* bins, unsigned highest, unsig
   }
 }
 
-/// Counts items `First` onwards in the warp's `row`, and gives each the count of its bin before it.
+/// Counts items `First` onwards in the warp's `row`. The high half of each word gets the number of the warp's earlier
+/// items that have its bin. `highest` is the highest bin that can occur.
 template <int First, int Count>
 KERF_DETAIL_DEVICE void count_in_warp(lane_place place, tile_count* row, unsigned highest, unsigned ones,
                                       items<unsigned, Count>& words) {
@@ -103,15 +105,16 @@ KERF_DETAIL_DEVICE void scan_column(const rank_memory& memory, unsigned column, 
   const auto plus = [](uint4 a, uint4 b) { return uint4{a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; };
   const unsigned pitch = memory.row_cells() / cells_in_vector;
   uint4* starts = reinterpret_cast<uint4*>(memory.starts()) + column;
-  uint4* rows = starts + pitch;
+  uint4* counters = starts + pitch;  // of warp 0
   uint4 sums = {};
   if (column < memory.columns()) {
     KERF_DETAIL_UNROLL_IF(true, 4)
-    for (unsigned warp = 0; warp < memory.warps(); ++warp) sums = plus(sums, rows[warp * pitch]);
+    for (unsigned warp = 0; warp < memory.warps(); ++warp) sums = plus(sums, counters[warp * pitch]);
   }
   const unsigned both = sums.x + sums.y + sums.z + sums.w;
   unsigned start = start_of((both & most_tile_count) + (both >> 16));
   if (column >= memory.columns()) return;
+  // Turns the totals of two bins into their first places.
   const auto advance = [&](unsigned pair) {
     const unsigned firsts = (start * 0x10001U) + (pair << 16);
     start += (pair & most_tile_count) + (pair >> 16);
@@ -119,11 +122,11 @@ KERF_DETAIL_DEVICE void scan_column(const rank_memory& memory, unsigned column, 
   };
   uint4 places = {advance(sums.x), advance(sums.y), advance(sums.z), advance(sums.w)};
   *starts = places;
-  if (both == 0) return;  // as it mostly is in the column of the items in no bin
+  if (both == 0) return;  // the column of the items in no bin is usually empty
   KERF_DETAIL_UNROLL_IF(true, 4)
   for (unsigned warp = 0; warp < memory.warps(); ++warp) {
-    const uint4 counts = rows[warp * pitch];
-    rows[warp * pitch] = places;
+    const uint4 counts = counters[warp * pitch];
+    counters[warp * pitch] = places;
     places = plus(places, counts);
   }
 }
@@ -153,8 +156,8 @@ KERF_DETAIL_DEVICE void scan_columns(const Scan& scan, unsigned rank, const rank
   }
 }
 
-/// Adds its place to each of `words`, which hold bins in striped order. Collective. Outside its two barriers a warp
-/// touches only its own row, so the next call needs none before it.
+/// Each of `words` holds a bin, in striped order, and gets its place in the high half. Collective. Outside the two
+/// barriers a warp touches only its own row, so the next call needs no barrier before it.
 template <int Count, class Group, class Scan>
 KERF_DETAIL_DEVICE void rank_by_votes(const Group& group, const Scan& scan, const rank_memory& memory,
                                       items<unsigned, Count>& words) {
@@ -163,7 +166,7 @@ KERF_DETAIL_DEVICE void rank_by_votes(const Group& group, const Scan& scan, cons
   __syncwarp();  // the last call has read the row
   KERF_DETAIL_NO_UNROLL
   for (unsigned column = as_index(place.lane); column < memory.columns(); column += as_index(place.lanes)) {
-    detail::store_words(row + (column * 2 * cells_in_vector), detail::blank<unsigned, cells_in_vector>());
+    detail::store_words(row + (column * rank_plan::column_counters), detail::blank<unsigned, cells_in_vector>());
   }
   __syncwarp();
   // With a power of two of bins, only the items in none have the top bit. A warp that has none skips that vote.
@@ -176,7 +179,7 @@ KERF_DETAIL_DEVICE void rank_by_votes(const Group& group, const Scan& scan, cons
   if (highest < warp_size && place.lanes == warp_size) {
     detail::count_in_lanes(detail::as_index(place.lane), row, words);
   } else {
-    detail::count_in_warp<0>(place, row, highest, ~memory.zero, words);
+    detail::count_in_warp<0>(place, row, highest, ~memory.opaque_zero, words);
   }
   group.sync();
   detail::scan_columns(scan, detail::as_index(group.thread_rank()), memory, memory.threads * Count);
@@ -233,12 +236,12 @@ KERF_DETAIL_DEVICE void rank_blocked_by_votes(const Group& group, const Scan& sc
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) narrow[i] = static_cast<tile_count>(words[i]);
   narrow = detail::transpose_in_row<true>(place, memory.own_row(), narrow);
-  items<unsigned, Count> dealt;
+  items<unsigned, Count> striped_words;
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < Count; ++i) dealt[i] = narrow[i];
-  detail::rank_by_votes(group, scan, memory, dealt);
+  for (int i = 0; i < Count; ++i) striped_words[i] = narrow[i];
+  detail::rank_by_votes(group, scan, memory, striped_words);
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < Count; ++i) narrow[i] = static_cast<tile_count>(dealt[i] >> 16);
+  for (int i = 0; i < Count; ++i) narrow[i] = static_cast<tile_count>(striped_words[i] >> 16);
   narrow = detail::transpose_in_row<false>(place, memory.own_row(), narrow);
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) words[i] += unsigned{narrow[i]} << 16;

@@ -9,9 +9,9 @@
 
 namespace kerf::detail {
 
-/// What a launch selects from. A long row is cut into parts, and its winners are selected from those of the parts.
-/// Those lie in the order of their indices, so ties break as they would in the row.
-enum class top_k_stage { whole_rows, parts, winners_of_parts };
+/// What a launch selects from. A long row is cut into *splits*. One launch selects k from each, and a second selects
+/// from those winners. They lie in the order of their indices, so ties break as they would in the row.
+enum class top_k_stage { whole_rows, splits, winners_of_splits };
 
 /// Host code cannot ask what a device lambda returns, so it never names the type of a transformed score.
 template <class Item, class Transform, class Value, class Length>
@@ -31,9 +31,9 @@ struct top_k_job {
   bool best_first;
 
   top_k_stage stage = top_k_stage::whole_rows;
-  unsigned parts = 1;                // in a row
-  unsigned* part_indices = nullptr;  // k for each part, from its start
-  void* part_scores = nullptr;
+  unsigned splits = 1;                // in a row
+  unsigned* split_indices = nullptr;  // k for each split, counted from its start
+  void* split_scores = nullptr;
 
   [[nodiscard]] __host__ __device__ size_t k() const { return indices.cols; }
 
@@ -43,32 +43,32 @@ struct top_k_job {
             transform, largest};
   }
 
-  /// The length of the parts of a row of `size`, but for the last ones. They keep the row's alignment.
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t part_size(size_t size, size_t at_least) const {
-    return detail::round_up<size_t>(larger(divide_up<size_t>(size, parts), at_least), 128);
+  /// The length of each split of a row of `size`; the last ones may be shorter. It keeps the row's alignment.
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t split_size(size_t size, size_t at_least) const {
+    return detail::round_up<size_t>(larger(divide_up<size_t>(size, splits), at_least), 128);
   }
 };
 
-/// Where the winners of row `y` go, or those of one of its parts.
+/// Where the winners of row `y` go, or those of one of its splits.
 template <class Job>
-struct row_winners {
+struct row_output {
   const Job& job;
   size_t y;
-  size_t first_staged;  // of this part's winners, or of those of all the row's parts
-  size_t part_size;
+  size_t first_in_scratch;  // of this split's winners, or of those of all the row's splits
+  size_t split_size;
 
   [[nodiscard]] KERF_DETAIL_DEVICE bool has_values() const {
-    return job.stage == top_k_stage::parts || job.values.data != nullptr;
+    return job.stage == top_k_stage::splits || job.values.data != nullptr;
   }
 
   KERF_DETAIL_DEVICE void set_index(size_t place, size_t index) const {
-    if (job.stage == top_k_stage::parts) {
-      job.part_indices[first_staged + place] = static_cast<unsigned>(index);
+    if (job.stage == top_k_stage::splits) {
+      job.split_indices[first_in_scratch + place] = static_cast<unsigned>(index);
       return;
     }
-    if (job.stage == top_k_stage::winners_of_parts && index != no_winner) {
-      const unsigned part = static_cast<unsigned>(index) / static_cast<unsigned>(job.k());
-      index = (part * part_size) + job.part_indices[first_staged + index];
+    if (job.stage == top_k_stage::winners_of_splits && index != no_winner) {
+      const unsigned split = static_cast<unsigned>(index) / static_cast<unsigned>(job.k());
+      index = (split * split_size) + job.split_indices[first_in_scratch + index];
     }
     byte* slot = &job.indices(y, place);
     if (job.wide_indices) {
@@ -80,8 +80,8 @@ struct row_winners {
 
   template <class Score>
   KERF_DETAIL_DEVICE void set_value(size_t place, Score x) const {
-    if (job.stage == top_k_stage::parts) {
-      static_cast<Score*>(job.part_scores)[first_staged + place] = x;
+    if (job.stage == top_k_stage::splits) {
+      static_cast<Score*>(job.split_scores)[first_in_scratch + place] = x;
     } else {
       using value = plain<decltype(*job.values.data)>;
       detail::check_value_type<value, typename decltype(job.row(y))::given_score>();

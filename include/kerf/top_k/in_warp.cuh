@@ -1,7 +1,8 @@
 // Selection by one whole warp from a row that fits in its registers, as in the gating of experts.
 #pragma once
 
-#include <kerf/top_k/radix.cuh>
+#include <kerf/top_k/options.cuh>
+#include <kerf/top_k/radix_select.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 namespace kerf::detail {
@@ -23,8 +24,8 @@ KERF_DETAIL_DEVICE void select_in_warp(unsigned lane, const Row& row, unsigned k
   key keys[InLane];
   const int present = row.load_keys(lane * InLane, keys);
 
-  // The last winner lies between the best of the lanes' best keys and the k-th best of them, if any. Only their top
-  // bits are compared, with the lane's number below, so that each round takes out exactly one lane.
+  // Each lane has a best key. The last winner's key lies between the best of those and the k-th best, which `low` and
+  // `high` enclose. Only the top bits are compared, with the lane's number below them, so each round removes one lane.
   key own_best = keys[0];
   KERF_DETAIL_UNROLL
   for (int i = 1; i < InLane; ++i) own_best = smaller(own_best, keys[i]);
@@ -38,7 +39,7 @@ KERF_DETAIL_DEVICE void select_in_warp(unsigned lane, const Row& row, unsigned k
   }
   key high = ~(key{~taken & ~(warp_size - 1U)} << (key_bits - 32)) >> unused_bits;
 
-  // Bisection, until a bound lets exactly the winners through or only ties are left.
+  // Bisection, until a threshold lets exactly the winners through or only ties are left.
   unsigned ties = wanted;
   while (low < high) {
     const key middle = low + ((high - low) / 2);
@@ -59,7 +60,9 @@ KERF_DETAIL_DEVICE void select_in_warp(unsigned lane, const Row& row, unsigned k
     detail::pick_winners(warp_scan<unsigned>{}, keys, present, high, ties, place,
                          [&](unsigned at, unsigned i) { cells[at] = (lane * InLane) + i; });
   }
-  __syncwarp();
+  __syncwarp();  // the cells now hold the winners' indices, in ascending order
+
+  // With best_first, a winner's place is the number of winners that are better.
   const auto winner_at = [&](unsigned slot) -> entry<key> {
     return {slot < wanted && best_first ? row.key_of(row[cells[slot]]) : ~key{0}, slot};
   };

@@ -60,7 +60,7 @@ struct ascending {
   }
 };
 
-/// A key with its index. No two of a row are equal, and the least wins.
+/// A key with its index. The least entry wins. No two of a row are equal, so ties need no further rule.
 template <class Key>
 struct entry {
   Key key;
@@ -78,8 +78,8 @@ struct entry {
   }
 };
 
-/// An item's score, from one copy of the transform's code. A selection asks for a score in several places, and must get
-/// the same bits in each. Inlined, `a * x + b * y` has one product fused in some places and the other in others.
+/// An item's score. A selection asks for it in several places, and must get the same bits in each, so this is never
+/// inlined. Otherwise the compiler could fuse a different product of `a * x + b * y` in each place.
 template <class Score, class Transform, class Item>
 __device__ __noinline__ Score transformed_score(Transform transform, const Item x) {
   return detail::convert<Score>(transform(x));
@@ -113,20 +113,20 @@ struct score_row {
 
   [[nodiscard]] KERF_DETAIL_DEVICE key key_of(const item& x) const { return flipped(order::key_of(score_of(x))); }
 
-  /// The same in two steps, of which the first is free.
+  /// `key_of` in two steps. The first takes no instruction, so the filter leaves the second until its loop is done.
   [[nodiscard]] KERF_DETAIL_DEVICE key bits_of(const item& x) const { return order::bits_of(score_of(x)); }
   [[nodiscard]] KERF_DETAIL_DEVICE key key_of_bits(key bits) const { return flipped(order::key_of_bits(bits)); }
 
   /// Turns an ascending key into one of this row, and back.
   [[nodiscard]] KERF_DETAIL_DEVICE key flipped(key x) const { return x ^ (largest ? order::all_ones : 0); }
 
-  /// The score at `i`, whose key is `known`. Only the sign of a zero and the bits of a NaN are read again.
+  /// The score at `i`, whose key is `known`. Only a zero or a NaN is read again, because its key has lost some bits.
   [[nodiscard]] KERF_DETAIL_DEVICE score score_at(size_t i, key known) const {
     return order::is_exact(flipped(known)) ? order::score_of(flipped(known)) : score_of((*this)[i]);
   }
 
   /// Up to `count` items, from `first` on.
-  [[nodiscard]] KERF_DETAIL_DEVICE score_row part(size_t first, size_t count) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE score_row slice(size_t first, size_t count) const {
     const size_t left = size - smaller(first, size);
     return {left == 0 ? data : data + (first * stride), smaller(count, left), stride, transform, largest};
   }
@@ -150,8 +150,5 @@ struct score_row {
     return present;
   }
 };
-
-/// The index of a place that has no winner: -1 in any integer type.
-inline constexpr size_t no_winner = ~size_t{0};
 
 }  // namespace kerf::detail

@@ -1,4 +1,4 @@
-// The options of top-k, and what both layers ask of its outputs.
+// The options of top-k, and its outputs.
 #pragma once
 
 #include <kerf/core/operators.cuh>
@@ -12,7 +12,10 @@ struct smallest_option;
 struct best_first_option;
 struct values_option;
 
-/// The longest row whose indices, and -1 besides, `Index` can tell apart.
+/// The index of a place that has no winner: -1 in any integer type.
+inline constexpr size_t no_winner = ~size_t{0};
+
+/// The longest row for which an `Index` can hold every index, and also `no_winner`.
 template <class Index>
 __host__ __device__ constexpr size_t most_indexed() {
   static_assert(cuda::std::is_integral_v<Index> && (sizeof(Index) == 4 || sizeof(Index) == 8),
@@ -30,6 +33,27 @@ __host__ __device__ constexpr void check_value_type() {
                       (cuda::std::is_signed_v<Value> || !cuda::std::is_signed_v<Score>),
                   "kerf: the type of values_to cannot hold every score; give it the scores' type, or a wider one");
   }
+}
+
+/// Where `block_select` writes. `Values` is a plane, or a null pointer if the values are not wanted.
+template <class Index, class Values>
+struct range_output {
+  Index* indices;
+  Values values;
+
+  KERF_DETAIL_DEVICE static constexpr bool has_values() { return !cuda::std::is_null_pointer_v<Values>; }
+  KERF_DETAIL_DEVICE void set_index(size_t place, size_t index) const { indices[place] = static_cast<Index>(index); }
+
+  template <class Score>
+  KERF_DETAIL_DEVICE void set_value([[maybe_unused]] size_t place, [[maybe_unused]] Score x) const {
+    if constexpr (has_values()) values(0, place) = detail::convert<plain<decltype(*values.data)>>(x);
+  }
+};
+
+template <class T, class... Others>
+KERF_DETAIL_DEVICE void check_top_k_apart(plane<T> written, plane<Others>... others) {
+  detail::require((!detail::overlap(written, others) && ...),
+                  "kerf: the scores, indices, values and cells of top_k must lie apart\n");
 }
 
 }  // namespace detail

@@ -1,17 +1,18 @@
-// Guessing, from a random sample, a bound that a few more than k of a row's entries pass.
+// Guessing, from a random sample, a threshold that a few more than k of a row's entries pass.
 #pragma once
 
-#include <kerf/top_k/list.cuh>
+#include <kerf/top_k/candidates.cuh>
 
 namespace kerf::detail {
 
-/// One item in 2^`shift` is sampled, and the guess is the sample's best but `rank - 1`. A rank of 0 means no sample.
+/// One item in 2^`shift` is sampled, and the guess is the `rank`-th best of the sample. A rank of 0 means that no
+/// sample can give a good enough guess.
 struct sample_plan {
   int shift;
   unsigned rank;
 };
 
-/// One item in 32 adds 3% to the reading. Only rows with thousands of samples to spare take fewer.
+/// One item in 32 adds 3% to the reading. A very long row takes fewer, while that leaves thousands of samples.
 inline constexpr int usual_sample_shift = 5;
 inline constexpr int most_sample_shift = 7;
 inline constexpr int log2_enough_samples = 13;
@@ -37,14 +38,15 @@ __host__ __device__ inline sample_plan plan_sample(unsigned size, unsigned k, un
 /// is less sure, so the samples after a failure take single items.
 inline constexpr int first_run_shift = 4;
 
-/// Samples a row that is longer than the list, which is empty, and gives the guess. Collective.
+/// Samples a row and gives the guess. The list is empty, and too short for the whole row. Collective.
 ///
-/// The row is cut into strata, and each gives one run of 2^`run_shift` items from a random place. A slot of the list
-/// keeps only the best of several samples. With over 12 slots for each of the best, those seldom meet.
+/// This is stratified sampling: each stratum of the row gives one run of 2^`run_shift` items from a random place. A
+/// slot of the list keeps only the best of several samples. There are over 12 slots for each of the `rank` best
+/// samples, so two of those seldom share one.
 template <class Row, class List>
-KERF_DETAIL_DEVICE auto guess_bound(const Row& row, List& list, sample_plan plan, int run_shift) {
+KERF_DETAIL_DEVICE auto guess_threshold(const Row& row, List& list, sample_plan plan, int run_shift) {
   using value = typename List::value;
-  constexpr int ahead = sizeof(typename Row::item) <= 4 ? 8 : 4;
+  constexpr int loads = sizeof(typename Row::item) <= 4 ? 8 : 4;
   constexpr unsigned absent = ~0U;
   constexpr unsigned golden_ratio = 0x9e3779b9U;
   const auto size = static_cast<unsigned>(row.size);
@@ -64,10 +66,10 @@ KERF_DETAIL_DEVICE auto guess_bound(const Row& row, List& list, sample_plan plan
   while (slot < slots) {
     unsigned loaded_slot = slot;
     unsigned loaded_round = round;
-    unsigned indices[ahead] = {};
-    auto loaded = detail::blank<typename Row::item, ahead>();
+    unsigned indices[loads] = {};
+    auto loaded = detail::blank<typename Row::item, loads>();
     KERF_DETAIL_UNROLL
-    for (int turn = 0; turn < ahead; ++turn) {
+    for (int turn = 0; turn < loads; ++turn) {
       if (slot >= slots) break;
       const unsigned sample = (round * slots) + rotated;
       const unsigned stratum = sample & ~in_run;
@@ -81,7 +83,7 @@ KERF_DETAIL_DEVICE auto guess_bound(const Row& row, List& list, sample_plan plan
       rotated = slot += list.size;
     }
     KERF_DETAIL_UNROLL
-    for (int turn = 0; turn < ahead; ++turn) {
+    for (int turn = 0; turn < loads; ++turn) {
       if (loaded_slot >= slots) break;
       if (indices[turn] != absent) best = smaller(best, value{row.key_of(loaded[turn]), indices[turn]});
       if (++loaded_round < in_slot) continue;
@@ -91,7 +93,7 @@ KERF_DETAIL_DEVICE auto guess_bound(const Row& row, List& list, sample_plan plan
     }
   }
   list.group.sync();
-  return list.cut(slots, smaller(plan.rank, slots), 1 + (plan.rank / 32), size - 1, unchanged{});
+  return list.find_threshold(slots, smaller(plan.rank, slots), 1 + (plan.rank / 32), size - 1, unchanged{});
 }
 
 }  // namespace kerf::detail

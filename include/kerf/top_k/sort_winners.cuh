@@ -1,29 +1,31 @@
 // Puts the winners of a list in order, by index or by score.
 #pragma once
 
-#include <kerf/top_k/list.cuh>
+#include <kerf/top_k/candidates.cuh>
 
 namespace kerf::detail {
 
 inline constexpr unsigned vector_bits = 8 * vector_bytes;
 
-/// With more than this in a bin, a second attempt at the bins takes less time than the counting.
+/// With more winners than this in a bin, equalising the bins takes less time than ranking those winners by comparison.
 inline constexpr unsigned most_in_first_bin = 16;
 
-/// With more than this in a bin, counting takes more instructions than a bitonic sort of some thousand entries.
+/// With more than this in an equalised bin, ranking by comparison takes more instructions than a bitonic sort of some
+/// thousand entries.
 inline constexpr unsigned most_in_bin = 128;
 
-/// `sort_winners` by index, through a bitmap of `vectors`, which takes as many of the indices at a time as it has bits.
-/// Each vector has a bin, for the place of its first winner.
+/// `sort_winners` by index. Each winner sets its bit in a bitmap of `vectors`, and its place is the number of bits
+/// before that. Bin v holds the place of the first winner in vector v. A row with more indices than bits takes several
+/// rounds.
 template <class List, class Value, class Emit>
-KERF_DETAIL_DEVICE void sort_by_bitmap(const List& list, unsigned count, Value bound, unsigned last, unsigned* bitmap,
-                                       unsigned vectors, Emit emit) {
+KERF_DETAIL_DEVICE void sort_by_bitmap(const List& list, unsigned count, Value threshold, unsigned last,
+                                       unsigned* bitmap, unsigned vectors, Emit emit) {
   const auto halves_of = [&](unsigned vector) {
     return detail::load_words<unsigned long long, 2>(bitmap + (vector * cells_in_vector));
   };
   KERF_DETAIL_NO_UNROLL
   for (unsigned first = 0, placed = 0; first <= last; first += vectors * vector_bits) {
-    const auto is_due = [&](Value x) { return !(bound < x) && x.index - first < vectors * vector_bits; };
+    const auto is_due = [&](Value x) { return !(threshold < x) && x.index - first < vectors * vector_bits; };
     if (first > 0) list.group.sync();
     KERF_DETAIL_NO_UNROLL
     for (unsigned i = list.rank; i < vectors; i += list.size) {
@@ -50,34 +52,34 @@ KERF_DETAIL_DEVICE void sort_by_bitmap(const List& list, unsigned count, Value b
       const auto halves = halves_of(vector);
       const bool in_second = x.index % vector_bits >= 64;
       const unsigned long long earlier = (in_second ? halves[1] : halves[0]) << 1 << (63 - (x.index % 64));
-      emit(list.room[vector] + detail::as_index((in_second ? __popcll(halves[0]) : 0) + __popcll(earlier)), x);
+      emit(list.bins[vector] + detail::as_index((in_second ? __popcll(halves[0]) : 0) + __popcll(earlier)), x);
     });
   }
 }
 
-/// Replaces each count with the sum of those before it, and says whether some bin is crowded. If one is before the
-/// bins are `equalized`, it clears them and keeps only each thread's start. A barrier on return.
+/// Replaces each count with the sum of those before it, and says whether some bin is overfull. If so, and the bins are
+/// not yet `equalized`, it clears them instead, and keeps each thread's start in the header. A barrier on return.
 template <class List>
 [[nodiscard]] KERF_DETAIL_DEVICE bool counts_to_starts(const List& list, bool equalized) {
   const uint4 own = list.own_counts();
-  const bool own_crowded =
+  const bool own_overfull =
       larger(larger(own.x, own.y), larger(own.z, own.w)) > (equalized ? most_in_bin : most_in_first_bin);
   const unsigned total = own.x + own.y + own.z + own.w;
-  const auto sums = list.scan().exclusive(total + (own_crowded ? most_entries + 1 : 0));
-  const bool crowded = sums.total > most_entries;
+  const auto sums = list.scan().exclusive(total + (own_overfull ? most_entries + 1 : 0));
+  const bool overfull = sums.total > most_entries;
   const unsigned start = sums.value & most_entries;
   uint4 starts = {start, start + own.x, start + own.x + own.y, start + total - own.w};
-  if (crowded && !equalized && list.owns_bins()) {
+  if (overfull && !equalized && list.owns_bins()) {
     if (list.rank == 0) list.header.starts[0] = 0;
     list.header.starts[list.rank + 1] = static_cast<unsigned short>(start + total);
     starts = {};
   }
   if (list.owns_bins()) detail::store_words(list.own_bins(), starts);
   list.group.sync();
-  return crowded;
+  return overfull;
 }
 
-/// Batcher's bitonic sort, in the form where every comparison ascends. That one takes any count.
+/// Batcher's bitonic sort, in the form where every comparison ascends. That form takes any count.
 template <class List, class Precedes>
 KERF_DETAIL_DEVICE void sort_bitonic(const List& list, unsigned short* order, unsigned count, Precedes precedes) {
   for (unsigned run = 1; run < count; run *= 2) {
@@ -94,36 +96,38 @@ KERF_DETAIL_DEVICE void sort_bitonic(const List& list, unsigned short* order, un
   }
 }
 
-/// Calls `emit(place, entry)` for the `wanted` entries that `bound`, from the last `cut`, lets through. The places
-/// are in the order of the entries if `by_key`, and otherwise in that of their indices.
+/// Calls `emit(place, entry)` for the `wanted` entries that `threshold`, from the last `find_threshold`, lets through.
+/// The places are in the order of the entries if `by_key`, and otherwise in that of their indices.
 ///
-/// This is a bucket sort: each entry finds its place in its bin by counting those before it. If even bins are
-/// crowded, their counts give narrower bins where the entries are dense. If those are crowded too, a bitonic sort
-/// runs.
+/// This is a bucket sort: each entry finds its place in its bin by comparing itself with the others there. If bins of
+/// equal width are overfull, histogram equalisation gives narrower bins where the entries are dense. If those are
+/// overfull too, a bitonic sort runs.
 template <class List, class Key, class Emit>
-KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned wanted, entry<Key> bound, unsigned last,
-                                     bool by_key, Emit emit) {
+KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned wanted, entry<Key> threshold,
+                                     unsigned last, bool by_key, Emit emit) {
   using value = entry<Key>;
   // A bitmap is faster unless it is mostly empty. It lies in the cells that the entries have left free.
   auto* bitmap = reinterpret_cast<unsigned*>(list.entries + detail::round_up(count, cells_in_vector));
-  const unsigned vectors = smaller(
-      static_cast<unsigned>(list.room.data() + list.room.size() - bitmap) / cells_in_vector, 1U << list.bin_bits);
+  const unsigned vectors =
+      smaller(static_cast<unsigned>(list.work_cells.data() + list.work_cells.size() - bitmap) / cells_in_vector,
+              1U << list.bin_bits);
   if (!by_key && last / vector_bits < smaller(wanted, 2 * vectors)) {
-    return detail::sort_by_bitmap(list, count, bound, last, bitmap, smaller(vectors, (last / vector_bits) + 1), emit);
+    return detail::sort_by_bitmap(list, count, threshold, last, bitmap, smaller(vectors, (last / vector_bits) + 1),
+                                  emit);
   }
 
-  auto* order = reinterpret_cast<unsigned short*>(list.entries + list.capacity);
+  unsigned short* order = list.order;
   const auto precedes = [&](unsigned i, value x) {
     return by_key ? list.entries[i].get() < x : list.entries[i].get().index < x.index;
   };
-  const int key_bits = by_key ? detail::bit_length(bound.key - list.least) : 0;
+  const int key_bits = by_key ? detail::bit_length(threshold.key - list.least) : 0;
   const int dropped_bits = sizeof(Key) == 8 ? larger(key_bits - 32, 0) : 0;
   const int index_shift = 32 - bit_length(last | 1);
   const int place_shift = 16 - bit_length(wanted);
-  // The winners that tie with the bound, as masked scores do, get their share of the positions to themselves.
+  // Many winners may tie with the threshold, as masked scores do. Those get the last bins, spread by their indices.
   const bool has_ties = by_key && list.ties > most_in_first_bin;
   const unsigned before_ties = has_ties ? ((wanted - list.ties) << 16) / wanted << 16 : 0;
-  const int tie_shift = 32 - detail::bit_length(smaller(bound.index, last) | 1);
+  const int tie_shift = 32 - detail::bit_length(smaller(threshold.index, last) | 1);
   bool equalized = false;
   const auto bin_of = [&](value x) {
     // The first 32 bits of the key's offset and then the index, each without its leading zeros.
@@ -131,8 +135,8 @@ KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned 
     const unsigned long long both = (static_cast<unsigned long long>(offset) << 32) | (x.index << index_shift);
     auto position = static_cast<unsigned>(both >> (key_bits - dropped_bits));
     if (has_ties) {
-      position = x.key == bound.key ? before_ties + __umulhi(x.index << tie_shift, ~before_ties)
-                                    : __umulhi(position, before_ties);
+      position = x.key == threshold.key ? before_ties + __umulhi(x.index << tie_shift, ~before_ties)
+                                        : __umulhi(position, before_ties);
     }
     if (equalized) {
       // The place, with 16 bits of fraction, that it would have if each thread's bins were evenly filled.
@@ -141,30 +145,30 @@ KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned 
       position = ((unsigned{start[0]} << 16) + __umulhi(position * owners, detail::as_index(start[1] - start[0]) << 16))
                  << place_shift;
     }
-    return list.room.data() + (position >> (32 - list.bin_bits));
+    return list.bins + (position >> (32 - list.bin_bits));
   };
-  bool crowded = false;
+  bool overfull = false;
   for (;; equalized = true) {
     list.for_each_entry(count, [&](unsigned /*slot*/, value x) {
-      if (!(bound < x)) atomicAdd(bin_of(x), 1U);
+      if (!(threshold < x)) atomicAdd(bin_of(x), 1U);
     });
     list.group.sync();
-    crowded = detail::counts_to_starts(list, equalized);
-    if (equalized || !crowded) break;
+    overfull = detail::counts_to_starts(list, equalized);
+    if (equalized || !overfull) break;
   }
   list.for_each_entry(count, [&](unsigned slot, value x) {
-    if (!(bound < x)) order[atomicAdd(bin_of(x), 1U)] = static_cast<unsigned short>(slot);
+    if (!(threshold < x)) order[atomicAdd(bin_of(x), 1U)] = static_cast<unsigned short>(slot);
   });
   list.group.sync();
-  if (crowded) detail::sort_bitonic(list, order, wanted, precedes);
+  if (overfull) detail::sort_bitonic(list, order, wanted, precedes);
   KERF_DETAIL_NO_UNROLL
   for (unsigned slot = list.rank; slot < wanted; slot += list.size) {
     const value own = list.entries[order[slot]].get();
     unsigned place = slot;
-    if (!crowded) {
+    if (!overfull) {
       const unsigned* bin = bin_of(own);
       const unsigned end = *bin;
-      place = bin == list.room.data() ? 0 : bin[-1];
+      place = bin == list.bins ? 0 : bin[-1];
       KERF_DETAIL_NO_UNROLL
       for (unsigned other = place; other < end; ++other) place += precedes(order[other], own) ? 1 : 0;
     }

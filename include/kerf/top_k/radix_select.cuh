@@ -3,6 +3,7 @@
 
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_scan.cuh>
+#include <kerf/memory/layout.cuh>
 #include <kerf/tile/for_each.cuh>
 #include <kerf/top_k/keys.cuh>
 
@@ -14,9 +15,20 @@ using digit_total = unsigned long long;
 inline constexpr unsigned cells_per_digit = 3;
 inline constexpr int most_digit_bits = 11;
 
-/// What is known of the last winner's key.
+/// A pass first counts its digits, and then scans their totals, so the two share their memory.
+struct digit_views {
+  span<unsigned> counts;
+  scan_storage<digit_total>& scan;
+};
+
+__host__ __device__ constexpr auto digit_layout(int digit_bits) {
+  return kerf::overlay(kerf::array<unsigned, vector_bytes>(1U << digit_bits),
+                       kerf::object<scan_storage<digit_total>>());
+}
+
+/// The leading bits of the last winner's key, which the passes have found so far.
 template <class Key>
-struct radix_cut {
+struct radix_prefix {
   Key key;        // with zeros for the low bits that are unknown
   int unknown;    // how many those are
   size_t wanted;  // the winners among the keys that have the known bits
@@ -37,31 +49,32 @@ KERF_DETAIL_DEVICE void for_each_key(const Group& group, const Row& row, Functio
 /// Adds to `totals` how many of the keys that have the known bits have each next digit. A barrier on entry and return,
 /// unless the row is empty.
 template <class Group, class Row>
-KERF_DETAIL_DEVICE void count_digits(const Group& group, const Row& row, const radix_cut<typename Row::key>& cut,
+KERF_DETAIL_DEVICE void count_digits(const Group& group, const Row& row, const radix_prefix<typename Row::key>& prefix,
                                      int digit_bits, span<unsigned> cells, span<digit_total> totals) {
   constexpr size_t most_in_cell = size_t{1} << 31;
-  const int shift = cut.next_shift(digit_bits);
+  const int shift = prefix.next_shift(digit_bits);
   for (size_t first = 0; first < row.size; first += most_in_cell) {
-    const block_histogram histogram(group, cells.first(cut.digits(digit_bits)));
-    detail::for_each_key(group, row.part(first, most_in_cell),
-                         [&](typename Row::key key) { histogram.add((key ^ cut.key) >> shift); });
+    const block_histogram histogram(group, cells.first(prefix.digits(digit_bits)));
+    detail::for_each_key(group, row.slice(first, most_in_cell),
+                         [&](typename Row::key key) { histogram.add((key ^ prefix.key) >> shift); });
     histogram.flush_to(totals);
   }
 }
 
-/// Learns the next digit from its totals. `cells` are aligned for vectors. A barrier on entry and on return.
+/// Adds the next digit to `prefix`, from the totals of its values. A barrier on entry and on return.
 template <class Group, class Key>
-KERF_DETAIL_DEVICE void learn_digit(const Group& group, radix_cut<Key>& cut, int digit_bits, span<unsigned> cells,
-                                    span<const digit_total> totals) {
-  const block_scan scan(group, *reinterpret_cast<scan_storage<digit_total>*>(cells.data()));
-  const auto found = scan.find(totals.first(cut.digits(digit_bits)), cut.wanted - 1, synced);
-  cut.unknown = cut.next_shift(digit_bits);
-  cut.key |= static_cast<Key>(found.index) << cut.unknown;
-  cut.wanted -= found.before;
+KERF_DETAIL_DEVICE void find_next_digit(const Group& group, radix_prefix<Key>& prefix, int digit_bits,
+                                        scan_storage<digit_total>& storage, span<const digit_total> totals) {
+  const block_scan scan(group, storage);
+  const auto found = scan.find(totals.first(prefix.digits(digit_bits)), prefix.wanted - 1, synced);
+  prefix.unknown = prefix.next_shift(digit_bits);
+  prefix.key |= static_cast<Key>(found.index) << prefix.unknown;
+  prefix.wanted -= found.before;
 }
 
-/// The winners of a tile, in which thread t has the `present` keys from t * `Count` on: those below `last_key`, and the
-/// first `ties` of those equal to it. Calls `emit(place, i)` for key i, and moves `place` and `ties` past the tile.
+/// Stream compaction of one tile, in which thread t has `present` keys from t * `Count` on. The winners are the keys
+/// below `last_key`, and the first `ties` that equal it. Calls `emit(place, i)` if this thread's key i wins. Afterwards
+/// `place` and `ties` are those for the next tile.
 template <class Scan, class Key, int Count, class Size, class Emit>
 KERF_DETAIL_DEVICE void pick_winners(const Scan& scan, const Key (&keys)[Count], int present, Key last_key, Size& ties,
                                      Size& place, Emit emit) {
@@ -105,20 +118,25 @@ KERF_DETAIL_DEVICE void emit_winners(const Group& group, const Scan& scan, const
   }
 }
 
-/// Finds the key of the last of `wanted` winners. `room` is aligned for vectors. Collective.
+/// Finds the key of the last of `wanted` winners. `cells` are aligned for vectors. Collective.
 template <class Group, class Row>
-KERF_DETAIL_DEVICE auto find_last_key(const Group& group, const Row& row, size_t wanted, span<unsigned> room) {
+KERF_DETAIL_DEVICE auto find_last_key(const Group& group, const Row& row, size_t wanted, span<unsigned> cells) {
   const int digit_bits =
-      smaller(bit_length(static_cast<unsigned>(room.size()) / cells_per_digit) - 1, +most_digit_bits);
-  const span<digit_total> totals(reinterpret_cast<digit_total*>(room.data() + (1U << digit_bits)), 1U << digit_bits);
-  radix_cut<typename Row::key> cut = {0, Row::order::width, wanted};
-  while (cut.unknown > 0) {
+      smaller(bit_length(static_cast<unsigned>(cells.size()) / cells_per_digit) - 1, +most_digit_bits);
+  struct views {
+    span<digit_total> totals;
+    digit_views pass;
+  };
+  const auto parts = kerf::layout(kerf::array<digit_total>(1U << digit_bits), digit_layout(digit_bits));
+  const auto [totals, pass] = detail::as_struct<views>(part_access::view(parts, reinterpret_cast<byte*>(cells.data())));
+  radix_prefix<typename Row::key> prefix = {0, Row::order::width, wanted};
+  while (prefix.unknown > 0) {
     KERF_DETAIL_NO_UNROLL
     for (int digit = group.thread_rank(); digit < 1 << digit_bits; digit += group.num_threads()) totals[digit] = 0;
-    detail::count_digits(group, row, cut, digit_bits, room, totals);
-    detail::learn_digit(group, cut, digit_bits, room, totals);
+    detail::count_digits(group, row, prefix, digit_bits, pass.counts, totals);
+    detail::find_next_digit(group, prefix, digit_bits, pass.scan, totals);
   }
-  return cut;
+  return prefix;
 }
 
 }  // namespace kerf::detail

@@ -1,28 +1,27 @@
-// A list of candidates in shared memory, and finding the best few of them.
-//
-// Its cells hold a header, the bins, the entries, and 16 bits for each winner.
+// The list of candidates in shared memory, and a radix selection that finds the best few of them.
 #pragma once
 
 #include <kerf/block/block_scan.cuh>
+#include <kerf/memory/layout.cuh>
 #include <kerf/top_k/keys.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 namespace kerf::detail {
 
-/// Each of the first threads owns four bins, which it reads in one load.
+/// The bins of the list's histogram. Each of the first threads owns four, which it reads in one load.
 inline constexpr unsigned list_bins = 1024;
 
 /// The start of a selection's cells.
 template <class Key>
 struct select_header {
   scan_storage<unsigned> storage;
-  uint4 found;  // by a pass of `cut`: a bin, the entries before it, and its count
-  Key least;
+  uint4 found;  // what `find_bin` found: a bin, the entries before it, and its count
+  Key least;    // the range of the list's keys
   Key most;
-  entry<Key> bound;  // for the other blocks of a cluster
-  unsigned count;    // of the slots that were claimed
+  entry<Key> threshold;  // for the other blocks of a cluster
+  unsigned count;        // of the slots that were claimed
   unsigned seed;
-  unsigned short starts[(list_bins / cells_in_vector) + 1];  // of each thread's bins, in a sort's first attempt
+  unsigned short starts[(list_bins / cells_in_vector) + 1];  // of each thread's bins, for equalising
 };
 
 /// The header, and room to align it.
@@ -62,6 +61,36 @@ struct alignas(sizeof(Key) == 4 ? 8 : 4) stored_entry {
   }
 };
 
+template <class Key>
+struct select_views {
+  struct list_views {
+    span<unsigned> bins;
+    span<stored_entry<Key>> entries;
+    span<unsigned short> order;  // the slots of the winners, as the sort arranges them
+  };
+  struct after_header {
+    span<unsigned> cells;  // all of them, for the radix selection on the row and for the sort's bitmap
+    list_views list;
+  };
+
+  select_header<Key>& header;
+  after_header work;
+};
+
+/// Carves the cells of a selection of `k`. The caller has checked that they are enough.
+template <class Key>
+KERF_DETAIL_DEVICE select_views<Key> carve_select_cells(span<unsigned> cells, size_t k) {
+  const unsigned capacity =
+      list_capacity(static_cast<unsigned>(cells.size()), k, sizeof(stored_entry<Key>) / sizeof(unsigned));
+  const auto list = kerf::layout(kerf::array<unsigned>(list_bins), kerf::array<stored_entry<Key>>(capacity),
+                                 kerf::array<unsigned short>(k));
+  const auto work = kerf::array<unsigned, vector_bytes>(static_cast<unsigned>(cells.size()) - header_cells);
+  const auto all = kerf::layout(kerf::object<select_header<Key>>(), kerf::overlay(work, list));
+  return detail::as_struct<select_views<Key>>(
+      part_access::view(all, reinterpret_cast<byte*>(detail::first_vector(cells))));
+}
+
+/// The entries of a row that may be among its winners, as one thread of the group sees them.
 template <class Key, class Group>
 class candidate_list {
  public:
@@ -70,27 +99,22 @@ class candidate_list {
 
   /// Nothing has touched `cells` since the last barrier.
   KERF_DETAIL_DEVICE candidate_list(const Group& threads, span<unsigned> cells, size_t k)
-      : group(threads),
-        rank(detail::as_index(threads.thread_rank())),
-        size(detail::as_index(threads.num_threads())),
-        header(*reinterpret_cast<select_header<Key>*>(detail::first_vector(cells))),
-        room(detail::first_vector(cells) + header_cells - cells_in_vector, cells.size() - header_cells),
-        capacity(list_capacity(static_cast<unsigned>(cells.size()), k, sizeof(stored) / sizeof(unsigned))),
-        entries(reinterpret_cast<stored*>(room.data() + list_bins)),
-        bin_bits(smaller(bit_length(size) + 1, bit_length(list_bins - 1))) {}
+      : candidate_list(threads, detail::carve_select_cells<Key>(cells, k)) {}
 
   const Group group;
   const unsigned rank;
   const unsigned size;
   select_header<Key>& header;
-  const span<unsigned> room;  // the cells after the header, aligned for vectors
+  const span<unsigned> work_cells;
+  unsigned* const bins;
   const unsigned capacity;
   stored* const entries;
+  unsigned short* const order;
   const int bin_bits;  // a small group has fewer bins
-  Key least = 0;       // of the keys at the last `cut`
-  unsigned ties = 0;   // the winners that have the key of its bound, if it had to look at their indices
+  Key least = 0;       // the least key, at the last `find_threshold`
+  unsigned ties = 0;   // the winners whose key equals that threshold's, if their indices had to decide
 
-  /// A new scan, for use between two barriers. One that was kept would take registers from the reading of the row.
+  /// A new scan, for use between two barriers. As a member, it would hold registers while the row is read.
   [[nodiscard]] KERF_DETAIL_DEVICE block_scan<unsigned, any_size, Group> scan() const {
     return {group, header.storage, synced};
   }
@@ -107,7 +131,7 @@ class candidate_list {
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE bool owns_bins() const { return rank * cells_in_vector < 1U << bin_bits; }
-  [[nodiscard]] KERF_DETAIL_DEVICE unsigned* own_bins() const { return room.data() + (rank * cells_in_vector); }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned* own_bins() const { return bins + (rank * cells_in_vector); }
   [[nodiscard]] KERF_DETAIL_DEVICE uint4 own_counts() const {
     return owns_bins() ? detail::load_words<uint4, 1>(own_bins())[0] : uint4{};
   }
@@ -122,14 +146,15 @@ class candidate_list {
   /// Gives the first of `count` new slots, which may lie past the capacity. Any thread may call it, in any branch.
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned claim(unsigned count) const { return atomicAdd(&header.count, count); }
 
-  /// Gives a bound that from `wanted` to `wanted + slack` of the first `count` entries do not exceed. No index is above
-  /// `last`. It first replaces each key with `make_key` of it. A barrier has followed the writing of the entries, and
-  /// one follows their last reading here.
+  /// Gives a threshold that at least `wanted` of the first `count` entries pass, and at most `slack` more. An entry
+  /// passes unless it is greater. No index is above `last`. It first replaces each key with `make_key` of it.
+  /// It needs a barrier after the entries were written, and has one after it last reads them.
   ///
   /// This is a radix selection, on keys and then on the indices of those that tie. Its bins span only the range that is
-  /// in use, so one or two passes are mostly enough, however close the scores are.
+  /// in use, so one or two passes are usually enough, however close the scores are.
   template <class MakeKey>
-  KERF_DETAIL_DEVICE value cut(unsigned count, unsigned wanted, unsigned slack, unsigned last, MakeKey make_key) {
+  KERF_DETAIL_DEVICE value find_threshold(unsigned count, unsigned wanted, unsigned slack, unsigned last,
+                                          MakeKey make_key) {
     Key low = 0;
     Key high = 0;
     find_range(count, make_key, low, high);
@@ -147,7 +172,7 @@ class candidate_list {
       const int shift = larger(detail::bit_length(high - low) - bin_bits, 0);
       for_each_entry(count, [&](unsigned /*slot*/, value x) {
         const Key offset = (by_index ? x.index : x.key) - low;
-        if (offset <= high - low && (!by_index || x.key == tie)) atomicAdd(room.data() + (offset >> shift), 1U);
+        if (offset <= high - low && (!by_index || x.key == tie)) atomicAdd(bins + (offset >> shift), 1U);
       });
       group.sync();
       if (rank == 0) reset_range();
@@ -160,6 +185,18 @@ class candidate_list {
   }
 
  private:
+  KERF_DETAIL_DEVICE candidate_list(const Group& threads, const select_views<Key>& views)
+      : group(threads),
+        rank(detail::as_index(threads.thread_rank())),
+        size(detail::as_index(threads.num_threads())),
+        header(views.header),
+        work_cells(views.work.cells),
+        bins(views.work.list.bins.data()),
+        capacity(static_cast<unsigned>(views.work.list.entries.size())),
+        entries(views.work.list.entries.data()),
+        order(views.work.list.order.data()),
+        bin_bits(smaller(bit_length(size) + 1, bit_length(list_bins - 1))) {}
+
   KERF_DETAIL_DEVICE void reset_range() const {
     header.least = ~Key{0};
     header.most = 0;

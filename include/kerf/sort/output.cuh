@@ -1,4 +1,4 @@
-// Where each bin's run lies in a sorted order: its padding, and what both layers ask of the outputs.
+// The outputs of a sort by bin, in a kernel or on the device. A bin's *run* is its slots in the order, with padding.
 #pragma once
 
 #include <kerf/core/options.cuh>
@@ -18,6 +18,7 @@ __host__ __device__ constexpr size_t largest_index() {
   return largest_integer<Index>;
 }
 
+/// What `pad_to` holds.
 struct run_padding {
   static constexpr unsigned most = 0x7fffffff;
 
@@ -33,14 +34,15 @@ struct run_padding {
     return sizeof(Index) == 8 || (filler >= -half && filler < (cuda::std::is_signed_v<Index> ? half : 2 * half));
   }
 
-  /// Whether the filler stands for no sample, as a negative one or the largest `Index` does, and yet is stored as the
-  /// index of one of `samples`. A caller who names any other index gets that index.
+  /// Whether the filler means "no sample" (it is negative, or the largest `Index`), but would be stored with the same
+  /// bits as the index of one of `samples`. Any other filler is allowed to equal an index.
   template <class Index>
   [[nodiscard]] __host__ __device__ constexpr bool looks_like_index(size_t samples) const {
     const auto stored = static_cast<size_t>(static_cast<Index>(filler));
     return multiple > 1 && stored < samples && (filler < 0 || stored == largest_integer<Index>);
   }
 
+  /// `count`, rounded up to the multiple.
   template <class Count>
   __host__ __device__ constexpr Count operator()(Count count) const {
     const Count over = is_power_of_two(multiple) ? count & (multiple - 1) : count % multiple;
@@ -56,24 +58,25 @@ struct run_padding {
 
 /// The outputs of a sort. `Order` is a pointer, or what `sink` gives.
 template <class Order, class Offset>
-struct sorted_runs {
+struct sort_output {
   Order order;
   size_t capacity;
   Offset* offsets;  // or null, if they are not wanted
   run_padding padding;
 
-  /// Scans the padded `total_of(bin)` of all bins, calls `visit(bin, start)` for each, and gives the end of the last.
-  /// Each of `writers` groups that make the same call writes its share of the offsets and of the padding. Collective.
-  /// The indices may be written after the next barrier.
+  /// An exclusive sum of the padded `total_of(bin)`. Calls `visit(bin, start)` for each bin, and gives the end of the
+  /// last. `writers` groups make the same call, and each writes its share of the offsets and of the padding.
+  /// Collective. The indices may be written after the next barrier.
   template <class Group, class Scan, class Total, class Visit>
-  KERF_DETAIL_DEVICE auto lay_out(const Group& group, const Scan& scan, unsigned bins, unsigned writer,
-                                  unsigned writers, Total total_of, Visit visit) const {
+  KERF_DETAIL_DEVICE auto scan_bins(const Group& group, const Scan& scan, unsigned bins, unsigned writer,
+                                    unsigned writers, Total total_of, Visit visit) const {
     using position = decltype(total_of(0U));
     const unsigned rank = detail::as_index(group.thread_rank());
     const unsigned threads = detail::as_index(group.num_threads());
     // A group on its own fills every slot first, which is faster than finding the gaps. A sink gets each slot once.
     const bool fills_all = writers == 1 && !is_sink<Order>;
-    const unsigned sharing = ~0U >> 1 >> (32 - bit_length(writers));  // a power of two of them, to spare a division
+    // Only a power of two of the groups write, so that finding a bin's writer takes no division.
+    const unsigned writer_mask = ~0U >> 1 >> (32 - bit_length(writers));
     position end = 0;
     KERF_DETAIL_NO_UNROLL
     for (unsigned first = 0; first < bins; first += threads) {
@@ -84,7 +87,7 @@ struct sorted_runs {
       end = scanned.total;
       if (bin < bins) visit(bin, scanned.value);
       if (offsets == nullptr || writer >= bins) continue;
-      const bool writes = bin < bins && (bin & sharing) == writer;
+      const bool writes = bin < bins && (bin & writer_mask) == writer;
       if (writes) offsets[bin] = static_cast<Offset>(scanned.value);
       if (fills_all) continue;
       const bool fills = writes && size_t{scanned.value} + padded <= capacity;
@@ -97,7 +100,8 @@ struct sorted_runs {
     return end;
   }
 
-  /// Fills each lane's `length` slots from `first` on. The whole warp calls it, and writes each together.
+  /// Writes the filler to `length` slots from `first` on, for each lane in turn. The whole warp calls it, and shares
+  /// the work for each lane.
   template <class Position>
   KERF_DETAIL_DEVICE void fill(lane_place place, Position first, unsigned length) const {
     KERF_DETAIL_NO_UNROLL
@@ -112,9 +116,9 @@ struct sorted_runs {
     }
   }
 
-  /// A binner that is not pure could give a place that was never counted, and must still write nothing outside.
+  /// Keeps `place` inside the order. A binner that is not pure could give a place that was never counted.
   template <class Position>
-  [[nodiscard]] KERF_DETAIL_DEVICE Position within(Position place) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE Position clamped(Position place) const {
     return smaller(place, static_cast<Position>(capacity - 1));
   }
 

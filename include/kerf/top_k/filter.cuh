@@ -1,31 +1,32 @@
-// The one pass over a row: listing the entries that pass a bound.
+// The one pass over a row: listing the entries that pass a threshold.
 #pragma once
 
 #include <kerf/arch/registers.cuh>
 #include <kerf/tile/reader.cuh>
-#include <kerf/top_k/list.cuh>
+#include <kerf/top_k/candidates.cuh>
 
 namespace kerf::detail {
 
 /// One lane's share of what a warp reads at once: up to eight vectors, whose items have a bit each in one mask.
 template <class Item>
-struct sieve_batch {
+struct filter_batch {
   static constexpr unsigned width = vector_bytes / sizeof(Item);
   static constexpr unsigned loads = width > 8 ? 4 : 8;
   static constexpr unsigned size = width * loads;
   using mask = cuda::std::conditional_t<(size > 32), unsigned long long, unsigned>;
 
-  unsigned present;                                             // vectors
-  items<uint4, loads> vectors = detail::blank<uint4, loads>();  // unset, they would hold their registers for ever
+  unsigned present;  // vectors
+  items<uint4, loads> vectors =
+      detail::blank<uint4, loads>();  // uninitialised, they would stay live all through the loop
 
-  KERF_DETAIL_DEVICE sieve_batch(const Item* first, unsigned count) : present(count) {
+  KERF_DETAIL_DEVICE filter_batch(const Item* first, unsigned count) : present(count) {
     KERF_DETAIL_UNROLL
     for (unsigned turn = 0; turn < loads; ++turn) {
       if (turn < present) vectors.at[turn] = detail::load_words<uint4, 1>(first + offset_of(turn * width))[0];
     }
   }
 
-  /// How far the item of a bit lies from the first.
+  /// The offset, from this lane's first item, of the item that has this bit in the mask.
   KERF_DETAIL_DEVICE static unsigned offset_of(unsigned bit) {
     return (bit / width * width * warp_size) + (bit % width);
   }
@@ -36,7 +37,7 @@ struct sieve_batch {
     return (mask{2} << last) - 1;
   }
 
-  /// A vector's items. The compiler must unpack them for each use, or it would keep a register for each narrow one.
+  /// A vector's items. They are unpacked again at each use. Otherwise each narrow item would keep a register.
   KERF_DETAIL_DEVICE items<Item, width> operator[](unsigned turn) const {
     const uint4 packed = vectors.at[turn];
     items<Item, width> unpacked;
@@ -73,15 +74,15 @@ struct sieve_batch {
   }
 };
 
-/// A register cannot be picked by a number. So a lane with up to this many marks reads their items again, from the
-/// cache, and one with more goes through all of its registers.
+/// Registers cannot be indexed at run time. So a lane with up to this many marked items reads them again, from the
+/// cache. With more, the warp tests the bit of every item in its registers.
 inline constexpr unsigned most_marks_to_reload = 2;
 
-/// `sieve` for `vectors` of items, from item `first` on.
+/// `filter_row` for `vectors` of items, from item `first` on.
 template <class Row, class List>
-KERF_DETAIL_DEVICE void sieve_vectors(const Row& row, unsigned first, unsigned vectors, typename List::value bound,
-                                      const List& list) {
-  using batch = sieve_batch<typename Row::item>;
+KERF_DETAIL_DEVICE void filter_vectors(const Row& row, unsigned first, unsigned vectors, typename List::value threshold,
+                                       const List& list) {
+  using batch = filter_batch<typename Row::item>;
   using mask = typename batch::mask;
   KERF_DETAIL_NO_UNROLL
   for (unsigned turn = list.rank;; turn += list.size) {
@@ -89,10 +90,10 @@ KERF_DETAIL_DEVICE void sieve_vectors(const Row& row, unsigned first, unsigned v
     if (own >= vectors) break;
     const unsigned start = first + (own * batch::width);
     const batch loaded(row.data + start, smaller(divide_up<unsigned>(vectors - own, warp_size), +batch::loads));
-    // Ties pass up to the bound's index. Only the batch that holds it needs both tests.
-    const bool holds_bound = bound.index - start < batch::size * warp_size;
-    mask marks = loaded.passing(row, bound.key, start <= bound.index);
-    if (holds_bound) marks &= batch::up_to(bound.index - start) | loaded.passing(row, bound.key, false);
+    // Ties pass up to the threshold's index. Only the batch that holds it needs both tests.
+    const bool holds_threshold = threshold.index - start < batch::size * warp_size;
+    mask marks = loaded.passing(row, threshold.key, start <= threshold.index);
+    if (holds_threshold) marks &= batch::up_to(threshold.index - start) | loaded.passing(row, threshold.key, false);
     if (marks == 0) continue;
     const unsigned count = detail::as_index(cuda::std::popcount(marks));
     const unsigned slot = list.claim(count);
@@ -120,37 +121,37 @@ KERF_DETAIL_DEVICE void sieve_vectors(const Row& row, unsigned first, unsigned v
   }
 }
 
-/// Lists the entries from `first` up to `end` that do not exceed `bound`, or only counts them if they are too many.
-/// They hold their scores' bits in place of keys. `few_pass` guides the method. Collective, with no barrier.
+/// Lists the entries from `first` up to `end` that pass `threshold`, or only counts them if they are too many. They
+/// hold their scores' bits in place of keys. Vector loads pay only if `few_pass`. Collective, with no barrier.
 template <class Row, class List>
-KERF_DETAIL_DEVICE void sieve(const Row& row, unsigned first, unsigned end, typename List::value bound, bool few_pass,
-                              const List& list) {
+KERF_DETAIL_DEVICE void filter_row(const Row& row, unsigned first, unsigned end, typename List::value threshold,
+                                   bool few_pass, const List& list) {
   using item = typename Row::item;
   unsigned head = 0;
   unsigned in_vectors = 0;
   if constexpr (Row::in_memory && vector_bytes % sizeof(item) == 0 && alignof(item) == sizeof(item)) {
-    using batch = sieve_batch<item>;
+    using batch = filter_batch<item>;
     if (few_pass && row.stride == 1) {
       head = smaller(padding_to(row.data + first, line_bytes) / unsigned{sizeof(item)}, end - first);
       const unsigned vectors = (end - first - head) / batch::width;
       in_vectors = vectors * batch::width;
-      detail::sieve_vectors(row, first + head, vectors, bound, list);
+      detail::filter_vectors(row, first + head, vectors, threshold, list);
     }
   }
 
-  // The other items go first to the last threads, which have had the fewest batches.
-  const unsigned loose = end - first - in_vectors;
+  // The items outside the vectors go to the last threads first, which have had the fewest batches.
+  const unsigned scalars = end - first - in_vectors;
   const auto index_of = [&](unsigned i) { return first + i + (i < head ? 0 : in_vectors); };
   KERF_DETAIL_NO_UNROLL
-  for (unsigned i = list.size - 1 - list.rank; i < loose; i += loads_in_flight * list.size) {
+  for (unsigned i = list.size - 1 - list.rank; i < scalars; i += loads_in_flight * list.size) {
     items<item, loads_in_flight> loaded;
     KERF_DETAIL_UNROLL
     for (unsigned turn = 0; turn < loads_in_flight; ++turn)
-      loaded.at[turn] = row[index_of(smaller(i + (turn * list.size), loose - 1))];
+      loaded.at[turn] = row[index_of(smaller(i + (turn * list.size), scalars - 1))];
     KERF_DETAIL_UNROLL
     for (unsigned turn = 0; turn < loads_in_flight; ++turn) {
       const typename List::value own = {row.bits_of(loaded.at[turn]), index_of(i + (turn * list.size))};
-      if (i + (turn * list.size) >= loose || bound < typename List::value{row.key_of_bits(own.key), own.index})
+      if (i + (turn * list.size) >= scalars || threshold < typename List::value{row.key_of_bits(own.key), own.index})
         continue;
       if (const unsigned slot = list.claim(1); slot < list.capacity) list.entries[slot].set(own);
     }

@@ -1,0 +1,172 @@
+// The planners of a device-wide top-k: pure functions from sizes and device facts to a kernel and its blocks.
+// No plan changes a result.
+#pragma once
+
+#include <kerf/runtime/scratch.cuh>
+#include <kerf/top_k/device_in_registers.cuh>
+#include <kerf/top_k/device_radix_select.cuh>
+#include <kerf/top_k/device_rows.cuh>
+
+namespace kerf::detail {
+
+/// What selects from one row.
+enum class top_k_scope { thread, warp, blocks };
+
+struct top_k_plan {
+  top_k_scope scope;
+
+  // The rest is only for top_k_scope::blocks.
+  unsigned threads = max_block_size;
+  unsigned cells = 0;
+  int cluster_shift = 0;   // log2 of the blocks that read a row, or the winners of its splits, as a cluster
+  unsigned splits = 1;     // of a row
+  bool by_digits = false;  // whether the splits go to `radix_select_step`
+  top_k_pacing pacing = {};
+  int register_shift = 0;  // log2 of the blocks of `select_in_registers`, which goes first if it can run; or 0
+};
+
+/// An option with which tests replace the plan, so that a few short rows reach every kernel.
+struct top_k_plan_option;
+using forced_top_k_plan = option<top_k_plan_option, top_k_plan>;
+
+/// A selection, as far as its plan depends on it. No size is 0.
+struct top_k_shape {
+  size_t rows;
+  size_t cols;
+  size_t k;
+  size_t item_bytes;
+  size_t score_bytes;
+
+  [[nodiscard]] unsigned passes() const {
+    return divide_up<unsigned>(8 * static_cast<unsigned>(score_bytes), most_digit_bits);
+  }
+
+  [[nodiscard]] size_t scratch_bytes(size_t splits, bool by_digits) const {
+    if (splits == 1) return 0;
+    if (by_digits) return rows * digit_scratch_words(passes(), static_cast<unsigned>(splits)) * sizeof(digit_total);
+    return (rows * splits * k * (score_bytes + sizeof(unsigned))) + line_bytes;
+  }
+
+  /// What the manual promises: under 1% of the input, or 1 MiB.
+  [[nodiscard]] size_t most_scratch_bytes() const {
+    return larger<size_t>(rows * cols * item_bytes / 101, (1 << 20) - scratch_alignment);
+  }
+};
+
+// The limits in this file are where one plan overtook another on an H100.
+
+/// Whether a warp for each row is faster than a block. It orders its winners by comparing all pairs.
+inline bool suits_warps(const top_k_shape& shape, bool best_first) {
+  return shape.cols <= 1024 && shape.k <= (best_first ? 64 : 512);
+}
+
+/// Whether a thread for each row is faster still. Its time grows with k.
+inline bool suits_threads(const top_k_shape& shape, bool best_first, bool column_major) {
+  constexpr size_t least_rows = 8192;
+  if (shape.cols > 2048 || shape.k > shape.cols || shape.rows < least_rows || shape.rows > 0x7fffffff) return false;
+  if (shape.cols <= 96) return shape.k <= 64;
+  if (shape.cols <= 208) return shape.k * larger<size_t>(shape.score_bytes, 4) <= (best_first ? 192 : 64);
+  // A block would list the whole of a row that is a little too long for a warp.
+  return shape.k <= 8 && (column_major || (shape.cols > 1024 && shape.cols <= 1280));
+}
+
+/// This much of a plan needs no device facts. `has_loads` is false if the scores are computed, or if there are none.
+inline top_k_scope plan_top_k_scope(const top_k_shape& shape, bool best_first, bool has_loads, bool column_major) {
+  if (has_loads && suits_threads(shape, best_first, column_major)) return top_k_scope::thread;
+  return suits_warps(shape, best_first) ? top_k_scope::warp : top_k_scope::blocks;
+}
+
+/// The bytes that one block reads in the time of a cluster's barriers, and in the time of one more launch.
+inline constexpr size_t bytes_worth_a_block = 32 << 10;
+inline constexpr size_t bytes_worth_a_launch = 512 << 10;
+
+/// `plan` with its threads and pacing, for whole rows. The shared memory of `most_resident` blocks fits together.
+///
+/// A multiprocessor holds 1024 threads. In two or four blocks, some of them read while the others select. Every thread
+/// pays for each step of the selection, so a block has no more threads than its reading and its k need.
+inline top_k_plan with_block_size(top_k_plan plan, const top_k_shape& shape, size_t multiprocessors,
+                                  size_t most_resident) {
+  constexpr size_t bytes_in_flight = 128;  // of one thread
+  constexpr size_t bytes_worth_512_threads = 384 << 10;
+  constexpr size_t most_prefetched_beside_others = 32 << 10;
+  constexpr unsigned fewest_threads = 64;
+  const size_t wanted = smaller(shape.k, shape.cols);
+  const size_t bytes = shape.cols * shape.item_bytes >> plan.cluster_shift;
+  const size_t resident = smaller(divide_up(shape.rows, multiprocessors), most_resident);
+  if (resident > 2 && bytes < bytes_worth_512_threads) {
+    plan.threads = max_block_size / 4;
+  } else if (resident > 1 || (bytes < 2 * bytes_worth_512_threads && wanted < max_block_size)) {
+    plan.threads = max_block_size / 2;
+  }
+  const size_t useful = larger(bytes / (resident > 1 ? 2 * bytes_in_flight : bytes_in_flight), wanted / 4);
+  while (plan.threads > fewest_threads && plan.threads >= 2 * useful) plan.threads /= 2;
+
+  const size_t wave = smaller<size_t>(max_block_size / plan.threads, resident) * multiprocessors;
+  const size_t prefetched =
+      resident > 1 ? smaller(bytes / 4, most_prefetched_beside_others) : plan.threads * bytes_in_flight;
+  plan.pacing = {static_cast<unsigned>(prefetched), static_cast<unsigned>(shape.rows >= 2 * wave ? wave : 0),
+                 static_cast<unsigned>(multiprocessors)};
+  return plan;
+}
+
+/// The `register_shift` for a device with clusters. Blocks of 256 threads are fastest, and clusters get half the
+/// device.
+inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors) {
+  constexpr size_t least_cols = 1 << 14;
+  constexpr size_t best_in_block = size_t{256} * keys_in_thread;
+  constexpr size_t most_blocks = 16;  // in a cluster of an H100
+  const size_t blocks = smaller(smaller(shape.cols / best_in_block, multiprocessors / shape.rows / 2), most_blocks);
+  const int shift = bit_length(blocks | 1) - 1;
+  return shape.cols >= least_cols && shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift : 0;
+}
+
+/// The plan for top_k_scope::blocks. Many rows get a block each. Fewer get a cluster each, and a few very long ones are
+/// cut into splits.
+inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes,
+                                    bool clusters) {
+  const size_t wanted = smaller(shape.k, shape.cols);
+  const auto listed = static_cast<unsigned>(smaller<size_t>(wanted, most_entries));
+  const auto size = static_cast<unsigned>(smaller(shape.cols, +most_listed_size));
+  const unsigned entry_cells = shape.score_bytes == 8 ? 3 : 2;
+  const auto most_cells = static_cast<unsigned>(shared_bytes / sizeof(unsigned));
+  const auto cells_for = [&](unsigned entries) {
+    constexpr unsigned fewest = header_cells + (cells_per_digit * list_bins);
+    return smaller(larger(list_overhead(listed) + (detail::round_up(entries, cells_in_vector) * entry_cells), fewest),
+                   most_cells);
+  };
+  top_k_plan plan = {top_k_scope::blocks, max_block_size, cells_for(smaller(usual_capacity(listed), size))};
+  if (clusters) plan.register_shift = register_shift_for(shape, multiprocessors);
+  const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
+  const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
+  const size_t row_bytes = shape.cols * shape.item_bytes;
+  const size_t blocks_for_row = smaller(multiprocessors / shape.rows, row_bytes / bytes_worth_a_block);
+
+  if (!fits_list && wanted > most_best_first) {
+    plan.cells = header_cells + (cells_per_digit << most_digit_bits);
+    if (blocks_for_row > 2 && row_bytes >= bytes_worth_a_launch &&
+        shape.scratch_bytes(blocks_for_row, true) <= shape.most_scratch_bytes()) {
+      plan.splits = static_cast<unsigned>(blocks_for_row);
+      plan.by_digits = true;
+      return plan;
+    }
+  } else {
+    // Clusters cannot fill every multiprocessor, so they are given half.
+    const size_t cluster_blocks =
+        smaller(smaller(blocks_for_row, multiprocessors / shape.rows / 2), size_t{most_portable_cluster});
+    if (clusters && fits_list) plan.cluster_shift = bit_length(cluster_blocks | 1) - 1;
+    // The second launch reads k scores for each split, which must be few beside the row.
+    const size_t affordable = shape.most_scratch_bytes() / shape.scratch_bytes(2, false) * 2;
+    const size_t splits = smaller(smaller(blocks_for_row, affordable), shape.cols / (8 * wanted));
+    if (row_bytes >> plan.cluster_shift > bytes_worth_a_launch && splits >> plan.cluster_shift > 1)
+      plan.splits = static_cast<unsigned>(splits);
+    if (shape.cols > most_listed_size) plan.splits = larger(plan.splits, static_cast<unsigned>(shape.cols >> 31) + 1);
+    if (plan.splits > 1) {
+      plan.cells = cells_for(2 * usual_capacity(listed));  // a longer list allows a smaller sample
+      return plan;
+    }
+  }
+
+  return with_block_size(plan, shape, multiprocessors, most_cells / plan.cells);
+}
+
+}  // namespace kerf::detail

@@ -1,0 +1,114 @@
+// The two general kernels of top-k: a warp for each short row, and a block or a cluster for each longer one.
+#pragma once
+
+#include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/global_memory.cuh>
+#include <kerf/memory/layout.cuh>
+#include <kerf/top_k/device_cluster.cuh>
+#include <kerf/top_k/device_job.cuh>
+#include <kerf/top_k/in_warp.cuh>
+
+namespace kerf::detail {
+
+inline constexpr unsigned short_rows_threads = 256;
+inline constexpr unsigned short_rows_warps = short_rows_threads / warp_size;
+
+/// A row for each warp, with a cell for each winner. As a `repeat`, it made the kernel for the longest rows spill.
+__host__ __device__ constexpr auto short_rows_layout(unsigned short k) {
+  return kerf::matrix<unsigned>(short_rows_warps, k);
+}
+
+/// How blocks keep memory busy while they guess and select.
+struct top_k_pacing {
+  unsigned prefetch_bytes;
+  unsigned first_wave;  // the blocks that start together, if they are to be staggered
+  unsigned multiprocessors;
+};
+
+/// Blocks that start together on rows of one length would all stop reading at the same moments. So on each
+/// multiprocessor, each block of the first wave waits for about as long as the one before it needs to read its row.
+/// On an H100, that makes the top 2,048 of 1,024 rows of 128,256 logits 1.06 times as fast.
+KERF_DETAIL_DEVICE void stagger(size_t row_bytes, top_k_pacing pacing) {
+  constexpr size_t bytes_in_microsecond = 32'000;  // the best for an H100, whose multiprocessors each read 23,000
+  constexpr size_t most_microseconds = 32;
+  if (blockIdx.x >= pacing.first_wave) return;
+  const auto each = static_cast<unsigned>(smaller(row_bytes / bytes_in_microsecond, most_microseconds));
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned left = blockIdx.x / pacing.multiprocessors * each; left > 0; --left) __nanosleep(1000);
+}
+
+/// Has the start of a block's slice fetched into L2 while the threshold is guessed.
+template <class Row>
+KERF_DETAIL_DEVICE void prefetch_slice(const Row& row, row_cluster cluster, unsigned most_bytes) {
+  constexpr unsigned warp_bytes = 4096;
+  if (most_bytes == 0 || row.stride != 1 || row.size > most_listed_size || threadIdx.x % warp_size != 0) return;
+  const unsigned first = cluster.slice_begin(static_cast<unsigned>(row.size));
+  const size_t bytes = (cluster.slice_end(static_cast<unsigned>(row.size)) - first) * sizeof(*row.data);
+  const auto* start = reinterpret_cast<const byte*>(row.data + first);
+  const auto end = static_cast<unsigned>(smaller<size_t>(bytes, most_bytes));
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned at = padding_to(start, vector_bytes) + (threadIdx.x / warp_size * warp_bytes); at + vector_bytes <= end;
+       at += blockDim.x / warp_size * warp_bytes) {
+    prefetch_vectors(start + at, smaller(end - at, warp_bytes) & ~(vector_bytes - 1U));
+  }
+}
+
+namespace {
+
+/// Gives each row a warp, with up to `InLane` scores in each lane.
+template <class Job, int InLane>
+__global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job, unsigned short cells_each) {
+  assume_flat_block();
+  assume(blockDim.x == short_rows_threads);
+  job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
+  const unsigned warp = threadIdx.x / warp_size;
+  unsigned* cells = &short_rows_layout(cells_each).carve()(warp, 0);
+  const size_t y = (size_t{blockIdx.x} * short_rows_warps) + warp;
+  if (y >= job.scores.rows) return;
+  detail::select_in_warp<InLane>(threadIdx.x % warp_size, job.row(y), static_cast<unsigned>(job.k()), job.best_first,
+                                 cells, row_output<Job>{job, y, 0, 0});
+}
+
+/// Gives each row, or each split of one, a block or a cluster. The winners of splits are stored as scores. If the items
+/// have another type or a transform, the second launch needs a kernel of its own, with `OfScores`.
+template <class Job, bool OfScores>
+__global__ void __launch_bounds__(max_block_size, 1)
+    select_rows(Job job, row_cluster cluster, unsigned cells, top_k_pacing pacing) {
+  assume_flat_block();
+  const unsigned task = blockIdx.x;
+  const unsigned y = job.stage == top_k_stage::splits ? task / job.splits : task;
+  const size_t k = job.k();
+  auto items = job.row(y);
+  using score = typename decltype(items)::score;
+  score_row<score, unchanged> scores = {nullptr, 0, 1, {}, job.largest};
+  row_output<Job> winners = {job, y, task * k, 0};
+  if (job.stage != top_k_stage::whole_rows) {
+    const size_t size = winners.split_size = job.split_size(items.size, k);
+    if (job.stage == top_k_stage::splits) {
+      const auto split = items.slice((task - (y * job.splits)) * size, size);
+      items.data = split.data;
+      items.size = split.size;
+    } else {
+      winners.first_in_scratch *= job.splits;
+      scores.data = static_cast<const score*>(job.split_scores) + winners.first_in_scratch;
+      scores.size = (items.size / size * k) + smaller(items.size % size, k);
+      if constexpr (Job::is_direct) items = scores;
+    }
+  }
+  const auto select = [&](const auto& row) KERF_DETAIL_LONG_LAMBDA {
+    if constexpr (plain<decltype(row)>::in_memory) detail::prefetch_slice(row, cluster, pacing.prefetch_bytes);
+    stagger(row.size * sizeof(*row.data), pacing);
+    const auto shared = kerf::array<unsigned>(cells).carve();
+    assume(padding_to(shared.data(), vector_bytes) == 0);
+    detail::select_from_row(this_block(), shared, row, k, job.best_first && job.stage != top_k_stage::splits, winners,
+                            cluster);
+  };
+  if constexpr (OfScores) {
+    select(scores);
+  } else {
+    select(items);
+  }
+}
+
+}  // namespace
+}  // namespace kerf::detail
