@@ -30,7 +30,7 @@ KERF_DETAIL_DEVICE void rank_by_counters(const Group& group, const Scan& scan, c
   unsigned before[Count];
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) before[i] = counter(words[i])++;
-  group.sync();
+  group.sync_all();  // also traps if some threads have returned
 
   // A raking scan: each thread takes some neighbouring cells. The high halves start after all the low ones.
   unsigned* segment = cells + (rank * per_thread);

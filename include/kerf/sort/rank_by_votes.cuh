@@ -181,7 +181,7 @@ KERF_DETAIL_DEVICE void rank_by_votes(const Group& group, const Scan& scan, cons
   } else {
     detail::count_in_warp<0>(place, row, highest, ~memory.opaque_zero, words);
   }
-  group.sync();
+  group.sync_all();  // also traps if some threads have returned
   detail::scan_columns(scan, detail::as_index(group.thread_rank()), memory, memory.threads * Count);
   group.sync();
   KERF_DETAIL_UNROLL
