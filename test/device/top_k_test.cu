@@ -102,7 +102,7 @@ kerf::detail::forced_top_k_plan forced(size_t k, int cluster_shift, unsigned spl
            cluster_shift,
            splits,
            by_digits,
-           {1 << 20, 4, 2}}};
+           {4, 2}}};
 }
 
 kerf::detail::forced_top_k_plan in_registers(size_t k, int shift) {

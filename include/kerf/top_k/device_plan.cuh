@@ -88,7 +88,6 @@ inline top_k_plan with_block_size(top_k_plan plan, const top_k_shape& shape, siz
                                   size_t most_resident) {
   constexpr size_t bytes_in_flight = 128;  // of one thread
   constexpr size_t bytes_worth_512_threads = 384 << 10;
-  constexpr size_t most_prefetched_beside_others = 32 << 10;
   constexpr unsigned fewest_threads = 64;
   const size_t wanted = smaller(shape.k, shape.cols);
   const size_t bytes = shape.cols * shape.item_bytes >> plan.cluster_shift;
@@ -102,10 +101,7 @@ inline top_k_plan with_block_size(top_k_plan plan, const top_k_shape& shape, siz
   while (plan.threads > fewest_threads && plan.threads >= 2 * useful) plan.threads /= 2;
 
   const size_t wave = smaller<size_t>(max_block_size / plan.threads, resident) * multiprocessors;
-  const size_t prefetched =
-      resident > 1 ? smaller(bytes / 4, most_prefetched_beside_others) : plan.threads * bytes_in_flight;
-  plan.pacing = {static_cast<unsigned>(prefetched), static_cast<unsigned>(shape.rows >= 2 * wave ? wave : 0),
-                 static_cast<unsigned>(multiprocessors)};
+  plan.pacing = {static_cast<unsigned>(shape.rows >= 2 * wave ? wave : 0), static_cast<unsigned>(multiprocessors)};
   return plan;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
-#include <kerf/arch/global_memory.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/top_k/device_cluster.cuh>
 #include <kerf/top_k/device_job.cuh>
@@ -18,9 +17,8 @@ __host__ __device__ constexpr auto short_rows_layout(unsigned short k) {
   return kerf::matrix<unsigned>(short_rows_warps, k);
 }
 
-/// How blocks keep memory busy while they guess and select.
+/// What `stagger` needs.
 struct top_k_pacing {
-  unsigned prefetch_bytes;
   unsigned first_wave;  // the blocks that start together, if they are to be staggered
   unsigned multiprocessors;
 };
@@ -35,22 +33,6 @@ KERF_DETAIL_DEVICE void stagger(size_t row_bytes, top_k_pacing pacing) {
   const auto each = static_cast<unsigned>(smaller(row_bytes / bytes_in_microsecond, most_microseconds));
   KERF_DETAIL_NO_UNROLL
   for (unsigned left = blockIdx.x / pacing.multiprocessors * each; left > 0; --left) __nanosleep(1000);
-}
-
-/// Has the start of a block's slice fetched into L2 while the threshold is guessed.
-template <class Row>
-KERF_DETAIL_DEVICE void prefetch_slice(const Row& row, row_cluster cluster, unsigned most_bytes) {
-  constexpr unsigned warp_bytes = 4096;
-  if (most_bytes == 0 || row.stride != 1 || row.size > most_listed_size || threadIdx.x % warp_size != 0) return;
-  const unsigned first = cluster.slice_begin(static_cast<unsigned>(row.size));
-  const size_t bytes = (cluster.slice_end(static_cast<unsigned>(row.size)) - first) * sizeof(*row.data);
-  const auto* start = reinterpret_cast<const byte*>(row.data + first);
-  const auto end = static_cast<unsigned>(smaller<size_t>(bytes, most_bytes));
-  KERF_DETAIL_NO_UNROLL
-  for (unsigned at = padding_to(start, vector_bytes) + (threadIdx.x / warp_size * warp_bytes); at + vector_bytes <= end;
-       at += blockDim.x / warp_size * warp_bytes) {
-    prefetch_vectors(start + at, smaller(end - at, warp_bytes) & ~(vector_bytes - 1U));
-  }
 }
 
 namespace {
@@ -96,7 +78,6 @@ __global__ void __launch_bounds__(max_block_size, 1)
     }
   }
   const auto select = [&](const auto& row) KERF_DETAIL_LONG_LAMBDA {
-    if constexpr (plain<decltype(row)>::in_memory) detail::prefetch_slice(row, cluster, pacing.prefetch_bytes);
     stagger(row.size * sizeof(*row.data), pacing);
     const auto shared = kerf::array<unsigned>(cells).carve();
     assume(padding_to(shared.data(), vector_bytes) == 0);
