@@ -199,14 +199,14 @@ TEST_CASE("a k that no list holds is selected by digits") {
 
 TEST_CASE("winners come in ascending order, whether they are spread out, in runs, or both") {
   auto engine = test::random_engine(10);
-  // A bitmap sorts the first two, in one turn and in two. Bins sort the others: even ones, and then narrower ones.
+  // A bitmap sorts the first two, in one turn and in two. Bins sort the spread winners of the third.
   for (const size_t size : {15'000U, 25'000U, 40'000U}) {
     std::vector<float> scores = test::random_values(engine, size, 0.F, 1.F);
     check_selection(select_largest<float>, 32, scores, 400, false, false);
     std::fill_n(scores.begin() + 9000, 380, 2.F);
     check_selection(select_largest<float>, 32, scores, 400, false, false);
   }
-  // One thread has four bins, which stay crowded, so the bitonic sort runs.
+  // One thread has four bins, which are overfull, so the bitonic sort runs.
   check_selection(select_largest<float>, 1, test::random_values(engine, 3000, 0.F, 1.F), 700, false, false);
 }
 

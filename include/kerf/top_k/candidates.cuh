@@ -21,7 +21,6 @@ struct select_header {
   entry<Key> threshold;  // for the other blocks of a cluster
   unsigned count;        // of the slots that were claimed
   unsigned seed;
-  unsigned short starts[(list_bins / cells_in_vector) + 1];  // of each thread's bins, for equalising
 };
 
 /// The header, and room to align it.

@@ -7,10 +7,10 @@ namespace kerf::detail {
 
 inline constexpr unsigned vector_bits = 8 * vector_bytes;
 
-/// With more winners than this in a bin, equalising the bins takes less time than ranking those winners by comparison.
-inline constexpr unsigned most_in_first_bin = 16;
+/// More winners than this that tie with the threshold get bins of their own.
+inline constexpr unsigned most_ties_in_bin = 16;
 
-/// With more than this in an equalised bin, ranking by comparison takes more instructions than a bitonic sort of some
+/// With more winners than this in a bin, ranking them by comparison takes more instructions than a bitonic sort of some
 /// thousand entries.
 inline constexpr unsigned most_in_bin = 128;
 
@@ -57,26 +57,20 @@ KERF_DETAIL_DEVICE void sort_by_bitmap(const List& list, unsigned count, Value t
   }
 }
 
-/// Replaces each count with the sum of those before it, and says whether some bin is overfull. If so, and the bins are
-/// not yet `equalized`, it clears them instead, and keeps each thread's start in the header. A barrier on return.
+/// Replaces each count with the sum of those before it, and says whether some bin is overfull. A barrier on return.
 template <class List>
-[[nodiscard]] KERF_DETAIL_DEVICE bool counts_to_starts(const List& list, bool equalized) {
+[[nodiscard]] KERF_DETAIL_DEVICE bool counts_to_starts(const List& list) {
   const uint4 own = list.own_counts();
-  const bool own_overfull =
-      larger(larger(own.x, own.y), larger(own.z, own.w)) > (equalized ? most_in_bin : most_in_first_bin);
+  const bool own_overfull = larger(larger(own.x, own.y), larger(own.z, own.w)) > most_in_bin;
   const unsigned total = own.x + own.y + own.z + own.w;
+  // The high half of the sum counts the threads that have an overfull bin.
   const auto sums = list.scan().exclusive(total + (own_overfull ? most_entries + 1 : 0));
-  const bool overfull = sums.total > most_entries;
   const unsigned start = sums.value & most_entries;
-  uint4 starts = {start, start + own.x, start + own.x + own.y, start + total - own.w};
-  if (overfull && !equalized && list.owns_bins()) {
-    if (list.rank == 0) list.header.starts[0] = 0;
-    list.header.starts[list.rank + 1] = static_cast<unsigned short>(start + total);
-    starts = {};
+  if (list.owns_bins()) {
+    detail::store_words(list.own_bins(), uint4{start, start + own.x, start + own.x + own.y, start + total - own.w});
   }
-  if (list.owns_bins()) detail::store_words(list.own_bins(), starts);
   list.group.sync();
-  return overfull;
+  return sums.total > most_entries;
 }
 
 /// Batcher's bitonic sort, in the form where every comparison ascends. That form takes any count.
@@ -99,9 +93,8 @@ KERF_DETAIL_DEVICE void sort_bitonic(const List& list, unsigned short* order, un
 /// Calls `emit(place, entry)` for the `wanted` entries that `threshold`, from the last `find_threshold`, lets through.
 /// The places are in the order of the entries if `by_key`, and otherwise in that of their indices.
 ///
-/// This is a bucket sort: each entry finds its place in its bin by comparing itself with the others there. If bins of
-/// equal width are overfull, histogram equalisation gives narrower bins where the entries are dense. If those are
-/// overfull too, a bitonic sort runs.
+/// This is a bucket sort: each entry finds its place in its bin by comparing itself with the others there. If a bin is
+/// overfull, a bitonic sort runs instead.
 template <class List, class Key, class Emit>
 KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned wanted, entry<Key> threshold,
                                      unsigned last, bool by_key, Emit emit) {
@@ -123,12 +116,10 @@ KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned 
   const int key_bits = by_key ? detail::bit_length(threshold.key - list.least) : 0;
   const int dropped_bits = sizeof(Key) == 8 ? larger(key_bits - 32, 0) : 0;
   const int index_shift = 32 - bit_length(last | 1);
-  const int place_shift = 16 - bit_length(wanted);
   // Many winners may tie with the threshold, as masked scores do. Those get the last bins, spread by their indices.
-  const bool has_ties = by_key && list.ties > most_in_first_bin;
+  const bool has_ties = by_key && list.ties > most_ties_in_bin;
   const unsigned before_ties = has_ties ? ((wanted - list.ties) << 16) / wanted << 16 : 0;
   const int tie_shift = 32 - detail::bit_length(smaller(threshold.index, last) | 1);
-  bool equalized = false;
   const auto bin_of = [&](value x) {
     // The first 32 bits of the key's offset and then the index, each without its leading zeros.
     const auto offset = static_cast<unsigned>((x.key - list.least) >> dropped_bits);
@@ -138,24 +129,13 @@ KERF_DETAIL_DEVICE void sort_winners(const List& list, unsigned count, unsigned 
       position = x.key == threshold.key ? before_ties + __umulhi(x.index << tie_shift, ~before_ties)
                                         : __umulhi(position, before_ties);
     }
-    if (equalized) {
-      // The place, with 16 bits of fraction, that it would have if each thread's bins were evenly filled.
-      const unsigned owners = (1U << list.bin_bits) / cells_in_vector;
-      const unsigned short* start = list.header.starts + __umulhi(position, owners);
-      position = ((unsigned{start[0]} << 16) + __umulhi(position * owners, detail::as_index(start[1] - start[0]) << 16))
-                 << place_shift;
-    }
     return list.bins + (position >> (32 - list.bin_bits));
   };
-  bool overfull = false;
-  for (;; equalized = true) {
-    list.for_each_entry(count, [&](unsigned /*slot*/, value x) {
-      if (!(threshold < x)) atomicAdd(bin_of(x), 1U);
-    });
-    list.group.sync();
-    overfull = detail::counts_to_starts(list, equalized);
-    if (equalized || !overfull) break;
-  }
+  list.for_each_entry(count, [&](unsigned /*slot*/, value x) {
+    if (!(threshold < x)) atomicAdd(bin_of(x), 1U);
+  });
+  list.group.sync();
+  const bool overfull = detail::counts_to_starts(list);
   list.for_each_entry(count, [&](unsigned slot, value x) {
     if (!(threshold < x)) order[atomicAdd(bin_of(x), 1U)] = static_cast<unsigned short>(slot);
   });
