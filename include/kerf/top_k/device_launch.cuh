@@ -18,14 +18,11 @@ status launch_many_rows(const Job& job, cudaStream_t on_stream) {
                             many_rows_plan::threads, plan.layout<widest_key>(), on_stream, job, plan);
 }
 
-template <class Job>
+template <int InLane, class Job>
 status launch_short_rows(const Job& job, cudaStream_t on_stream) {
-  const auto k = static_cast<unsigned short>(job.k());
-  const auto kernel = job.scores.cols <= 8 * warp_size    ? select_short_rows<Job, 8>
-                      : job.scores.cols <= 16 * warp_size ? select_short_rows<Job, 16>
-                                                          : select_short_rows<Job, 32>;
-  return detail::launch_own(kernel, static_cast<unsigned>(divide_up<size_t>(job.scores.rows, short_rows_warps)),
-                            short_rows_threads, short_rows_layout(k), on_stream, job, k);
+  const auto blocks = static_cast<unsigned>(divide_up<size_t>(job.scores.rows, short_rows_warps));
+  return detail::launch_own(select_short_rows<Job, InLane>, blocks, short_rows_threads, short_rows_layout(InLane),
+                            on_stream, job);
 }
 
 /// Gives each of `tasks` the cluster that the plan asks for, or the largest that can be had, or else one block.
@@ -125,8 +122,10 @@ status launch_top_k(const Job& job, const Options&... options) {
     if constexpr (in_memory) {
       if (plan.scope == top_k_scope::thread) return detail::launch_many_rows(job, on_stream);
     }
-    if (plan.scope == top_k_scope::warp) return detail::launch_short_rows(job, on_stream);
-    return detail::launch_blocks(job, shape, plan, scratch, on_stream);
+    if (plan.scope == top_k_scope::blocks) return detail::launch_blocks(job, shape, plan, scratch, on_stream);
+    if (shape.cols <= 8 * warp_size) return detail::launch_short_rows<8>(job, on_stream);
+    if (shape.cols <= 16 * warp_size) return detail::launch_short_rows<16>(job, on_stream);
+    return detail::launch_short_rows<32>(job, on_stream);
   };
   return detail::with_scratch(shape.scratch_bytes(plan.splits, plan.by_digits), launch, options...);
 }

@@ -57,7 +57,7 @@ struct top_k_shape {
 
 /// Whether a warp for each row is faster than a block. It orders its winners by comparing all pairs.
 inline bool suits_warps(const top_k_shape& shape, bool best_first) {
-  return shape.cols <= 1024 && shape.k <= (best_first ? 64 : 512);
+  return shape.cols <= 1024 && shape.k <= (best_first ? 64 : most_k_of_short_rows);
 }
 
 /// Whether a thread for each row is faster still. Its time grows with k.

@@ -11,10 +11,11 @@ namespace kerf::detail {
 
 inline constexpr unsigned short_rows_threads = 256;
 inline constexpr unsigned short_rows_warps = short_rows_threads / warp_size;
+inline constexpr unsigned most_k_of_short_rows = 512;
 
-/// A row for each warp, with a cell for each winner. As a `repeat`, it made the kernel for the longest rows spill.
-__host__ __device__ constexpr auto short_rows_layout(unsigned short k) {
-  return kerf::matrix<unsigned>(short_rows_warps, k);
+/// A row for each warp, with a cell for each winner that it can have. As a `repeat`, it made the longest rows spill.
+__host__ __device__ constexpr auto short_rows_layout(unsigned in_lane) {
+  return kerf::matrix<unsigned>(short_rows_warps, smaller(in_lane * warp_size, +most_k_of_short_rows));
 }
 
 /// What `stagger` needs.
@@ -39,12 +40,12 @@ namespace {
 
 /// Gives each row a warp, with up to `InLane` scores in each lane.
 template <class Job, int InLane>
-__global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job, unsigned short cells_each) {
+__global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job) {
   assume_flat_block();
   assume(blockDim.x == short_rows_threads);
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
   const unsigned warp = threadIdx.x / warp_size;
-  unsigned* cells = &short_rows_layout(cells_each).carve()(warp, 0);
+  unsigned* cells = &short_rows_layout(InLane).carve()(warp, 0);
   const size_t y = (size_t{blockIdx.x} * short_rows_warps) + warp;
   if (y >= job.scores.rows) return;
   detail::select_in_warp<InLane>(threadIdx.x % warp_size, job.row(y), static_cast<unsigned>(job.k()), job.best_first,
