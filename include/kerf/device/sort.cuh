@@ -8,8 +8,7 @@
 
 #include <kerf/sort/device_launch.cuh>
 
-namespace kerf {
-namespace device {
+namespace kerf::device {
 
 /// Sets `order[offsets[b]]` up to `order[offsets[b + 1]]` to the indices of the samples in bin b, ascending. There are
 /// `offsets.size() - 1` bins, and `binner` is a pure function from a sample to its bin. A sample in no bin is dropped,
@@ -29,5 +28,4 @@ static status sort_by_bin(const Samples& samples, Order&& order, Offsets&& offse
   return device::sort_by_bin(samples, detail::unchanged{}, order, offsets, options...);
 }
 
-}  // namespace device
-}  // namespace kerf
+}  // namespace kerf::device

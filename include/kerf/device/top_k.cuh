@@ -11,8 +11,7 @@
 
 #include <kerf/top_k/device_launch.cuh>
 
-namespace kerf {
-namespace device {
+namespace kerf::device {
 
 /// Sets `indices` to those of the `indices.size()` largest scores, in ascending order, and then to -1 if the scores are
 /// fewer. Of equal scores the lower index wins. NaNs are equal and above +infinity, and -0 equals +0.
@@ -38,5 +37,4 @@ static status top_k_rows(Scores&& scores, Indices&& indices, Options... options)
   return detail::check_and_select(scores, detail::as_plane(indices), options...);
 }
 
-}  // namespace device
-}  // namespace kerf
+}  // namespace kerf::device

@@ -14,7 +14,7 @@ status launch_many_rows(const Job& job, cudaStream_t on_stream) {
   const many_rows_plan plan =
       detail::plan_many_rows<widest_key>(static_cast<int>(job.scores.cols), static_cast<int>(job.k()));
   return detail::launch_own(select_many_rows<Job>,
-                            saturated_count(divide_up<size_t>(job.scores.rows, as_index(plan.rows.value))),
+                            static_cast<unsigned>(divide_up<size_t>(job.scores.rows, as_index(plan.rows.value))),
                             many_rows_plan::threads, plan.layout<widest_key>(), on_stream, job, plan);
 }
 
