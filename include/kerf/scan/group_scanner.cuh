@@ -19,8 +19,9 @@ class group_scanner {
   static constexpr int most_threads = Threads == any_size ? Group::most_threads : Threads;
   static constexpr bool short_chains = Threads <= 2 * warp_size;  // also any_size, where they take fewer registers
 
-  KERF_DETAIL_DEVICE group_scanner(const Group& group, Storage& storage)
-      : group_(group), rank_(group.thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)) {
+  /// With `counts`, its barriers count the threads. kerf's own kernels, in which no thread returns early, do without.
+  KERF_DETAIL_DEVICE group_scanner(const Group& group, Storage& storage, bool counts = false)
+      : group_(group), rank_(group.thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)), counts_(counts) {
     // This adds 0. Unable to see that, the compiler keeps the address in a register; otherwise it would derive it
     // again after each branch, from a special register that is slow to read.
     buffers_ = reinterpret_cast<byte*>(&storage) + (warp_start_ & vector_bytes);
@@ -49,7 +50,7 @@ class group_scanner {
     constexpr presence known = Whole ? of_group : presence::some;
     if constexpr (Group::most_threads <= warp_size) {
       detail::check_present(group_);
-      arrived_ = group_.sync_count(true);
+      if (counts_) arrived_ = group_.sync_count(true);
       return lane_scan<warp_size, Reverse, known>(rank_, threads).scan_with_total(x, op);
     } else {
       using method = fastest_method<T, Op, Threads, Items>;
@@ -102,15 +103,22 @@ class group_scanner {
     static_assert(sizeof(Message) <= buffer_bytes);
     const auto call = begin_call(size());
     if (has_it) detail::store_words(call.buffer, message);
-    call.group.sync_all();
+    counts_ ? group_.sync_all() : group_.sync();
     return detail::load_words<Message, 1>(call.buffer)[0];
   }
 
-  /// The barrier with which a call on a range returns. If its entry barrier was skipped, this one counts the threads.
+  /// The barriers around a call on a range. One of the two counts the threads, so those between them need not.
+  template <class... Options>
+  KERF_DETAIL_DEVICE void enter(const Options&... options) {
+    detail::enter(group_, options...);
+    counts_ = false;
+  }
+
   template <class... Options>
   KERF_DETAIL_DEVICE void leave(const Options&... /*options*/) {
     has_option<synced_option, Options...> ? group_.sync_all() : group_.sync();
-    arrived_ = size();  // so the counts within the call need no register
+    arrived_ = size();  // that count settles any earlier one
+    counts_ = true;
   }
 
  private:
@@ -122,12 +130,13 @@ class group_scanner {
   KERF_DETAIL_DEVICE scan_call<Group> begin_call(int threads) {
     detail::check_present(group_);
     offset_ = buffer_bytes - offset_;
-    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_, arrived_};
+    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_, counts_, arrived_};
   }
 
   Group group_;
   int rank_;
   int warp_start_;
+  bool counts_;  // the compiler knows it at each call
   byte* buffers_;
   unsigned offset_ = 0;
   int arrived_ = size();  // at the barrier of the latest call
@@ -144,7 +153,7 @@ class scanner_owner {
 
  protected:
   template <class Group, class Storage>
-  KERF_DETAIL_DEVICE scanner_owner(const Group& group, Storage& storage) : scanner_(group, storage) {}
+  KERF_DETAIL_DEVICE scanner_owner(const Group& group, Storage& storage) : scanner_(group, storage, true) {}
 
   [[nodiscard]] KERF_DETAIL_DEVICE Scanner& scanner() const { return scanner_; }
 

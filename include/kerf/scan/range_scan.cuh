@@ -260,7 +260,7 @@ KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const 
   detail::require(in_place || !detail::overlap(in.first(length), out.first(length)),
                   "kerf: a scan's output must be its input, or lie apart from it\n");
   detail::check_start<Kind, T, Options...>(length);
-  detail::enter(scanner.group(), options...);
+  scanner.enter(options...);
   maybe<T> result = detail::start_of<T>(options...);
   if constexpr (has_option<staged_option, Options...>) {
     detail::prefetch_ahead<tile_shape<element_of<In>, element_of<Out>>::run>(in, scanner.rank(), options...);
@@ -283,7 +283,7 @@ KERF_DETAIL_DEVICE T reduce_range(Scanner& scanner, In& input, const Options&...
   const auto in = detail::common_span(scanner.group(), input);
   const size_t length = detail::length_within(in.size(), options...);
   detail::check_start<scan_kind::reduce, T, Options...>(length);
-  detail::enter(scanner.group(), options...);
+  scanner.enter(options...);
   auto op = detail::option_or<op_option>(sum{}, options...);
   const maybe<T> total = detail::make_range_scan<T>(in, options...).reduce(scanner);
   const maybe<T> start = detail::with_carry(scanner, detail::start_of<T>(options...), total, op, options...);
