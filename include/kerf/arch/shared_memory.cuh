@@ -16,6 +16,7 @@ inline constexpr size_t known_start_alignment = 1024;
 cuda::std::byte* dynamic_shared();
 unsigned dynamic_shared_size();
 unsigned dynamic_shared_padding(unsigned alignment);
+cuda::std::byte* aligned_dynamic_shared(unsigned alignment);
 void fence_before_tma();
 
 #else
@@ -72,6 +73,17 @@ KERF_DETAIL_DEVICE unsigned dynamic_shared_padding(unsigned alignment) {
   const auto start = reinterpret_cast<size_t>(dynamic_shared());
 #endif
   return (0U - static_cast<unsigned>(start)) & (alignment - 1);
+}
+
+/// The byte after that padding. Rounded as one number, it stays in one uniform register; as a start plus a padding, the
+/// compiler keeps both, and adds them at each access.
+KERF_DETAIL_DEVICE cuda::std::byte* aligned_dynamic_shared(unsigned alignment) {
+#ifdef __CUDA_ARCH__
+  const auto start = static_cast<unsigned>(__cvta_generic_to_shared(dynamic_shared()));
+  return static_cast<cuda::std::byte*>(__cvta_shared_to_generic((start + alignment - 1) & ~(alignment - 1)));
+#else
+  return dynamic_shared() + dynamic_shared_padding(alignment);
+#endif
 }
 
 /// Orders this thread's ordinary writes before those that TMA makes after the next barrier.

@@ -25,7 +25,8 @@ std::string type_name() {
 /// A region as it would be written, such as "array<float, 16>(256)". A `parameter` of 0 is left out.
 template <class T, class... Sizes>
 std::string spelled_region(const char* kind, size_t parameter, Sizes... sizes) {
-  std::string text = kind + ('<' + type_name<T>()) + (parameter > 0 ? ", " + std::to_string(parameter) : "") + ">(";
+  std::string text =
+      kind + ('<' + detail::type_name<T>()) + (parameter > 0 ? ", " + std::to_string(parameter) : "") + ">(";
   ((text += (text.back() == '(' ? "" : ", ") + std::to_string(sizes)), ...);
   return text + ')';
 }

@@ -29,7 +29,7 @@ __host__ __device__ constexpr size_t with_zones(size_t bytes, size_t step, bool 
 /// Fills the bytes with poison. Collective, and a barrier on return.
 template <class Group>
 KERF_DETAIL_DEVICE void poison(const Group& group, byte* start, size_t bytes) {
-  for (size_t i = as_index(group.thread_rank()); i < bytes; i += as_index(group.num_threads())) {
+  for (size_t i = detail::as_index(group.thread_rank()); i < bytes; i += detail::as_index(group.num_threads())) {
     start[i] = byte{poison_byte};
   }
   fence_before_tma();  // or the poison could land on top of what TMA writes next

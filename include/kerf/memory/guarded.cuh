@@ -59,10 +59,11 @@ class guarded_part : public part<guarded_part<Part>, Part::alignment()> {
   __device__ auto carve() const {
     byte* start = this->start_in_shared() + lead();
     whole_block::sync_all();  // earlier views may just have been released
-    require(!record_type::is_held(record().holders),
-            "kerf: a second carve() starts at the same byte as the first; put all parts into one kerf::layout\n");
+    detail::require(
+        !record_type::is_held(record().holders),
+        "kerf: a second carve() starts at the same byte as the first; put all parts into one kerf::layout\n");
     whole_block::sync();  // the record has been read
-    if (thread_rank() == 0) record() = {record_type::no_holders + as_index(block_size()), *this};
+    if (thread_rank() == 0) record() = {record_type::no_holders + detail::as_index(block_size()), *this};
     detail::poison(whole_block{}, start - least_zone_bytes, least_zone_bytes + part_access::extent(inner_, true));
     const auto views = part_access::view(inner_, start, root());
     if constexpr (cuda::std::is_void_v<Struct>) {
@@ -92,7 +93,7 @@ class guarded_part : public part<guarded_part<Part>, Part::alignment()> {
 
   /// The bytes before the first region: the record, and that region's zone.
   __host__ __device__ static constexpr size_t lead() {
-    return round_up(sizeof(record_type) + least_zone_bytes, larger<size_t>(Part::alignment(), base_alignment));
+    return detail::round_up(sizeof(record_type) + least_zone_bytes, larger<size_t>(Part::alignment(), base_alignment));
   }
 
   [[nodiscard]] __host__ __device__ constexpr size_t extent(bool /*guarded*/) const {
@@ -110,9 +111,9 @@ class guarded_part : public part<guarded_part<Part>, Part::alignment()> {
   __device__ static void release() {
     __threadfence_block();  // the last holder must see this thread's writes
     const unsigned long long holders = atomicAdd(&record().holders, ~0ULL);
-    require(record_type::is_held(holders),
-            "kerf: the start of shared memory was overwritten, as by a second carve(); put all parts into one "
-            "kerf::layout\n");
+    detail::require(record_type::is_held(holders),
+                    "kerf: the start of shared memory was overwritten, as by a second carve(); put all parts into one "
+                    "kerf::layout\n");
     if (holders != record_type::no_holders + 1) return;
     __threadfence_block();
     const guarded_part layout = record().layout;

@@ -125,7 +125,7 @@ class part {
     const unsigned padding = Alignment > base_alignment ? dynamic_shared_padding(Alignment) : 0;
     require_room(padding, dynamic_shared_size(),
                  "kerf: carve needs %lld bytes of dynamic shared memory, and the kernel was launched with %lld\n");
-    return dynamic_shared() + padding;
+    return Alignment > base_alignment ? aligned_dynamic_shared(Alignment) : dynamic_shared();
   }
 
   __host__ __device__ void require_room(unsigned padding, size_t available, const char* too_small) const {

@@ -45,7 +45,7 @@ class repeat_part : public part<repeat_part<Part>, Part::alignment()> {
   friend part_access;
 
   [[nodiscard]] __host__ __device__ constexpr size_t stride(bool guarded) const {
-    return round_up(part_access::extent(copy_, guarded), Part::alignment());
+    return detail::round_up(part_access::extent(copy_, guarded), Part::alignment());
   }
 
   /// The last copy has no padding after it.

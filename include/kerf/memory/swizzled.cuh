@@ -39,8 +39,8 @@ struct layout_swizzled {
     /// or a whole panel, as a constant in the instruction.
     __host__ __device__ constexpr index_type operator()(index_type y, index_type x) const {
       constexpr int vector_cols = 16 / ElementBytes;
-      const auto line = static_cast<int>(as_index(y) % swizzle_rows / (128 / Bytes));
-      const auto panel = static_cast<int>(as_index(x) / panel_cols);
+      const auto line = static_cast<int>(detail::as_index(y) % swizzle_rows / (128 / Bytes));
+      const auto panel = static_cast<int>(detail::as_index(x) / panel_cols);
       return (panel * panel_size()) + (y * panel_cols) + ((x & (panel_cols - 1)) ^ (line * vector_cols));
     }
 
@@ -63,7 +63,7 @@ struct layout_swizzled {
 
    private:
     [[nodiscard]] __host__ __device__ constexpr index_type panel_size() const {
-      return round_up(extents_.extent(0), int{swizzle_rows}) * panel_cols;
+      return detail::round_up(extents_.extent(0), int{swizzle_rows}) * panel_cols;
     }
 
     Extents extents_;
@@ -88,7 +88,8 @@ struct swizzled_shape {
   unsigned cols;
 
   [[nodiscard]] __host__ __device__ constexpr size_t bytes() const {
-    return bytes_of_rows(round_up<size_t>(rows, swizzle_rows), round_up<size_t>(cols, Bytes / sizeof(T)), sizeof(T));
+    return bytes_of_rows(detail::round_up<size_t>(rows, swizzle_rows),
+                         detail::round_up<size_t>(cols, Bytes / sizeof(T)), sizeof(T));
   }
   [[nodiscard]] __host__ __device__ static constexpr size_t step() { return Bytes; }
 
