@@ -15,12 +15,8 @@ struct staged_tuning {
   static constexpr int row_tile_bytes = 35 << 10;
   /// The largest halo of one line. The scanning kernel is faster beyond that.
   static constexpr int halo_bytes = 4000;
-  /// The input of a box's tile, in the direction of memory.
-  static constexpr int box_width_bytes = 256;
-  /// The same for a tile of lines that run across memory. Long windows need longer lines, so it has fewer of them.
-  static constexpr int across_lines_bytes = 128;
-  static constexpr int across_long_lines_bytes = 32;
-  static constexpr int long_overlap = 64;
+  /// The cost of a tile edge that cuts through contiguous memory, and so leaves sectors partly used.
+  static constexpr int edge_bytes = 64;
   /// The chunks that a row must have before neighbouring lanes go along it.
   static constexpr int chunks_for_lanes = 12;
 };
@@ -163,7 +159,7 @@ class staged_planner {
   }
 
   [[nodiscard]] staged_plan plan() {
-    choose_tile_size();
+    grow();
     even_out(x_);
     if constexpr (Box) even_out(y_);
     x_.set_tile_size(x_.tile_size);
@@ -207,61 +203,50 @@ class staged_planner {
     return totals + (Box ? larger(input, output) + rectangle(width, rows, false, sizeof(A)) : input + output);
   }
 
-  [[nodiscard]] bool tile_fits() const {
-    const int most_outputs =
-        Box ? 1 << 20 : larger(staged_tuning::row_tile_bytes / int{sizeof(In) + sizeof(Out)}, 4 * x_.overlap());
+  /// The search for the tile size along one axis. Its step doubles until the tile is too large, and then halves.
+  struct growth {
+    int& tile_size;
+    int chunk;
+    int most;
+    int waste;  // what the edge of a tile costs, in items
+    int step = 1;
+    bool doubles = true;
+
+    growth(axis_tiling& axis, bool along_memory)
+        : tile_size(axis.tile_size),
+          chunk(axis.pass.chunk),
+          most(divide_up(static_cast<int>(smaller<size_t>(axis.outputs, 1 << 16)), chunk) * chunk),
+          waste(axis.halo_before + axis.halo_after +
+                (along_memory ? larger(staged_tuning::edge_bytes / int{smaller(sizeof(In), sizeof(Out))}, 1) : 0)) {}
+
+    [[nodiscard]] bool is_over() const { return step == 0 || tile_size == most; }
+  };
+
+  /// Grows the tile while it fits, each time along the axis where its edges cost most.
+  void grow() {
+    const bool in_column_major = detail::runs_down(in_);
+    const bool out_column_major = detail::runs_down(out_);
     // A small image gets small tiles, so that it still has some for each multiprocessor.
-    const size_t share_of_image = larger<size_t>(out_.size() / 512, 1024);
-    return as_index(x_.tile_size) * as_index(y_.tile_size) <= smaller<size_t>(as_index(most_outputs), share_of_image) &&
-           bytes_for(x_.tile_size, y_.tile_size, detail::runs_down(in_), detail::runs_down(out_)) <=
-               staged_tuning::tile_bytes;
-  }
-
-  /// Lengthens the tile along one axis while it fits, until it has at least `wanted` outputs. No tile can have as many
-  /// as the default.
-  void enlarge(axis_tiling& axis, int wanted = staged_tuning::tile_bytes) {
-    const int chunk = axis.pass.chunk;
-    const auto outputs = static_cast<int>(smaller<size_t>(axis.outputs, staged_tuning::tile_bytes));
-    const int most = divide_up(smaller(wanted, outputs), chunk) * chunk;
-    const auto try_size = [&](int size) {
-      const int last = cuda::std::exchange(axis.tile_size, size);
-      if (!tile_fits()) axis.tile_size = last;
-      return axis.tile_size == size;
-    };
-    if (chunk == 1) {
-      // The number of lines stays a power of two, which avoids bank conflicts.
-      while (axis.tile_size < most && try_size(smaller(2 * axis.tile_size, outputs))) {
+    const int most_outputs = static_cast<int>(smaller<size_t>(
+        larger<size_t>(out_.size() / 512, 1024),
+        as_index(Box ? 1 << 20
+                     : larger(staged_tuning::row_tile_bytes / int{sizeof(In) + sizeof(Out)}, 4 * x_.overlap()))));
+    growth wide(x_, !in_column_major || !out_column_major);
+    growth tall(y_, in_column_major || out_column_major);
+    while (!wide.is_over() || !tall.is_over()) {
+      const bool widens =
+          tall.is_over() || (!wide.is_over() && wide.waste * tall.tile_size >= tall.waste * wide.tile_size);
+      growth& axis = widens ? wide : tall;
+      const int last = axis.tile_size;
+      axis.tile_size = smaller(last + (axis.step * axis.chunk), axis.most);
+      if (x_.tile_size * y_.tile_size > most_outputs ||
+          bytes_for(x_.tile_size, y_.tile_size, in_column_major, out_column_major) > staged_tuning::tile_bytes) {
+        axis.tile_size = last;
+        axis.doubles = false;
+        // The number of lines stays a power of two, which avoids bank conflicts.
+        if (axis.chunk == 1) axis.step = 0;
       }
-    } else {
-      // A binary search for the number of chunks.
-      for (int chunks = 1 << bit_length(as_index(most / chunk)); chunks > 0; chunks /= 2) {
-        const int size = axis.tile_size + (chunks * chunk);
-        if (size <= most) try_size(size);
-      }
-    }
-  }
-
-  /// A tile gets a fixed size along memory, then as much as fits in the other direction, and then any room that is
-  /// left. For windows along the rows of a row-major image, the rows are simply as long as fits.
-  void choose_tile_size() {
-    constexpr int item_bytes = sizeof(In);
-    const bool column_major = detail::runs_down(in_) || detail::runs_down(out_);
-    // Whatever its shape, a tile must not be nearly all halo.
-    enlarge(x_, Box ? x_.overlap() : x_.overlap() / 2);
-    if constexpr (Box) {
-      enlarge(y_, y_.overlap());
-      axis_tiling& along_memory = column_major ? y_ : x_;
-      enlarge(along_memory, staged_tuning::box_width_bytes / item_bytes);
-      enlarge(column_major ? x_ : y_);
-      enlarge(along_memory);
-    } else {
-      if (column_major) {
-        const bool is_long = x_.overlap() > staged_tuning::long_overlap;
-        enlarge(y_,
-                (is_long ? staged_tuning::across_long_lines_bytes : staged_tuning::across_lines_bytes) / item_bytes);
-      }
-      enlarge(x_);
-      enlarge(y_);
+      axis.step = axis.doubles ? 2 * axis.step : axis.step / 2;
     }
   }
 
