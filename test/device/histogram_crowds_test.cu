@@ -57,7 +57,7 @@ __global__ void count_bytes_in_floats(span<const unsigned char> bytes, span<floa
 
 }  // namespace
 
-TEST_CASE("frequent bins get their float weights, also in slices") {
+TEST_CASE("hot bins get their float weights, also in slices") {
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(test::on_gpu ? 20 : 5); ++round) {
     const int bins = round % 2 == 0 ? test::uniform(engine, 1000, 4500) : test::uniform(engine, 7500, 9000);
@@ -65,6 +65,16 @@ TEST_CASE("frequent bins get their float weights, also in slices") {
     CAPTURE(round);
     check_sums<float>(engine, ids, 1, bins, histogram_strategy::shared);
   }
+}
+
+TEST_CASE("a block that finds more hot bins than it has copies for loses no weight") {
+  auto engine = test::random_engine(5);
+  auto ids = test::random_values<int>(engine, 17'000, 0, 1999);
+  // Four neighbouring threads pick the same id.
+  for (unsigned thread = 0; thread < 1024; ++thread) {
+    ids[(size_t{thread * kerf::detail::golden_step} * ids.size()) >> 32] = static_cast<int>(thread / 4);
+  }
+  check_sums<float>(engine, ids, 1, 2000, histogram_strategy::shared);
 }
 
 TEST_CASE("weights that a warp sums first reach their bins") {
@@ -135,7 +145,7 @@ TEST_SUITE("races") {
     CHECK(counts.to_host() == serial_sums<unsigned>(ids, std::vector<int>(ids.size(), 1), 70'000, 1));
   }
 
-  TEST_CASE("summing skewed float weights has no race") {
+  TEST_CASE("finding and folding hot bins has no race") {
     auto engine = test::random_engine(4);
     check_sums<float>(engine, test::crowded_ids(engine, 16'400, 2000, 0), 1, 2000, histogram_strategy::shared);
   }

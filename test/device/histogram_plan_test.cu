@@ -68,6 +68,7 @@ TEST_CASE("a plan covers every bin, fits in shared memory, and lets no 32-bit ce
     shape.by_rows = engine() % 2 == 0;
     shape.column_major = engine() % 2 == 0;
     shape.weighted = engine() % 2 == 0;
+    shape.floating_cells = shape.weighted && engine() % 2 == 0;
     shape.cell_bytes = shape.weighted && engine() % 2 == 0 ? 8 : 4;
     CAPTURE(round);
     const auto check_fits = [&](const auto& plan) {

@@ -10,7 +10,7 @@
 //   global     atomics in global memory, behind a cache of frequent bins
 //
 // `job` holds the arguments that all the kernels take, and `tiling` deals the samples to blocks. `lookup_table` makes
-// kerf's binners faster.
+// kerf's binners faster, and `hot_bins` makes skewed floating-point weights faster.
 #pragma once
 
 #include <kerf/histogram/device_launch.cuh>

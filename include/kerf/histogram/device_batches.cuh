@@ -201,12 +201,17 @@ KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, p
   }
 }
 
+template <class Cell, class Table>
+__host__ __device__ auto batch_layout(const batch_plan& plan, Table table) {
+  return kerf::layout(kerf::array<Cell>(plan.cells), table.layout());
+}
+
 namespace {
 
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, Table table) {
   assume_flat_block();
-  const auto [cells, table_views] = detail::counting_layout<typename Job::cell>(plan.cells, table).carve();
+  const auto [cells, table_views] = detail::batch_layout<typename Job::cell>(plan, table).carve();
   const auto bins = static_cast<unsigned>(job.counts.cols);
   auto bin_of = table.build(job.binner, 0, bins, table_views);
   block_histogram histogram(cells, plan.batch_bins, synced);

@@ -33,6 +33,11 @@ struct channel_starts {
   }
 };
 
+template <class Table>
+__host__ __device__ auto channel_layout(const shared_plan& plan, Table table) {
+  return kerf::layout(kerf::array<unsigned>(plan.cells), table.layout());
+}
+
 namespace {
 
 template <class Job, class Table>
@@ -43,7 +48,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
   const sample_tile tile = plan.tiles.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + tile.x, 1, tile.cols, tile.cols, 1};
   const unsigned discard = plan.slice_bins;  // the bin for samples in no bin, and for unused channels such as alpha
-  const auto [cells, table_views] = detail::counting_layout<unsigned>(plan.cells, table).carve();
+  const auto [cells, table_views] = detail::channel_layout(plan, table).carve();
   auto bin_of = job.block_binner(table.build(job.table_binner(), 0, bins, table_views));
   block_histogram histogram(cells, discard + 1, synced);
   const auto add = [&](auto bin, unsigned start) {

@@ -7,12 +7,6 @@
 
 namespace kerf::detail {
 
-/// A bin's slot in the cache, by Fibonacci hashing, which spreads evenly spaced bins over all the slots.
-KERF_DETAIL_DEVICE unsigned cache_slot_of(unsigned bin) {
-  constexpr unsigned golden_step = 0x9e3779b9U;  // 2^32 over the golden ratio
-  return (bin * golden_step) >> (32 - global_plan::slot_bits);
-}
-
 /// A direct-mapped cache with no eviction: for each slot, a total and the bin that owns it.
 template <class Cell>
 __host__ __device__ auto bin_cache_layout() {
@@ -40,7 +34,7 @@ __global__ __launch_bounds__(global_plan::threads, global_plan::resident) void c
   job.template read<true>(tile, job.block_binner(job.binner), true, [&](auto index, auto weight) {
     if (index >= job.block_bins()) return;
     const auto bin = static_cast<unsigned>(index);
-    const unsigned slot = cache_slot_of(bin);
+    const unsigned slot = hashed(bin, global_plan::slot_bits);
     const unsigned owner = atomicCAS(&cache.owners[slot], vacant, bin);
     if (owner == bin || owner == vacant) {
       cached.add(slot, weight);

@@ -7,12 +7,6 @@
 
 namespace kerf::detail {
 
-/// The shared memory of the kernels that count in one block_histogram: its cells, and the binner's lookup table.
-template <class Cell, class Table>
-__host__ __device__ auto counting_layout(unsigned cells, Table table) {
-  return kerf::layout(kerf::array<Cell>(cells), table.layout());
-}
-
 /// Adds to a bin that is known to be in range, which spares the test.
 template <class Cell>
 KERF_DETAIL_DEVICE void add_in_range(block_histogram<Cell>& histogram, unsigned bin, Cell weight) {
@@ -36,6 +30,7 @@ struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
   /// Bytes are counted by value, and the flush calls the binner once for each value. So any binner costs nothing.
   static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_counted<Sample>;
+  static constexpr bool floating_cells = weighted && !cuda::std::is_integral_v<Count>;
   static constexpr bool checks_counts = ChecksCounts;
 
   using sample = Sample;
@@ -116,6 +111,18 @@ struct histogram_job {
   template <class Add>
   KERF_DETAIL_DEVICE void read(sample_tile tile, Add add) const {
     read<false>(tile, block_binner(binner), false, add);
+  }
+
+  /// One sample for each thread, spread evenly over a tile.
+  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::conditional_t<is_counted<Sample>, size_t, const Sample&> pick(
+      sample_tile tile) const {
+    const unsigned fraction = threadIdx.x * golden_step;
+    const size_t x = tile.x + __umulhi(fraction, tile.cols);
+    if constexpr (is_counted<Sample>) {
+      return x;
+    } else {
+      return samples(tile.y + __umulhi(fraction * golden_step, tile.rows), x);
+    }
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE Weights crop_weights(sample_tile tile) const {

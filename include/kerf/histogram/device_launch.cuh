@@ -50,6 +50,7 @@ histogram_shape shape_of_histogram(const Job& job) {
   shape.counts_bytes = Job::counts_bytes;
   shape.weighted = Job::weighted;
   shape.generated_weights = are_generated<decltype(job.weights)>;
+  shape.floating_cells = Job::floating_cells;
   return shape;
 }
 
@@ -109,8 +110,8 @@ status run_in_shared(const Job& job, const histogram_call& call) {
                                plan.tiles.rows * smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_in_shared<Job, decltype(table)>, plan.tiles.count * plan.slices,
-                                   plan.threads, detail::counting_layout<typename Job::cell>(plan.cells, table), job,
-                                   plan, table);
+                                   plan.threads, detail::shared_layout<typename Job::cell>(plan, table), job, plan,
+                                   table);
   });
 }
 
@@ -120,7 +121,7 @@ status run_channels(const Job& job, const histogram_call& call) {
   const table_budget budget = {job.block_bins(), plan.table_room, smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_channels<Job, decltype(table)>, plan.tiles.count, plan.threads,
-                                   detail::counting_layout<unsigned>(plan.cells, table), job, plan, table);
+                                   detail::channel_layout(plan, table), job, plan, table);
   });
 }
 
@@ -137,7 +138,7 @@ status run_in_batches(Job job, histogram_call call) {
   const table_budget budget = {call.shape.bins, plan.table_room, job.samples.size() / plan.blocks};
   return detail::with_lookup_table<typename Job::sample>(job.binner, budget, [&](auto table) KERF_DETAIL_LONG_LAMBDA {
     return detail::clear_and_count(call, count_batches<Job, decltype(table)>, plan.blocks, plan.threads,
-                                   detail::counting_layout<typename Job::cell>(plan.cells, table), job, plan, table);
+                                   detail::batch_layout<typename Job::cell>(plan, table), job, plan, table);
   });
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/histogram/device_batch_plan.cuh>
+#include <kerf/histogram/device_hot_bins.cuh>
 #include <kerf/scan/storage.cuh>
 
 namespace kerf::detail {
@@ -36,14 +37,16 @@ struct shared_plan {
   unsigned slice_bins;
   unsigned cells;
   unsigned threads;
+  unsigned hot_copies;  // as hot_bins takes it
   unsigned table_room;  // bytes of shared memory that are left for a lookup table
   bool aggregates;      // whether to use warp aggregation
 };
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
-  constexpr size_t least_tile_bytes = 16 << 10;  // one vector for each of 1024 threads
-  constexpr size_t blocks_at_once = 4;           // on a multiprocessor, so that one reads while another flushes
-  constexpr size_t waves = 4;                    // with this many, a partly filled last one costs little
+  constexpr size_t least_probed_samples = 16 << 10;  // samples in a tile that is searched for hot bins
+  constexpr size_t least_tile_bytes = 16 << 10;      // one vector for each of 1024 threads
+  constexpr size_t blocks_at_once = 4;               // on a multiprocessor, so that one reads while another flushes
+  constexpr size_t waves = 4;                        // with this many, a partly filled last one costs little
   constexpr size_t few_histograms = 8;  // with this many multiprocessors for each histogram, one wave is even enough
 
   // A single histogram gets one wave of large blocks. Many histograms get several waves of smaller ones.
@@ -70,17 +73,25 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const size_t copy_bytes =
       wants_copies ? smaller(smaller(most_privatised_bytes, beside_tables) / resident, tile_bytes) : 0;
   const int shift = copy_shift(saturated_count(copy_bytes / shape.cell_bytes), saturated_count(padded));
+
+  const bool lanes_share_cells = 1 << shift < warp_size;
+  const size_t hot_cells = hot_bins::most * warp_size;
+  const size_t hot_bytes = (hot_cells * shape.cell_bytes) + hot_bins::layout(1).bytes() + vector_bytes;
   const size_t room =
       shared_bytes_each(device, resident) - smaller(shared_bytes_each(device, resident), slice_bytes << shift);
+  const bool probes = shape.floating_cells && lanes_share_cells && hot_bytes <= room &&
+                      tile_bytes >= least_probed_samples * shape.sample_bytes;
+  const size_t cells = (padded << shift) + (probes ? hot_cells : 0);
 
   const size_t busy_threads = divide_up(larger(tile_bytes, slice_bytes), size_t{vector_bytes});
   const size_t threads = smaller(max_block_size / resident, round_up<size_t>(busy_threads, warp_size));
   return {tiles,
           static_cast<unsigned>(slices),
           static_cast<unsigned>(slice_bins),
-          static_cast<unsigned>(padded << shift),
+          static_cast<unsigned>(cells),
           static_cast<unsigned>(threads / warp_size * warp_size),
-          static_cast<unsigned>(room),
+          probes ? unsigned{warp_size} >> shift : 0,
+          static_cast<unsigned>(room - (probes ? hot_bytes : 0)),
           aggregation_pays(shift)};
 }
 

@@ -19,6 +19,19 @@ KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
   prefetch_vectors(reinterpret_cast<const byte*>(samples.data) + head, (end - head) / vector_bytes * vector_bytes);
 }
 
+template <class Cell, class Table>
+__host__ __device__ auto shared_layout(const shared_plan& plan, Table table) {
+  const unsigned hot_copies = cuda::std::is_floating_point_v<Cell> ? plan.hot_copies : 0;
+  return kerf::layout(kerf::array<Cell>(plan.cells), hot_bins::layout(hot_copies), table.layout());
+}
+
+template <class Cell, class Table>
+struct shared_histogram_views {
+  span<Cell> cells;
+  hot_bins::views hot;
+  view_of<decltype(Table{}.layout())> table;
+};
+
 namespace {
 
 /// Blocks that share a tile are neighbours in the grid. So they run together, and all but the first find the tile in
@@ -38,20 +51,33 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   if (bins == 0) return;
   // Bytes skip the padding: their copies make it needless, and its arithmetic would limit their speed.
   const auto index_of = [&](unsigned bin) { return Job::counts_bytes ? bin : padded_bins{bins}(bin); };
+  const unsigned indices = Job::counts_bytes ? byte_values : padded_bins{bins}.size();
+  const unsigned hot_copies = Job::floating_cells ? plan.hot_copies : 0;
 
-  const auto [cells, table_views] = detail::counting_layout<cell>(plan.cells, table).carve();
-  auto bin_of = job.block_binner(table.build(job.table_binner(), first, bins, table_views));
-  block_histogram histogram(cells, Job::counts_bytes ? byte_values : padded_bins{bins}.size(), synced);
-  job.template read<Job::weighted>(tile, bin_of, plan.aggregates, [&](auto bin, [[maybe_unused]] cell weight) {
-    if constexpr (Job::counts_bytes) {
-      detail::add_in_range(histogram, bin, 1U);
-    } else if constexpr (!Job::weighted) {
-      detail::count_padded(histogram, {bins}, bin - first);
-    } else if (bin - first < bins) {
-      detail::add_in_range(histogram, index_of(static_cast<unsigned>(bin - first)), weight);
-    }
-  });
-  __syncthreads();  // all samples have been added
+  const auto shared = detail::shared_layout<cell>(plan, table).template carve<shared_histogram_views<cell, Table>>();
+  auto bin_of = job.block_binner(table.build(job.table_binner(), first, bins, shared.table));
+  block_histogram histogram(shared.cells, indices + (hot_bins::most * hot_copies), synced);
+  if constexpr (Job::floating_cells) {
+    const hot_bins hot(shared.hot, bins, indices, hot_copies,
+                       [&] { return detail::bin_index(bin_of(job.pick(tile))) - first; });
+    job.template read<true>(tile, bin_of, plan.aggregates, [&](auto bin, cell weight) {
+      const auto own = static_cast<unsigned>(bin - first);
+      if (bin - first < bins) detail::add_in_range(histogram, hot.index_of(own, index_of(own)), weight);
+    });
+    __syncthreads();  // all samples have been added
+    hot.fold(histogram, index_of);
+  } else {
+    job.template read<Job::weighted>(tile, bin_of, plan.aggregates, [&](auto bin, [[maybe_unused]] cell weight) {
+      if constexpr (Job::counts_bytes) {
+        detail::add_in_range(histogram, bin, 1U);
+      } else if constexpr (!Job::weighted) {
+        detail::count_padded(histogram, {bins}, bin - first);
+      } else if (bin - first < bins) {
+        detail::add_in_range(histogram, index_of(static_cast<unsigned>(bin - first)), weight);
+      }
+    });
+    __syncthreads();  // all samples have been added
+  }
   for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
     job.flush(tile.y, first + bin, histogram.total(index_of(bin)));
   }

@@ -22,6 +22,7 @@ struct histogram_shape {
   bool counts_bytes = false;  // as in histogram_job
   bool weighted = false;
   bool generated_weights = false;
+  bool floating_cells = false;
 
   [[nodiscard]] size_t samples_each() const { return by_rows ? cols : rows * cols; }
 
