@@ -1,7 +1,7 @@
 // Images that lie anywhere in their allocation.
 #pragma once
 
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 
 namespace test {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/bins/even_bins.cuh>
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 
 namespace kerf {
 namespace detail {

@@ -3,7 +3,8 @@
 
 #include <kerf/arch/compiler.cuh>
 
-// Macros named min and max break the libcu++ of CUDA 13.0. So it is included without them, here and in views.cuh.
+// Macros named min and max break the libcu++ of CUDA 13.0. So it is included without them, here, in ranges.cuh and in
+// images.cuh.
 #ifndef __CUDACC_RTC__
 #pragma push_macro("min")
 #pragma push_macro("max")

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <kerf/arch/shared_memory.cuh>
+#include <kerf/core/images.cuh>
 #include <kerf/core/numbers.cuh>
-#include <kerf/core/views.cuh>
 
 namespace kerf::detail {
 

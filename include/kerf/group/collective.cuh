@@ -1,9 +1,9 @@
 // How a collective call begins: its entry barrier, and the checks on its group and its ranges.
 #pragma once
 
+#include <kerf/core/images.cuh>
 #include <kerf/core/items.cuh>
 #include <kerf/core/options.cuh>
-#include <kerf/core/views.cuh>
 #include <kerf/group/groups.cuh>
 
 namespace kerf::detail {

@@ -17,7 +17,7 @@ struct batch_starts {
   static constexpr int ahead = smaller(Weights::ahead, loads_in_flight - (sizeof(Sample) == 1 ? 1 : 0));
 
   struct value {
-    companion_value<Weights> weight;
+    payload_value<Weights> weight;
     unsigned start;
   };
 
@@ -58,7 +58,7 @@ KERF_DETAIL_DEVICE void count_across_rows(plane<T> samples, const batch_starts<p
   const unsigned to_next_row = starts.per_y - (cols * starts.per_x);
   auto visit = [&](const auto& loaded) {
     const auto found = detail::bin_items(bin_of, loaded.samples());
-    const auto position = static_cast<unsigned>(loaded.companions[0]);
+    const auto position = static_cast<unsigned>(loaded.payloads[0]);
     unsigned start = starts.start_of(position / cols, position % cols);
     unsigned row_end = cols - (position % cols);
     constexpr int width = plain<decltype(loaded)>::width;
@@ -169,11 +169,11 @@ KERF_DETAIL_DEVICE void count_batch(const Job& job, const batch_plan& plan, samp
         KERF_DETAIL_UNROLL
         for (int i = 0; i < loaded_type::width; ++i) {
           const unsigned start = loaded_type::in_vector
-                                     ? loaded.companions[0].start + (detail::as_index(i) * starts.per_x)
-                                     : loaded.companions[i].start;
+                                     ? loaded.payloads[0].start + (detail::as_index(i) * starts.per_x)
+                                     : loaded.payloads[i].start;
           const bool dropped = Job::weighted && found[i] >= bins;  // weights would conflict in the discard bin
           indices[i] = dropped ? ~0U : start + detail::bin_or_none(found[i], bins);
-          weights[i] = static_cast<cell>(job.encode(loaded.companions[i].weight));
+          weights[i] = static_cast<cell>(job.encode(loaded.payloads[i].weight));
         }
         aggregator.template take<loaded_type::in_vector>(indices, weights);
       });

@@ -62,7 +62,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
       const auto& samples = loaded.samples();
       KERF_DETAIL_UNROLL
       for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
-        const unsigned start = loaded.companions[i];
+        const unsigned start = loaded.payloads[i];
         if (start < discard)
           add(detail::bin_index(bin_of(samples[i])), start);  // the binner must not see an unused channel
       }

@@ -29,11 +29,11 @@ struct binning_visitor {
       const uint4 packed = loaded.packed[0];
       const unsigned words[] = {packed.x, packed.y, packed.z, packed.w};
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < width; ++i) add(byte_of(words[i / 4], static_cast<unsigned>(i % 4)), loaded.companions[i]);
+      for (int i = 0; i < width; ++i) add(byte_of(words[i / 4], static_cast<unsigned>(i % 4)), loaded.payloads[i]);
     } else {
       const auto bins = detail::bin_items(binner, loaded.samples());
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < width; ++i) add(bins[i], loaded.companions[i]);
+      for (int i = 0; i < width; ++i) add(bins[i], loaded.payloads[i]);
     }
   }
 };
@@ -54,7 +54,7 @@ struct weighing_visitor {
   KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
     items<Cell, Loaded::width> weights;
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Loaded::width; ++i) weights[i] = static_cast<Cell>(encode(loaded.companions[i]));
+    for (int i = 0; i < Loaded::width; ++i) weights[i] = static_cast<Cell>(encode(loaded.payloads[i]));
     aggregator.template take<Loaded::in_vector>(detail::bin_items(binner, loaded.samples()), weights);
   }
 };

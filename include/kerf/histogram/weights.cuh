@@ -70,7 +70,7 @@ inline constexpr bool are_generated<generated_weights<Function>> = true;
 
 template <class Count, class Weights, class Encode>
 __host__ __device__ constexpr void check_weights_fit() {
-  using encoded = decltype(cuda::std::declval<Encode>()(cuda::std::declval<companion_value<Weights>>()));
+  using encoded = decltype(cuda::std::declval<Encode>()(cuda::std::declval<payload_value<Weights>>()));
   static_assert(!cuda::std::is_integral_v<Count> || is_integer<encoded>,
                 "kerf: integer counts would truncate these weights; use float counts, or kerf::fixed_point");
 }

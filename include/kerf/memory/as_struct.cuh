@@ -1,7 +1,7 @@
 // Filling a user's aggregate with a layout's views, for carve<Struct>.
 #pragma once
 
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 
 namespace kerf::detail {
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <kerf/arch/shared_memory.cuh>
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 #include <kerf/memory/part_path.cuh>
 
 namespace kerf::detail {

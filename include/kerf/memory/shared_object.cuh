@@ -3,7 +3,7 @@
 // With a plain T&, `auto x = object<T>().carve()` would give each thread a copy, and no error.
 #pragma once
 
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 
 namespace kerf::detail {
 

@@ -1,7 +1,7 @@
 // Checked casts from bytes to typed views.
 #pragma once
 
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 
 namespace kerf {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/arch/clusters.cuh>
-#include <kerf/core/views.cuh>
+#include <kerf/core/images.cuh>
 #include <kerf/runtime/launcher.cuh>
 
 namespace kerf::detail {

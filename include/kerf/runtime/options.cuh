@@ -2,9 +2,9 @@
 #pragma once
 
 #include <kerf/arch/host_code.cuh>
+#include <kerf/core/images.cuh>
 #include <kerf/core/operators.cuh>
 #include <kerf/core/options.cuh>
-#include <kerf/core/views.cuh>
 #include <kerf/runtime/runtime.cuh>
 
 namespace kerf {

@@ -133,7 +133,8 @@ status launch_scan(const Job& job, const Options&... options) {
   cudaStream_t on_stream = detail::stream_of(options...);
   const size_t rows = job.in.rows;
   const size_t cols = rows == 0 ? 0 : job.in.cols;
-  const int shift = detail::bit_length(larger<size_t>(cols, shape::piece) - 1);  // short rows are padded to 1 << shift
+  const int shift =
+      detail::bit_length(larger<size_t>(cols, shape::vector_size) - 1);  // short rows are padded to 1 << shift
   if (cols <= shape::size ? rows > most_tiles * (shape::size >> shift) : cols > most_tiles / rows * shape::size) {
     return detail::refuse_tiles(job);
   }

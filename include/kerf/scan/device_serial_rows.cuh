@@ -217,8 +217,8 @@ bool suits_serial_rows(const Job& job, bool forced) {
   if (detail::is_column_major(job.in) || detail::is_column_major(job.out)) return true;
   // Rows that are made of aligned vectors are as fast in the other kernels.
   const auto in_vectors = [](const auto& memory) {
-    return is_power_of_two(sizeof(*memory.data)) && (memory.cols | memory.row_stride) % shape::piece == 0 &&
-           padding_to(memory.data, shape::piece * sizeof(*memory.data)) == 0;
+    return is_power_of_two(sizeof(*memory.data)) && (memory.cols | memory.row_stride) % shape::vector_size == 0 &&
+           padding_to(memory.data, shape::vector_size * sizeof(*memory.data)) == 0;
   };
   if (in_vectors(job.in) && in_vectors(job.out)) return false;
   const bool packed = job.in.contiguous() && job.out.contiguous();

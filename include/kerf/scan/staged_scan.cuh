@@ -103,7 +103,7 @@ class staged_scan {
   using value = typename Job::value;
   using shape = typename Job::shape;
   using tile = staged_tile<shape, Place, Job::reversed>;
-  static constexpr int vector_size = shape::piece;
+  static constexpr int vector_size = shape::vector_size;
 
  public:
   /// Loads the tile, and calls `meanwhile()` before it waits for it.
@@ -167,9 +167,9 @@ class staged_scan {
     maybe<value> running = before;
     const int row = place.row_of(first);
     int left = row < place.rows ? smaller(place.cols_in(row) - place.col_of(first), shape::run) : 0;
-    byte* at = tile_.piece_at(first);
+    byte* at = tile_.vector_at(first);
     KERF_DETAIL_NO_UNROLL
-    for (; left >= vector_size; left -= vector_size, at += shape::piece_bytes, first += vector_size) {
+    for (; left >= vector_size; left -= vector_size, at += shape::slot_bytes, first += vector_size) {
       scan_vector<Kind>(at, first, vector_size, carry, running, segments);
     }
     if constexpr (vector_size > 1) {
@@ -190,7 +190,7 @@ class staged_scan {
     KERF_DETAIL_UNROLL
     for (int step = 0; step < vector_size; ++step) {
       if (step >= present) break;
-      const int i = tile_offsets<shape, Job::reversed>::in_piece(step);
+      const int i = tile_offsets<shape, Job::reversed>::in_vector(step);
       if constexpr (Segments::exist) segments.restart_if((heads >> step & 1) != 0, carry, running);
       const maybe<value> before = running;
       running = {detail::combine(before, job_->item_from(inputs[i]), job_->op), true};

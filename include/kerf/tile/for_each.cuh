@@ -6,7 +6,7 @@
 
 namespace kerf::detail {
 
-/// The reader's companion that gives each item its index.
+/// The reader's payload that gives each item its index.
 struct positions {
   static constexpr size_t loaded_bytes = 0;
   static constexpr int ahead = loads_in_flight;
@@ -24,7 +24,7 @@ struct positions {
   }
 };
 
-/// A visitor for the reader that calls `f(item, companion)`.
+/// A visitor for the reader that calls `f(item, payload)`.
 template <class Function>
 struct item_visitor {
   Function& f;
@@ -33,7 +33,7 @@ struct item_visitor {
   KERF_DETAIL_DEVICE void operator()(const Loaded& loaded) const {
     const auto& values = loaded.samples();
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Loaded::width; ++i) f(values[i], loaded.companions[i]);
+    for (int i = 0; i < Loaded::width; ++i) f(values[i], loaded.payloads[i]);
   }
 };
 

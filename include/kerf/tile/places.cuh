@@ -1,8 +1,8 @@
 // Which items of an image a staged tile holds. Its own items are numbered from 0, in visiting order.
 #pragma once
 
+#include <kerf/core/images.cuh>
 #include <kerf/core/options.cuh>
-#include <kerf/core/views.cuh>
 
 namespace kerf::detail {
 

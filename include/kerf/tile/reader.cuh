@@ -20,11 +20,11 @@ KERF_DETAIL_DEVICE row_readers readers_of(const Group& group) {
   return {detail::as_index(group.thread_rank()), detail::as_index(group.num_threads())};
 }
 
-// A *companion* gives a second value with each sample. It has `companion(y, x)`; `loaded_bytes` for each value;
+// A *payload* gives a second value with each sample. It has `payload(y, x)`; `loaded_bytes` for each value;
 // `ahead`, the vectors of samples that leave it enough registers; and `vectors<Width>(y, first)`, which gives a
 // function from a column to `Width` values, for a thread whose first column is `first`.
 
-/// The companion of samples that have no weights.
+/// The payload of samples that have no weights.
 struct ones {
   static constexpr size_t loaded_bytes = 0;
   static constexpr int ahead = loads_in_flight;
@@ -42,7 +42,7 @@ struct ones {
   }
 };
 
-/// `Width` samples as they were loaded, and their companions. Unpacking would wait for the load, so it comes later.
+/// `Width` samples as they were loaded, and their payloads. Unpacking would wait for the load, so it comes later.
 template <class Sample, class Second, int Width>
 struct loaded_vector {
   static constexpr int width = Width;
@@ -50,7 +50,7 @@ struct loaded_vector {
   using word = cuda::std::conditional_t<Width == 1, Sample, word_of<sizeof(Sample) * Width>>;
 
   items<word, 1> packed;
-  items<Second, Width> companions;
+  items<Second, Width> payloads;
 
   [[nodiscard]] KERF_DETAIL_DEVICE items<Sample, Width> samples() const {
     items<Sample, Width> values;
@@ -60,10 +60,10 @@ struct loaded_vector {
 };
 
 template <class T, class Second>
-KERF_DETAIL_DEVICE loaded_vector<T, Second, 1> load_single(const T& sample, Second companion) {
+KERF_DETAIL_DEVICE loaded_vector<T, Second, 1> load_single(const T& sample, Second payload) {
   loaded_vector<T, Second, 1> single;
   single.packed[0] = sample;
-  single.companions[0] = companion;
+  single.payloads[0] = payload;
   return single;
 }
 
@@ -85,20 +85,20 @@ KERF_DETAIL_DEVICE void read_ahead(row_readers readers, Index count, Load load, 
   }
 }
 
-template <class Companion>
-using companion_value = decltype(cuda::std::declval<const Companion&>()(0, 0));
+template <class Payload>
+using payload_value = decltype(cuda::std::declval<const Payload&>()(0, 0));
 
-/// The samples in a vector, such that their companions fit in one too; 0 if they cannot be read in vectors.
-template <class T, class Companion>
+/// The samples in a vector, such that their payloads fit in one too; 0 if they cannot be read in vectors.
+template <class T, class Payload>
 inline constexpr int vector_width =
-    vector_bytes % sizeof(T) == 0 ? vector_bytes / static_cast<int>(larger(sizeof(T), Companion::loaded_bytes)) : 0;
+    vector_bytes % sizeof(T) == 0 ? vector_bytes / static_cast<int>(larger(sizeof(T), Payload::loaded_bytes)) : 0;
 
 /// Visits each sample of `row`, which is row `y`, in some thread of `readers`.
-template <class T, class Index, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_row(row_readers readers, T* row, Index size, size_t y, const Companion& companion,
+template <class T, class Index, class Payload, class Visit>
+KERF_DETAIL_DEVICE void read_row(row_readers readers, T* row, Index size, size_t y, const Payload& payload,
                                  Visit& visit) {
-  constexpr int width = vector_width<T, Companion>;
-  using vector = loaded_vector<plain<T>, companion_value<Companion>, width>;
+  constexpr int width = vector_width<T, Payload>;
+  using vector = loaded_vector<plain<T>, payload_value<Payload>, width>;
   using word = typename vector::word;
   const auto head = static_cast<unsigned>(smaller<Index>(padding_to(row, sizeof(word)) / unsigned{sizeof(T)}, size));
   const Index vectors = (size - head) / width;
@@ -107,19 +107,19 @@ KERF_DETAIL_DEVICE void read_row(row_readers readers, T* row, Index size, size_t
   const unsigned skipped = (0U - padding_to(words, line_bytes)) % line_bytes / unsigned{sizeof(word)};
   const unsigned shift = skipped < readers.size ? skipped : 0;
   const row_readers lined_up = {readers.rank - shift + (readers.rank < shift ? readers.size : 0), readers.size};
-  const auto companions = companion.template vectors<width>(y, head + (lined_up.rank * width));
+  const auto payloads = payload.template vectors<width>(y, head + (lined_up.rank * width));
   const auto load = [&](Index i) {
-    return vector{detail::load_words<word, 1>(words + i), companions(head + (i * width))};
+    return vector{detail::load_words<word, 1>(words + i), payloads(head + (i * width))};
   };
   // The samples before and after the vectors. A thread loads its first early, so that it adds no wait to a short row.
   const auto loose = static_cast<unsigned>(size - (vectors * width));
-  loaded_vector<plain<T>, companion_value<Companion>, 1> single;
+  loaded_vector<plain<T>, payload_value<Payload>, 1> single;
   const auto load_loose = [&](unsigned i) {
     const Index x = i < head ? i : i + (vectors * width);
-    if (i < loose) single = detail::load_single(row[x], companion(y, x));
+    if (i < loose) single = detail::load_single(row[x], payload(y, x));
   };
   load_loose(readers.rank);
-  detail::read_ahead<Companion::ahead>(lined_up, vectors, load, visit);
+  detail::read_ahead<Payload::ahead>(lined_up, vectors, load, visit);
   KERF_DETAIL_NO_UNROLL
   for (unsigned i = readers.rank; i < loose; i += readers.size) {
     visit(single);
@@ -134,7 +134,7 @@ struct loaded_singles {
   static constexpr bool in_vector = false;
 
   items<Sample, Width> values;
-  items<Second, Width> companions;
+  items<Second, Width> payloads;
 
   [[nodiscard]] KERF_DETAIL_DEVICE const items<Sample, Width>& samples() const { return values; }
 };
@@ -178,31 +178,31 @@ class flat_walk {
 };
 
 /// Visits each sample of a plane with any strides, and loads them one by one. No thread idles at the end of a row.
-template <class Index, class T, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, const Companion& companion, Visit& visit) {
+template <class Index, class T, class Payload, class Visit>
+KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, const Payload& payload, Visit& visit) {
   flat_walk<Index, T> walk(readers, samples, 1);
   auto left = static_cast<Index>(samples.size());
   // Narrow loads keep the memory busy only if there are more of them. Wide indices leave no registers for that.
   if constexpr (sizeof(T) <= 8 && sizeof(Index) <= 4) {
-    constexpr int width = Companion::ahead * (sizeof(T) <= 2 && sizeof(companion_value<Companion>) <= 4 ? 4 : 2);
+    constexpr int width = Payload::ahead * (sizeof(T) <= 2 && sizeof(payload_value<Payload>) <= 4 ? 4 : 2);
     KERF_DETAIL_NO_UNROLL
     for (; left >= width * readers.size; left -= width * readers.size) {
-      loaded_singles<plain<T>, companion_value<Companion>, width> loaded;
+      loaded_singles<plain<T>, payload_value<Payload>, width> loaded;
       KERF_DETAIL_UNROLL
       for (int i = 0; i < width; ++i) {
         loaded.values[i] = *walk.at;
-        loaded.companions[i] = companion(walk.y, walk.x);
+        loaded.payloads[i] = payload(walk.y, walk.x);
         walk.advance();
       }
       visit(loaded);
     }
   }
   const auto load = [&](Index /*i*/) {
-    auto single = detail::load_single(*walk.at, companion(walk.y, walk.x));
+    auto single = detail::load_single(*walk.at, payload(walk.y, walk.x));
     walk.advance();
     return single;
   };
-  detail::read_ahead<Companion::ahead>(readers, left, load, visit);
+  detail::read_ahead<Payload::ahead>(readers, left, load, visit);
 }
 
 /// Whether each row is made of whole, aligned vectors of `Width` samples.
@@ -213,24 +213,23 @@ KERF_DETAIL_DEVICE bool is_all_vectors(plane<T> samples) {
 }
 
 /// Visits each sample of many short rows, in vectors if there are no samples beside those.
-template <class Index, class T, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_short_rows(row_readers readers, plane<T> samples, const Companion& companion,
-                                        Visit visit) {
-  if constexpr (constexpr int width = vector_width<T, Companion>; width > 1) {
+template <class Index, class T, class Payload, class Visit>
+KERF_DETAIL_DEVICE void read_short_rows(row_readers readers, plane<T> samples, const Payload& payload, Visit visit) {
+  if constexpr (constexpr int width = vector_width<T, Payload>; width > 1) {
     if (detail::is_all_vectors<width>(samples)) {
-      using vector = loaded_vector<plain<T>, companion_value<Companion>, width>;
+      using vector = loaded_vector<plain<T>, payload_value<Payload>, width>;
       flat_walk<Index, T> walk(readers, samples, width);
       const auto load = [&](Index /*i*/) {
         const vector loaded = {detail::load_words<typename vector::word, 1>(walk.at),
-                               companion.template vectors<width>(walk.y, walk.x)(walk.x)};
+                               payload.template vectors<width>(walk.y, walk.x)(walk.x)};
         walk.advance();
         return loaded;
       };
-      detail::read_ahead<Companion::ahead>(readers, static_cast<Index>(samples.size() / width), load, visit);
+      detail::read_ahead<Payload::ahead>(readers, static_cast<Index>(samples.size() / width), load, visit);
       return;
     }
   }
-  detail::read_singly<Index>(readers, samples, companion, visit);
+  detail::read_singly<Index>(readers, samples, payload, visit);
 }
 
 /// Splits the group into sets of readers that suit rows of about `loads` loads, and calls `read(readers, y)` for each
@@ -263,9 +262,9 @@ KERF_DETAIL_DEVICE void share_rows(const Group& group, Index rows, size_t loads,
 
 /// Passes each sample once to `visit`, which takes a `loaded_vector` of any width, in some thread of the
 /// group. Collective, with no barrier. `Index` holds the number of samples, with some thousands to spare.
-template <class Index, class Group, class T, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, const Companion& companion, Visit visit) {
-  if constexpr (constexpr int width = vector_width<T, Companion>; width != 0) {
+template <class Index, class Group, class T, class Payload, class Visit>
+KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, const Payload& payload, Visit visit) {
+  if constexpr (constexpr int width = vector_width<T, Payload>; width != 0) {
     // Starting and ending a row takes as long as loading about this many samples one by one.
     constexpr size_t least_cols = 128;
     const bool pays = samples.rows <= 1 || samples.cols >= least_cols ||
@@ -275,27 +274,27 @@ KERF_DETAIL_DEVICE void read_unordered(const Group& group, plane<T> samples, con
       detail::share_rows(group, static_cast<Index>(samples.rows), samples.cols / width,
                          [&](row_readers readers, size_t y) KERF_DETAIL_LONG_LAMBDA {
                            detail::read_row(readers, samples.data + (y * samples.row_stride),
-                                            static_cast<Index>(samples.cols), y, companion, visit);
+                                            static_cast<Index>(samples.cols), y, payload, visit);
                          });
       return;
     }
   }
-  detail::read_singly<Index>(detail::readers_of(group), samples, companion, visit);
+  detail::read_singly<Index>(detail::readers_of(group), samples, payload, visit);
 }
 
 /// Visits the indices from `done` on, `Width` at a time in each thread, as long as all threads have so many.
-template <int Width, class Companion, class Visit>
-KERF_DETAIL_DEVICE size_t read_indices(row_readers readers, index_range all, size_t done, const Companion& companion,
+template <int Width, class Payload, class Visit>
+KERF_DETAIL_DEVICE size_t read_indices(row_readers readers, index_range all, size_t done, const Payload& payload,
                                        Visit& visit) {
   const size_t needed = Width == 1 ? readers.rank + 1 : Width * readers.size;
   KERF_DETAIL_NO_UNROLL
   for (; done + needed <= all.size(); done += Width * readers.size) {
-    loaded_singles<size_t, companion_value<Companion>, Width> loaded;
+    loaded_singles<size_t, payload_value<Payload>, Width> loaded;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Width; ++i) {
       const size_t x = done + readers.rank + (as_index(i) * readers.size);
       loaded.values[i] = all.data()[x];
-      loaded.companions[i] = companion(0, x);
+      loaded.payloads[i] = payload(0, x);
     }
     visit(loaded);
   }
@@ -304,11 +303,11 @@ KERF_DETAIL_DEVICE size_t read_indices(row_readers readers, index_range all, siz
 
 /// `read_unordered` for a generated input. Neighbouring lanes get neighbouring indices. The visitor loads single items,
 /// so it gets twice as many as vectors would need to keep the memory busy.
-template <class Index, class Group, class Companion, class Visit>
-KERF_DETAIL_DEVICE void read_unordered(const Group& group, index_range all, const Companion& companion, Visit visit) {
+template <class Index, class Group, class Payload, class Visit>
+KERF_DETAIL_DEVICE void read_unordered(const Group& group, index_range all, const Payload& payload, Visit visit) {
   const row_readers readers = detail::readers_of(group);
-  const size_t done = detail::read_indices<2 * loads_in_flight>(readers, all, 0, companion, visit);
-  detail::read_indices<1>(readers, all, done, companion, visit);
+  const size_t done = detail::read_indices<2 * loads_in_flight>(readers, all, 0, payload, visit);
+  detail::read_indices<1>(readers, all, done, payload, visit);
 }
 
 /// What `read_unordered` takes for `size` elements that are `stride` apart.

@@ -21,7 +21,7 @@ struct staged_option;
 template <class Shape, class Place, bool Reverse>
 class staged_tile {
   using offsets = tile_offsets<Shape, Reverse>;
-  static constexpr int piece = Shape::piece;
+  static constexpr int vector_size = Shape::vector_size;
 
  public:
   KERF_DETAIL_DEVICE staged_tile(byte* storage, int rank, const Place& where)
@@ -45,7 +45,8 @@ class staged_tile {
   /// Replaces each item, a `From`, with `f(it, item)`, a `To`. Neighbouring lanes take neighbouring items.
   template <class From, class To, class Function>
   KERF_DETAIL_DEVICE void replace(Function f) const {
-    constexpr int batch = smaller(Shape::run, larger(piece, 8));  // calls whose loads overlap; they cover whole pieces
+    constexpr int batch =
+        smaller(Shape::run, larger(vector_size, 8));  // calls whose loads overlap; they cover whole vectors
     const auto replace_batch = [&](int first, bool whole) {
       items<To, batch> held;
       KERF_DETAIL_UNROLL
@@ -90,8 +91,8 @@ class staged_tile {
   /// The first item of this thread's run.
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return rank_ * Shape::run; }
 
-  /// Where the piece that holds `item` is kept.
-  [[nodiscard]] KERF_DETAIL_DEVICE byte* piece_at(int item) const {
+  /// Where the vector that holds `item` is kept.
+  [[nodiscard]] KERF_DETAIL_DEVICE byte* vector_at(int item) const {
     // Rows of an even number of runs would share their banks, so a gap follows each.
     if constexpr (Place::moved_by_block) {
       if (1 << place_.shift > Shape::run)
@@ -106,7 +107,7 @@ class staged_tile {
     return detail::load_words<T, 1>(slot<T>(item));
   }
 
-  KERF_DETAIL_DEVICE static constexpr unsigned offset_of(int item) { return offsets::of_piece(as_index(item)); }
+  KERF_DETAIL_DEVICE static constexpr unsigned offset_of(int item) { return offsets::of_vector(as_index(item)); }
 
   KERF_DETAIL_DEVICE static void sync() { Place::moved_by_block ? __syncthreads() : __syncwarp(); }
 
@@ -122,22 +123,22 @@ class staged_tile {
   /// counter is hidden.
   template <class T>
   KERF_DETAIL_DEVICE static unsigned offset_in_run(int item) {
-    if constexpr (!Reverse && Shape::piece_bytes == piece * sizeof(T)) {
+    if constexpr (!Reverse && Shape::slot_bytes == vector_size * sizeof(T)) {
       return as_index(item) * unsigned{sizeof(T)};
     } else {
       const auto hidden = static_cast<int>(kept_in_register(as_index(item)));
-      return offset_of(hidden) + offsets::template within_piece<T>(as_index(hidden));
+      return offset_of(hidden) + offsets::template within_vector<T>(as_index(hidden));
     }
   }
 
-  /// Of the piece that is `turn` times `ahead` items on. The product is cheaper, where it is right.
+  /// Byte offset of item `turn * ahead`. If `ahead` is a whole number of runs, one multiplication gives it.
   KERF_DETAIL_DEVICE static unsigned offset_in_turn(int turn, int ahead) {
     return Shape::run <= warp_size ? as_index(turn) * offset_of(ahead) : offset_of(turn * ahead);
   }
 
   template <class T>
   [[nodiscard]] KERF_DETAIL_DEVICE byte* slot(int item) const {
-    return piece_at(item) + offsets::template within_piece<T>(as_index(item));
+    return vector_at(item) + offsets::template within_vector<T>(as_index(item));
   }
 
   /// Loads from `memory` if it is const, and otherwise stores to it.
@@ -152,7 +153,7 @@ class staged_tile {
       const int rows =
           smaller(place_.row_of(first_of_warp() + (warp_size * Shape::run) - 1) + 1, int{place_.rows}) - row;
       const warp_mover<Shape, Reverse, cuda::std::is_same_v<Place, part_of_row>> mover = {
-          piece_at(first_of_warp()), detail::as_index(lane()), as_index(rows),
+          vector_at(first_of_warp()), detail::as_index(lane()), as_index(rows),
           detail::as_index(smaller(place_.cols - col, warp_size * Shape::run)), place_.shift};
       mover.move(&detail::visited<Reverse>(memory, place_.first_row + as_index(row), place_.first_col + as_index(col)),
                  memory.row_stride, memory.col_stride);
@@ -169,8 +170,8 @@ class staged_tile {
     if (across && 1 << bits <= block_size()) {
       // A thread then stays in one row, and takes even steps in both memories, which needs a third of the instructions.
       const int ahead = block_size() >> bits;
-      return ahead >= (Shape::run <= warp_size ? Shape::run : piece) ? move_in_row<true>(memory, bits, ahead)
-                                                                     : move_in_row<false>(memory, bits, 1);
+      return ahead >= (Shape::run <= warp_size ? Shape::run : vector_size) ? move_in_row<true>(memory, bits, ahead)
+                                                                           : move_in_row<false>(memory, bits, 1);
     }
     move_items<T>([&](int turn, T*& unit, byte*& kept) {
       const int own = (turn * block_size()) + rank_;
@@ -186,7 +187,7 @@ class staged_tile {
   }
 
   /// The threads take the `1 << bits` rows in turn. Those of one row take its items `InTurn` too, if that makes them
-  /// whole pieces apart, and otherwise take a run each.
+  /// whole vectors apart, and otherwise take a run each.
   template <bool InTurn, class T>
   KERF_DETAIL_DEVICE void move_in_row(const plane<T>& memory, int bits, int ahead) const {
     const int row = rank_ & ((1 << bits) - 1);
@@ -196,7 +197,7 @@ class staged_tile {
     const size_t step = place_.first_col + as_index(first);
     T* start = &memory(place_.first_row + as_index(row), Reverse ? place_.length(row, memory.cols) - 1 - step : step);
     const ptrdiff_t stride = static_cast<ptrdiff_t>(memory.col_stride) * (Reverse ? -ahead : ahead);
-    byte* own = InTurn ? slot<T>((row << place_.shift) + first) : piece_at((row << place_.shift) + first);
+    byte* own = InTurn ? slot<T>((row << place_.shift) + first) : vector_at((row << place_.shift) + first);
     const auto locate = [&](int turn, T*& unit, byte*& kept) {
       unit = start + (turn * stride);
       kept = own + (InTurn ? offset_in_turn(turn, ahead) : offset_in_run<T>(turn));

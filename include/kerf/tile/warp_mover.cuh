@@ -21,12 +21,12 @@ struct warp_mover {
   template <class T>
   KERF_DETAIL_DEVICE void move(T* first, size_t row_stride, size_t col_stride) const {
     using word = word_of<alignof(T)>;
-    using piece_word = word_of<piece * sizeof(T)>;
-    if constexpr (sizeof(piece_word) > sizeof(word)) {
-      T* lowest = first - offsets::in_piece(0);
-      if (col_stride == 1 && cols % piece == 0 && (OneRow || rows == 1 || row_stride % piece == 0) &&
-          detail::aligned_for_words<T, piece>(lowest)) {
-        return move_units<piece, piece_word>(lowest, row_stride, 1, cols / piece, 0);
+    using vector_word = word_of<vector_size * sizeof(T)>;
+    if constexpr (sizeof(vector_word) > sizeof(word)) {
+      T* lowest = first - offsets::in_vector(0);
+      if (col_stride == 1 && cols % vector_size == 0 && (OneRow || rows == 1 || row_stride % vector_size == 0) &&
+          detail::aligned_for_words<T, vector_size>(lowest)) {
+        return move_units<vector_size, vector_word>(lowest, row_stride, 1, cols / vector_size, 0);
       }
     }
     if constexpr (!OneRow) {
@@ -34,7 +34,8 @@ struct warp_mover {
       if (1 << shift >= (sizeof(word) >= 4 ? 4 : 8) * Shape::run) {
         KERF_DETAIL_NO_UNROLL
         for (unsigned row = 0; row < rows; ++row) {
-          const warp_mover<Shape, Reverse, true> of_row = {storage + offsets::of_piece(row << shift), lane, 1, cols, 0};
+          const warp_mover<Shape, Reverse, true> of_row = {storage + offsets::of_vector(row << shift), lane, 1, cols,
+                                                           0};
           of_row.move_unaligned(first + (row * row_stride), 0, col_stride);
         }
         return;
@@ -43,12 +44,12 @@ struct warp_mover {
     move_unaligned(first, row_stride, col_stride);
   }
 
-  /// The same without whole pieces.
+  /// The same without whole vectors.
   template <class T>
   KERF_DETAIL_DEVICE void move_unaligned(T* first, size_t row_stride, size_t col_stride) const {
     using word = word_of<alignof(T)>;
     unsigned skipped = 0;
-    if constexpr (sizeof(word) < 4 && sizeof(word_of<piece * sizeof(T)>) >= 4) {
+    if constexpr (sizeof(word) < 4 && sizeof(word_of<vector_size * sizeof(T)>) >= 4) {
       if (col_stride == 1 && cols * sizeof(T) >= least_shifted_bytes) {
         const unsigned words = (cols * unsigned{sizeof(T)} / 4) - 1;
         move_shifted(first, row_stride, words);
@@ -57,7 +58,7 @@ struct warp_mover {
       }
     }
     if constexpr (OneRow && !Reverse && sizeof(word) >= 4 && sizeof(T) > sizeof(word) &&
-                  Shape::piece_bytes == piece * sizeof(T)) {
+                  Shape::slot_bytes == vector_size * sizeof(T)) {
       if (col_stride == 1) return move_as_words(first);
     }
     move_units<1, word>(first, row_stride, col_stride, cols - skipped, skipped);
@@ -65,7 +66,7 @@ struct warp_mover {
 
  private:
   using offsets = tile_offsets<Shape, Reverse>;
-  static constexpr unsigned piece = Shape::piece;
+  static constexpr unsigned vector_size = Shape::vector_size;
 
   /// Up to eleven bytes of a row are moved singly anyway, so a shorter one gains nothing from shifted words.
   static constexpr unsigned least_shifted_bytes = 24;
@@ -171,8 +172,8 @@ struct warp_mover {
     const auto kept = [&](unsigned own, unsigned ahead) {
       const unsigned i = own + ahead;
       const unsigned item = is_linear ? own * Count : (split.row(i / words) << shift) + col_of(i);
-      byte* unit = storage + offsets::of_piece(item) + (Count == 1 ? offsets::template within_piece<T>(item) : 0);
-      return reinterpret_cast<Word*>(unit + (is_linear ? offsets::of_piece(ahead * Count) : 0)) + (i % words);
+      byte* unit = storage + offsets::of_vector(item) + (Count == 1 ? offsets::template within_vector<T>(item) : 0);
+      return reinterpret_cast<Word*>(unit + (is_linear ? offsets::of_vector(ahead * Count) : 0)) + (i % words);
     };
     move_each<turns, global_word>(rows * units * words, global, kept);
   }
@@ -220,7 +221,7 @@ struct warp_mover {
       const unsigned i = is_linear ? own : own + ahead;
       const unsigned at = ((split.row(i) << shift) * unsigned{sizeof(T)}) + (4 * (split.col(i) + further));
       return reinterpret_cast<unsigned*>(storage + offsets::template of_bytes<T>(at) +
-                                         (is_linear ? offsets::of_piece(4 * ahead / unsigned{sizeof(T)}) : 0));
+                                         (is_linear ? offsets::of_vector(4 * ahead / unsigned{sizeof(T)}) : 0));
     };
     const auto cut = [&](unsigned own, unsigned ahead, unsigned further) {
       const unsigned earlier = *kept(own, ahead, further);

@@ -1,9 +1,9 @@
 // The options of top-k, and its outputs.
 #pragma once
 
+#include <kerf/core/images.cuh>
 #include <kerf/core/operators.cuh>
 #include <kerf/core/options.cuh>
-#include <kerf/core/views.cuh>
 
 namespace kerf {
 namespace detail {

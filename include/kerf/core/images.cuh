@@ -1,10 +1,9 @@
-// Ranges and images: what kerf accepts as memory, and the views that it turns them into.
+// Images: strided views of two dimensions, and the plain numbers that the algorithms turn any image or range into.
 #pragma once
 
 #include <kerf/core/address.cuh>
-#include <kerf/core/checks.cuh>
 #include <kerf/core/computed.cuh>
-#include <kerf/core/integer.cuh>
+#include <kerf/core/ranges.cuh>
 
 // integer.cuh says why these macros are hidden.
 #ifndef __CUDACC_RTC__
@@ -13,11 +12,7 @@
 #undef min
 #undef max
 #endif
-#include <cuda/std/array>
 #include <cuda/std/mdspan>
-#include <cuda/std/span>
-#include <cuda/std/tuple>
-#include <cuda/std/utility>
 #if __has_include(<cuda/mdspan>)
 #include <cuda/mdspan>
 #endif
@@ -33,75 +28,6 @@ template <class T>
 using image_view = cuda::std::mdspan<T, cuda::std::dextents<cuda::std::size_t, 2>, cuda::std::layout_stride>;
 
 namespace detail {
-
-using cuda::std::byte;
-using cuda::std::span;
-
-template <class T>
-using plain = cuda::std::remove_cv_t<cuda::std::remove_reference_t<T>>;
-
-/// The element type behind what `data()` returns: a pointer, or a wrapper whose `get()` gives one.
-template <class Data, class = void>
-struct pointee {};
-template <class T>
-struct pointee<T*> {
-  using type = T;
-};
-template <class Data>
-struct pointee<Data, cuda::std::void_t<decltype(cuda::std::declval<Data>().get())>>
-    : pointee<decltype(cuda::std::declval<Data>().get())> {};
-
-template <class Range, class = void>
-struct range_element {};
-template <class T, size_t Size>
-struct range_element<T[Size]> {
-  using type = T;
-};
-template <class Range>
-struct range_element<Range, cuda::std::void_t<decltype(cuda::std::declval<Range&>().size()),
-                                              decltype(cuda::std::declval<Range&>().data())>>
-    : pointee<decltype(cuda::std::declval<Range&>().data())> {};
-
-/// The elements of a range, with their const.
-template <class Range>
-using element_of = typename range_element<cuda::std::remove_reference_t<Range>>::type;
-
-template <class Range, class = void>
-inline constexpr bool is_range = false;
-template <class Range>
-inline constexpr bool is_range<Range, cuda::std::void_t<element_of<Range>>> = true;
-
-/// For host code, and for ranges that device code is known to be able to read.
-KERF_DETAIL_EITHER_SIDE
-template <class Range>
-__host__ __device__ constexpr auto as_span(Range&& range) {
-  static_assert(is_range<Range>,
-                "kerf: expected a range: a C array, or something with data() and size(). "
-                "Wrap a pointer as cuda::std::span(pointer, count)");
-  using result = span<element_of<Range>>;
-  if constexpr (cuda::std::is_array_v<plain<Range>>) {
-    return result(range);
-  } else if constexpr (cuda::std::is_pointer_v<decltype(range.data())>) {
-    return result(range.data(), static_cast<size_t>(range.size()));
-  } else {
-    return result(range.data().get(), static_cast<size_t>(range.size()));
-  }
-}
-
-template <class T>
-inline constexpr bool works_on_either_side = cuda::std::is_array_v<T>;
-template <class T, size_t Extent>
-inline constexpr bool works_on_either_side<span<T, Extent>> = true;
-template <class T, size_t Size>
-inline constexpr bool works_on_either_side<cuda::std::array<T, Size>> = true;
-
-/// For a public call that both sides make. There is no asking whether a type's members are device functions, so in a
-/// kernel it takes only the types above.
-template <class Range>
-__host__ __device__ auto either_side_span(Range&& range) {
-  if constexpr (!works_on_either_side<plain<Range>>) refuse_range_in_kernel();
-  return detail::as_span(range);
-}
 
 /// Whether an mdspan's accessor does no more than index a pointer. libcu++'s wrappers for memory that a device can
 /// reach do no more than what they wrap.
@@ -139,18 +65,7 @@ template <class T>
 inline constexpr bool is_strided<strided_view<T>> = true;
 
 template <class T>
-inline constexpr bool is_span = false;
-template <class T, size_t Extent>
-inline constexpr bool is_span<span<T, Extent>> = true;
-
-template <class T>
 inline constexpr bool is_view = is_image<T> || is_span<T> || is_generated<T>;
-
-template <class Element>
-__host__ __device__ constexpr void refuse_volatile() {
-  static_assert(!cuda::std::is_volatile_v<Element>,
-                "kerf: a range cannot be volatile; remove the qualifier, since barriers already order the accesses");
-}
 
 /// Whether the memory of an argument may be kept after the call. A temporary that is no view may own it.
 template <class Argument>
