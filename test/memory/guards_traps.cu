@@ -102,7 +102,25 @@ __global__ void use_struct(unsigned beyond, int* out) {
   }
 }
 
+struct add_sizes {
+  __device__ size_t operator()(span<int> first, span<int> second) const { return first.size() + second.size(); }
+};
+
+/// Treats what carve gives as the plain tuple or span.
+__global__ void use_as_plain(int* out) {
+  *out = static_cast<int>(cuda::std::apply(add_sizes{}, pair_plan().carve()));
+  auto lone = kerf::guarded(kerf::array<int>(threads)).carve();
+  lone = lone.subspan(1);
+  *out += static_cast<int>(lone.size());
+}
+
 }  // namespace
+
+TEST_CASE("the views of a guarded layout work as the plain ones do") {
+  test::device_vector<int> out(1);
+  test::run(kerf::launch(use_as_plain, 1, 1, pair_plan(), nullptr, out.data()));
+  CHECK(out.to_host()[0] == 64 + 64 + 63);
+}
 
 TEST_CASE("kernels that keep to their regions raise no alarm") {
   CHECK(result_with(fault::none) == 192);

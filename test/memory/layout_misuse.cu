@@ -39,6 +39,10 @@ struct copies_object {
   tally counts;
 };
 
+struct refers_to_view {
+  const cuda::std::span<short>& values;
+};
+
 struct one_too_many {
   cuda::std::span<int> first;
   cuda::std::span<int> second;
@@ -50,9 +54,10 @@ __global__ void misuse_views() {
   auto flag = kerf::repeat(2, kerf::object<long>()).carve()[1];           // error: hold it as auto&
   auto entered = kerf::phases(kerf::object<short>()).carve().enter<0>();  // error: hold it as auto&
   (void)kerf::phases(kerf::array<int>(1)).carve().enter<1>();             // error: there is no such phase
-  (void)kerf::layout(kerf::object<tally>()).carve<copies_object>();       // error: for an object, that is a reference
-  (void)kerf::layout(kerf::array<int>(1)).carve<one_too_many>();          // error: one member for each part
-  (void)kerf::array<int>(1).carve<one_too_many>();                        // error: is for a kerf::layout
-  (void)kerf::row(kerf::swizzled<int, 32>(8, 8).carve(), 0);              // error: a swizzled matrix has no strides
-  (void)kerf::remote(kerf::phases(kerf::array<char>(1)).carve(), 0);      // error: a block enters its own phases
+  (void)kerf::layout(kerf::object<tally>()).carve<copies_object>();   // error: only for an object is that a reference
+  (void)kerf::layout(kerf::array<int>(1)).carve<one_too_many>();      // error: one member for each part
+  (void)kerf::layout(kerf::array<short>(1)).carve<refers_to_view>();  // error: only for an object is that a reference
+  (void)kerf::array<int>(1).carve<one_too_many>();                    // error: is for a kerf::layout
+  (void)kerf::row(kerf::swizzled<int, 32>(8, 8).carve(), 0);          // error: a swizzled matrix has no strides
+  (void)kerf::remote(kerf::phases(kerf::array<char>(1)).carve(), 0);  // error: a block enters its own phases
 }

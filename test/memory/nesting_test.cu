@@ -181,6 +181,21 @@ TEST_CASE("a lone object that is held by auto& is the same in all threads") {
   CHECK(test::first_difference(out.to_host(), std::vector<int>(40, 82)) == "");
 }
 
+TEST_CASE("a lone pointer, enumeration or volatile number works through auto&") {
+  enum class colour : unsigned char { red, green };
+  tally counts = {7, 0};
+  auto& pointer = kerf::object<tally*>().carve(buffer);
+  pointer = &counts;
+  CHECK(pointer->hits == 7);
+  auto& chosen = kerf::object<colour>().carve(buffer);
+  chosen = colour::green;
+  CHECK(static_cast<int>(chosen) == 1);
+  auto& flag = kerf::object<volatile int>().carve(buffer);
+  flag = 3;
+  const int value = flag;
+  CHECK(value == 3);
+}
+
 TEST_CASE("an aligned buffer that is exactly large enough is carved") {
   const auto tile = kerf::swizzled<short, 128>(16, 64).carve({buffer, 2048});
   CHECK(offset_of(tile.data_handle()) == 0);

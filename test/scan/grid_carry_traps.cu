@@ -108,7 +108,7 @@ TEST_CASE("a staged scan from shared memory traps") { expect_staged_trap("ranges
 
 TEST_CASE("a staged scan to shared memory traps") { expect_staged_trap("ranges in global", slip::shared_output); }
 
-#ifdef __CUDACC__  // the emulator does not tell another block's shared memory from global memory
+#ifdef __CUDACC__  // the emulator does not tell constant memory, or another block's shared memory, from global memory
 namespace {
 
 __global__ void scan_next_block(span<unsigned> out) {
@@ -119,7 +119,19 @@ __global__ void scan_next_block(span<unsigned> out) {
   test::sync_cluster();
 }
 
+__constant__ unsigned constants[8];
+
+__global__ void scan_constants(span<unsigned> out) {
+  const auto [storage, staging] = plan().carve();
+  kerf::block_scan(storage).inclusive_range(constants, out, kerf::staged(staging));
+}
+
 }  // namespace
+
+TEST_CASE("a staged scan from constant memory traps") {
+  test::device_vector<unsigned> out(8);
+  test::expect_trap([&] { return kerf::launch(scan_constants, 1, 64, plan(), nullptr, out); }, "ranges in global");
+}
 
 TEST_CASE("a staged scan from another block's shared memory traps") {
   test::device_vector<unsigned> out(8);

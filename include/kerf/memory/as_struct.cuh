@@ -27,13 +27,30 @@ struct nested_initializer {
   const Views& views;
 
   template <class Member, cuda::std::enable_if_t<cuda::std::is_aggregate_v<Member> || is_tuple<Member>, int> = 0>
-  __host__ __device__ operator Member() const;
+  __host__ __device__ operator Member() &&;
+
+  template <class Member>
+  __host__ __device__ operator const Member&() const& = delete;
+};
+
+/// Initialises a view. Here and above, a member that is a reference is refused: it would refer to a temporary.
+template <class View>
+struct view_initializer {
+  const View& view;
+
+  template <class Member, cuda::std::enable_if_t<cuda::std::is_convertible_v<const View&, Member>, int> = 0>
+  __host__ __device__ operator Member() && {
+    return view;
+  }
+
+  template <class Member>
+  __host__ __device__ operator const Member&() const& = delete;
 };
 
 template <class View>
-using initializer_for =
-    cuda::std::conditional_t<cuda::std::is_reference_v<View>, object_initializer<cuda::std::remove_reference_t<View>>,
-                             cuda::std::conditional_t<is_tuple<View>, nested_initializer<View>, View>>;
+using initializer_for = cuda::std::conditional_t<
+    cuda::std::is_reference_v<View>, object_initializer<cuda::std::remove_reference_t<View>>,
+    cuda::std::conditional_t<is_tuple<View>, nested_initializer<View>, view_initializer<View>>>;
 
 /// Initialises any member. It only finds out whether there is one.
 struct any_initializer {
@@ -55,19 +72,21 @@ __host__ __device__ auto fill_struct([[maybe_unused]] const cuda::std::tuple<Vie
   static_assert(is_filled_by<void, Struct, initializer_for<Views>...> &&
                     !is_filled_by<void, Struct, initializer_for<Views>..., any_initializer>,
                 "kerf: carve<Struct> needs a struct with one member for each part, in order and of its view's type; "
-                "for an object, that is a reference");
+                "only for an object is that a reference");
   return Struct{initializer_for<Views>{cuda::std::get<Index>(views)}...};
 }
 
 template <class Struct, class Views>
 __host__ __device__ auto as_struct(const Views& views) {
+  static_assert(!cuda::std::is_final_v<Struct>,
+                "kerf: carve<Struct> takes no final struct, since guards derive from it");
   static_assert(is_tuple<Views>, "kerf: carve<Struct> is for a kerf::layout or kerf::overlay");
   return detail::fill_struct<Struct>(views, cuda::std::make_index_sequence<cuda::std::tuple_size<Views>::value>{});
 }
 
 template <class Views>
 template <class Member, cuda::std::enable_if_t<cuda::std::is_aggregate_v<Member> || is_tuple<Member>, int>>
-__host__ __device__ nested_initializer<Views>::operator Member() const {
+__host__ __device__ nested_initializer<Views>::operator Member() && {
   if constexpr (is_tuple<Member>) {
     return views;
   } else {

@@ -36,6 +36,7 @@ struct guarded_views : Views {
     atomicAdd(&guarded_part<Part>::record().holders, 1ULL);
   }
   guarded_views& operator=(const guarded_views&) = default;
+  using Views::operator=;
   __device__ ~guarded_views() { guarded_part<Part>::release(); }
 #endif
 };
@@ -142,7 +143,11 @@ __host__ __device__ constexpr auto guarded(Part whole) {
 
 }  // namespace kerf
 
-// What a structured binding needs, to take the views of a guarded layout apart as it does a tuple.
+// What cuda::std::apply and a structured binding need, to take the views of a guarded layout apart as they do a tuple.
+template <class... Views, class Part>
+struct cuda::std::tuple_size<kerf::detail::guarded_views<cuda::std::tuple<Views...>, Part>>
+    : cuda::std::tuple_size<cuda::std::tuple<Views...>> {};
+
 // NOLINTBEGIN(bugprone-std-namespace-modification): these specialise for a type of ours
 namespace std {
 

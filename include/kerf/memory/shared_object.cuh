@@ -10,7 +10,8 @@ namespace kerf::detail {
 template <class T>
 __host__ __device__ constexpr void refuse_copy() {
   static_assert(sizeof(T) == 0,
-                "kerf: this would give each thread its own copy of an object in shared memory; hold it as auto& or T&");
+                "kerf: this would give each thread its own copy of an object in shared memory; hold it as auto& or T&, "
+                "or name the type to read its value");
 }
 
 /// A class, which keeps its members.
@@ -34,7 +35,15 @@ struct shared_object<T, false> {
   __host__ __device__ T* operator&() { return &value_; }
   __host__ __device__ const T* operator&() const { return &value_; }
 
-  __host__ __device__ shared_object& operator=(const T& value) {
+  __host__ __device__ plain<T> operator->() const { return value_; }
+
+  template <class Number,
+            cuda::std::enable_if_t<cuda::std::is_enum_v<T> && cuda::std::is_arithmetic_v<Number>, int> = 0>
+  __host__ __device__ explicit operator Number() const {
+    return static_cast<Number>(value_);
+  }
+
+  __host__ __device__ shared_object& operator=(const plain<T>& value) {
     value_ = value;
     return *this;
   }
