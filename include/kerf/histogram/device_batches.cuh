@@ -189,7 +189,8 @@ KERF_DETAIL_DEVICE void flush_batch(span<Cell> totals, const batch_plan& plan, p
   const unsigned per_x = transposed ? plan.pitch : 1;
   flat_walk<unsigned, Count> walk(detail::readers_of(this_block()), counts, 1);
   const auto size = static_cast<unsigned>(counts.size());
-  KERF_DETAIL_UNROLL_IF(true, 4)
+  // Clang cannot unroll a loop that may trap, as it does with checks or fixed-point cells, and warns if it is asked to.
+  KERF_DETAIL_UNROLL_IF(!Checked && !cuda::std::is_enum_v<Cell>, 4)
   for (unsigned i = threadIdx.x; i < size; i += blockDim.x) {
     const Cell total = totals[(walk.y * per_y) + (walk.x * per_x)];
     if (plan.stores) {
