@@ -47,7 +47,7 @@ struct cub_parts {
 
 template <class Parts, class T, int Threads, int Items>
 __global__ __launch_bounds__(Threads) void with_cub(span<const T> in, span<T> out) {
-  auto& storage = kerf::object<typename Parts::storage>().carve();
+  typename Parts::storage& storage = kerf::object<typename Parts::storage>().carve();
   constexpr size_t tile = size_t{Threads} * Items;
   for (size_t first = blockIdx.x * tile; first < in.size(); first += gridDim.x * tile) {
     T own[Items];

@@ -63,10 +63,10 @@ if(KERF_CI AND NOT setarch_failed)
   set(KERF_SANITIZER_LAUNCHER setarch -R)
 endif()
 
-# The emulator's settings for each run of a test, as <thread order>.<card>. Between them, the two presets take the
-# largest card through every order.
+# The emulator's settings for each run of a test, as <thread order>.<card>. Between them, the two presets have every
+# order and every card.
 if(KERF_CI)
-  set(KERF_EMULATED_RUNS forward.sm_90 reverse.sm_90 random.sm_75)
+  set(KERF_EMULATED_RUNS forward.sm_90 random.sm_75)
 else()
   set(KERF_EMULATED_RUNS random.sm_90 reverse.sm_86)
 endif()

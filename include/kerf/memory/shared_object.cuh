@@ -14,8 +14,12 @@ __host__ __device__ constexpr void refuse_copy() {
                 "or name the type to read its value");
 }
 
+/// The wrapper of a union or a final class has none of its members. The compiler's error then shows this name.
+struct for_members_write_the_type_in_place_of_auto;
+
 /// A class, which keeps its members.
-template <class T, bool = cuda::std::is_class_v<T> && !cuda::std::is_final_v<T>>
+template <class T, class = cuda::std::conditional_t<cuda::std::is_class_v<T> && !cuda::std::is_final_v<T>, void,
+                                                    for_members_write_the_type_in_place_of_auto>>
 struct shared_object : T {
   __host__ __device__ shared_object(const shared_object& other) : T(other) { detail::refuse_copy<T>(); }
   shared_object& operator=(const shared_object&) = default;
@@ -25,7 +29,7 @@ struct shared_object : T {
 
 /// Any other type, which stands in for it in expressions.
 template <class T>
-struct shared_object<T, false> {
+struct shared_object<T, for_members_write_the_type_in_place_of_auto> {
   __host__ __device__ shared_object(const shared_object& other) : value_(other.value_) { detail::refuse_copy<T>(); }
   shared_object& operator=(const shared_object&) = default;
   ~shared_object() = default;
@@ -72,11 +76,11 @@ struct shared_object<T, false> {
 
 template <class T>
 inline constexpr bool is_shared_object = false;
-template <class T, bool IsClass>
-inline constexpr bool is_shared_object<shared_object<T, IsClass>> = true;
+template <class T>
+inline constexpr bool is_shared_object<shared_object<T>> = true;
 
-template <class T, bool IsClass>
-inline constexpr bool works_on_either_side<shared_object<T, IsClass>> = works_on_either_side<T>;
+template <class T>
+inline constexpr bool works_on_either_side<shared_object<T>> = works_on_either_side<T>;
 
 /// A part's view as the user gets it outside a tuple. `auto` takes no copy of an array, or of a type that has none.
 template <class View>
