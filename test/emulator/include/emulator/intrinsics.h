@@ -4,11 +4,9 @@
 #include <vector_types.h>
 
 // nvcc declares printf, memcpy and the mathematical functions in the global namespace of every source.
-// NOLINTBEGIN(modernize-deprecated-headers)
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-// NOLINTEND(modernize-deprecated-headers)
 
 #include <type_traits>
 
