@@ -75,7 +75,7 @@ __global__ __launch_bounds__(threads, 2) void gemm_by_hand(int stages, kerf::ima
     stage = stage + 1 < stages ? stage + 1 : 0;
     if (step < 0) continue;
 
-    __pipeline_wait_prior(stages - 1);
+    wait_for_oldest(stages);
     __syncthreads();
     multiply_tiles_by_hand(sums, shared + (stage * stage_bytes));
     __syncthreads();

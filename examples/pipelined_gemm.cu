@@ -148,6 +148,18 @@ __device__ void store_tile(kerf::image_view<half> to, kerf::image_view<half> fro
   }
 }
 
+// Waits for this thread's copies into the oldest stage. The instruction takes a constant, and a choice among three is
+// faster than the table that a run-time argument makes.
+__device__ void wait_for_oldest(int stages) {
+  if (stages >= 3) {
+    __pipeline_wait_prior(2);
+  } else if (stages == 2) {
+    __pipeline_wait_prior(1);
+  } else {
+    __pipeline_wait_prior(0);
+  }
+}
+
 // A is M x K, B is N x K, and C is M x N.
 __global__ __launch_bounds__(threads, 2) void gemm(int stages, kerf::image_view<const half> a,
                                                    kerf::image_view<const half> b, kerf::image_view<half> c) {
@@ -169,7 +181,7 @@ __global__ __launch_bounds__(threads, 2) void gemm(int stages, kerf::image_view<
     stage = stage + 1 < stages ? stage + 1 : 0;  // the oldest, which the next turn fills again
     if (step < 0) continue;
 
-    __pipeline_wait_prior(stages - 1);
+    wait_for_oldest(stages);
     __syncthreads();  // the other threads' copies have arrived too
     const auto [a_tile, b_tile] = ring[stage];
     multiply_tiles(sums, a_tile, b_tile);

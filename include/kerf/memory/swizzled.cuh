@@ -36,12 +36,14 @@ struct layout_swizzled {
     }
 
     /// The swizzle is written on the row and the column apart, so that the compiler can add a multiple of eight rows,
-    /// or a whole panel, as a constant in the instruction.
+    /// or a whole panel, as a constant in the instruction. It is in bytes, so that the XOR is the last step to the
+    /// address.
     __host__ __device__ constexpr index_type operator()(index_type y, index_type x) const {
-      constexpr int vector_cols = 16 / ElementBytes;
-      const auto line = static_cast<int>(detail::as_index(y) % swizzle_rows / (128 / Bytes));
+      const unsigned line = static_cast<unsigned>(y) % swizzle_rows / (128 / Bytes);
+      const unsigned in_row = (static_cast<unsigned>(x) * ElementBytes % Bytes) ^ (line * 16);
+      const unsigned in_panel = (static_cast<unsigned>(y) * Bytes) + in_row;
       const auto panel = static_cast<int>(detail::as_index(x) / panel_cols);
-      return (panel * panel_size()) + (y * panel_cols) + ((x & (panel_cols - 1)) ^ (line * vector_cols));
+      return (panel * panel_size()) + static_cast<int>(in_panel / ElementBytes);
     }
 
     __host__ __device__ static constexpr bool is_always_unique() { return true; }
