@@ -57,6 +57,8 @@ struct grid {
   std::minstd_rand random;
   /// Turns taken since a thread last returned, an atomic changed memory, or a cluster passed its barrier.
   long idle_turns = 0;
+  /// Whether some thread has waited for the previous grid.
+  bool has_awaited = false;
 };
 
 class block {

@@ -122,6 +122,8 @@ void cluster_wait(call_site site) {
   acquire(neighbours.token(awaited));
 }
 
+void await_previous_grid() { self().owner->parent().has_awaited = true; }
+
 unsigned cluster_size() { return self().owner->neighbours().size(); }
 
 unsigned cluster_rank() {

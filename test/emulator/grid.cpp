@@ -37,6 +37,13 @@ schedule& active_schedule() {
   return plan;
 }
 
+bool is_dependent(const cudaLaunchConfig_t& config) {
+  return std::any_of(config.attrs, config.attrs + config.numAttrs, [](const cudaLaunchAttribute& attribute) {
+    return attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
+           attribute.val.programmaticStreamSerializationAllowed != 0;
+  });
+}
+
 struct resident_block {
   std::shared_ptr<cluster> neighbours;
   unsigned rank;
@@ -117,6 +124,10 @@ bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call
         if (++launch.idle_turns > hang_turns) report_hang(resident, (ranks.size() - started) * cluster_size);
         ++turn;
     }
+  }
+  if (is_dependent(config) && !launch.has_awaited) {
+    std::fprintf(stderr, "emulator: no thread of a dependent launch waited for the previous kernel\n");
+    std::abort();
   }
   return true;
 }

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <functional>
 
-#include "memory.cuh"
+#include "late_writer.cuh"
 
 namespace random_test {
 
@@ -90,7 +90,10 @@ class trial : public dice {
   /// stream and, mostly, a dirty workspace of exactly the size that the call asks for.
   template <class Call>
   void run(Call call) {
-    const auto stream = kerf::stream(stream_);
+    // The emulator reports a dependent kernel that never waits, at no cost. A GPU needs a late writer to show that.
+    is_dependent_ = !test::on_gpu || dice(~seed_).one_in(4);
+    if (is_dependent_) notes_ += ", as a dependent launch";
+    const auto stream = is_dependent_ ? kerf::dependent_launch(stream_) : kerf::stream(stream_);
     if (one_in(4)) return enqueue([&] { return call(stream); });
     size_t bytes = 0;
     require_ok(call(kerf::workspace_size_to(bytes)));
@@ -154,7 +157,11 @@ class trial : public dice {
     }
   }
 
-  void enqueue(const std::function<kerf::status()>& call) {
+  void enqueue(const std::function<kerf::status()>& own_call) {
+    const auto call = [&] {
+      const kerf::status written = is_dependent_ && test::on_gpu ? write_late(regions_, stream_) : kerf::status{};
+      return written.ok() ? own_call() : written;
+    };
     const bool replays = one_in(32) && test::on_gpu;
     if (replays) notes_ += ", replayed from a graph";
     // A case that runs alone may be about to crash.
@@ -200,6 +207,7 @@ class trial : public dice {
   cudaStream_t stream_;
   std::vector<region> regions_;
   bool has_workspace_ = false;  // it is the last region
+  bool is_dependent_ = false;
 };
 
 /// For kerf::generate: item i is read from memory.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/histogram/device_job.cuh>
 #include <kerf/tile/for_each.cuh>
 
@@ -211,6 +212,7 @@ namespace {
 
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_batches(Job job, batch_plan plan, Table table) {
+  await_previous_kernel();
   assume_flat_block();
   const auto [cells, table_views] = detail::batch_layout<typename Job::cell>(plan, table).carve();
   const auto bins = static_cast<unsigned>(job.counts.cols);

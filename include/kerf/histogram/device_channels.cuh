@@ -2,6 +2,7 @@
 // once, as one range, and counts all the channels in shared memory.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
@@ -42,6 +43,7 @@ namespace {
 
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan, Table table) {
+  await_previous_kernel();
   assume_flat_block();
   const auto period = static_cast<unsigned>(job.samples.col_stride);
   const unsigned bins = job.block_bins();

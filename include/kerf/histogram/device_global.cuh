@@ -3,6 +3,7 @@
 // among them.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
@@ -24,6 +25,7 @@ namespace {
 template <class Job>
 __global__ __launch_bounds__(global_plan::threads, global_plan::resident) void count_in_global(Job job,
                                                                                                global_plan plan) {
+  await_previous_kernel();
   using cell = typename Job::cell;
   constexpr unsigned vacant = ~0U;
   const sample_tile tile = Job::tile_of(plan.tiles, blockIdx.x);

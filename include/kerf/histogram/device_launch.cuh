@@ -2,6 +2,7 @@
 // launch. So a call that is refused writes nothing.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/histogram/device_batches.cuh>
 #include <kerf/histogram/device_channels.cuh>
@@ -29,7 +30,7 @@ inline option<overrides_option, histogram_overrides> force(histogram_overrides o
 struct histogram_call {
   histogram_shape shape;
   device_limits device;
-  cudaStream_t on_stream;
+  launch_stream on_stream;
   bool keep_counts;
 };
 
@@ -58,6 +59,7 @@ namespace {
 
 template <class Count>
 __global__ void clear_counts(plane<Count> counts) {
+  await_previous_kernel();
   const size_t step = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < counts.size(); i += step) {
     counts(i / counts.cols, i % counts.cols) = 0;
@@ -99,8 +101,8 @@ status clear_and_count(const histogram_call& call, Kernel* kernel, size_t blocks
   KERF_DETAIL_TRY(check_histogram_grid(blocks));
   KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
   KERF_DETAIL_TRY(detail::prepare_counts(job, call));
-  return detail::enqueue({static_cast<unsigned>(blocks), threads, layout.bytes(), call.on_stream, nullptr, 0}, kernel,
-                         job, plans...);
+  return detail::launch_reserved(kernel, static_cast<unsigned>(blocks), threads, layout.bytes(), call.on_stream, job,
+                                 plans...);
 }
 
 template <class Job>
@@ -166,12 +168,10 @@ status run_partitioned(const Job& job, const histogram_call& call, const partiti
     const auto blocks = static_cast<unsigned>(plan.buckets + (most_keys / quota));
     KERF_DETAIL_TRY(
         from_cuda(cudaMemsetAsync(totals.data(), 0, totals.size_bytes(), call.on_stream), "clear the scratch"));
-    KERF_DETAIL_TRY(detail::enqueue(
-        {tiles, partition_plan::sort_threads, partition_layout(plan).bytes(), call.on_stream, nullptr, 0},
-        partition_tiles<Job>, job, plan, round));
-    KERF_DETAIL_TRY(
-        detail::enqueue({blocks, unsigned{max_block_size}, bucket_layout(plan).bytes(), call.on_stream, nullptr, 0},
-                        count_kernel, job.counts, plan, round, quota));
+    KERF_DETAIL_TRY(detail::launch_reserved(partition_tiles<Job>, tiles, partition_plan::sort_threads,
+                                            partition_layout(plan).bytes(), call.on_stream, job, plan, round));
+    KERF_DETAIL_TRY(detail::launch_reserved(count_kernel, blocks, unsigned{max_block_size}, bucket_layout(plan).bytes(),
+                                            call.on_stream, job.counts, plan, round, quota));
   }
   return {};
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/block/block_scan.cuh>
 #include <kerf/histogram/device_job.cuh>
 
@@ -97,6 +98,7 @@ namespace {
 template <class Job>
 __global__ __launch_bounds__(partition_plan::sort_threads, 2) void partition_tiles(Job job, partition_plan plan,
                                                                                    sorted_tiles out) {
+  await_previous_kernel();
   const auto shared = partition_layout(plan).carve<partition_views>();
   const auto keys = shared.tile.keys;
   const auto cells = shared.bucket_cells;
@@ -149,6 +151,7 @@ __host__ __device__ inline auto bucket_layout(const partition_plan& plan) {
 template <class Count, bool Checked>
 __global__ __launch_bounds__(max_block_size, 1) void count_buckets(plane<Count> counts, partition_plan plan,
                                                                    sorted_tiles in, unsigned quota) {
+  await_previous_kernel();
   const auto [cells, scan_memory] = bucket_layout(plan).carve();
   block_scan scan(scan_memory, synced);
   const auto blocks_for = [=](unsigned keys) { return divide_up(keys, quota); };

@@ -2,6 +2,7 @@
 // not fit in shared memory, several blocks read the same tile, and each counts one slice of the bins.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/arch/global_memory.cuh>
 #include <kerf/histogram/device_job.cuh>
 
@@ -38,6 +39,7 @@ namespace {
 /// the L2 cache.
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan, Table table) {
+  await_previous_kernel();
   using cell = typename Job::cell;
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;

@@ -55,6 +55,7 @@ namespace {
 
 template <class Edge, class Count>
 __global__ void check_edges(edge_bins<Edge> binner, Count* to_clear, size_t size) {
+  await_previous_kernel();
   const size_t rank = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x;
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   detail::require_valid(binner, rank, threads);
@@ -63,13 +64,13 @@ __global__ void check_edges(edge_bins<Edge> binner, Count* to_clear, size_t size
 
 /// Launches a kernel that traps if the edges decrease or hold a NaN. It also sets `size` counts to zero.
 template <class Edge, class Count = unsigned>
-status start_edge_check(const edge_bins<Edge>& binner, cudaStream_t on_stream, Count* to_clear = nullptr,
+status start_edge_check(const edge_bins<Edge>& binner, launch_stream on_stream, Count* to_clear = nullptr,
                         size_t size = 0) {
   constexpr unsigned threads = 256;
   constexpr size_t most_blocks = 4096;
   const size_t blocks = smaller(divide_up<size_t>(larger(binner.size(), size), threads), most_blocks);
-  return detail::enqueue({static_cast<unsigned>(blocks), threads, 0, on_stream, nullptr, 0}, check_edges<Edge, Count>,
-                         binner, to_clear, size);
+  return detail::launch_reserved(check_edges<Edge, Count>, static_cast<unsigned>(blocks), threads, 0, on_stream, binner,
+                                 to_clear, size);
 }
 
 }  // namespace

@@ -40,18 +40,18 @@ status allow_large_clusters(Kernel* kernel, bool& answer) {
 /// may have few multiprocessors that work together.
 template <class Kernel, class Layout, class... Arguments>
 status launch_clusters(Kernel* kernel, unsigned clusters, unsigned blocks, unsigned threads, const Layout& layout,
-                       cudaStream_t on_stream, const Arguments&... arguments) {
+                       launch_stream on_stream, const Arguments&... arguments) {
   if (layout.bytes() > bytes_without_opting_in) KERF_DETAIL_TRY(detail::reserve_shared(kernel, layout));
-  cudaLaunchAttribute clustering{};
-  clustering.id = cudaLaunchAttributeClusterDimension;
-  clustering.val.clusterDim = {1, blocks, 1};
-  cudaLaunchConfig_t config = {dim3(clusters, blocks), threads, layout.bytes(), on_stream, &clustering, 0};
+  cudaLaunchAttribute attributes[2] = {};
+  attributes[0].id = cudaLaunchAttributeClusterDimension;
+  attributes[0].val.clusterDim = {1, blocks, 1};
+  cudaLaunchConfig_t config = {dim3(clusters, blocks), threads, layout.bytes(), on_stream, attributes, 0};
 
   // Asking takes time, so a launch like this thread's last one skips it. That launch can still fail, if the context has
   // changed. So always ask where a failure would do harm: it would end a capture, or overwrite the caller's error.
   using launch_shape = cuda::std::tuple<Kernel*, cudaStream_t, unsigned, unsigned>;
   thread_local launch_shape last_launched = {};
-  const launch_shape shape = {kernel, on_stream, blocks, threads};
+  const launch_shape shape = {kernel, on_stream.handle, blocks, threads};
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
   if (shape != last_launched || capture != cudaStreamCaptureStatusNone || cudaPeekAtLastError() != cudaSuccess) {
@@ -63,6 +63,7 @@ status launch_clusters(Kernel* kernel, unsigned clusters, unsigned blocks, unsig
     }
   }
   config.numAttrs = 1;
+  if (on_stream.is_dependent) KERF_DETAIL_TRY(detail::make_dependent(kernel, config));
   const status launched = detail::enqueue(config, kernel, arguments...);
   last_launched = launched.ok() ? shape : launch_shape{};
   return launched;

@@ -1,6 +1,7 @@
 // The one launcher, for users' kernels and kerf's own: it opts in for shared memory, and says why a launch failed.
 #pragma once
 
+#include <kerf/runtime/launch_stream.cuh>
 #include <kerf/runtime/shared_budget.cuh>
 
 namespace kerf::detail {
@@ -35,13 +36,23 @@ status reserve_own_shared(Kernel* kernel, const Layout& layout) {
   return layout.bytes() <= bytes_without_opting_in ? detail::ask_once(kernel, unused, reserve) : reserve(unused);
 }
 
-/// Launches one of kerf's own kernels.
+/// Launches one of kerf's own kernels, whose shared memory is reserved.
+template <class Kernel, class... Arguments>
+status launch_reserved(Kernel* kernel, dim3 grid, dim3 block, size_t shared_bytes, launch_stream on_stream,
+                       const Arguments&... arguments) {
+  cudaLaunchAttribute attribute{};
+  cudaLaunchConfig_t config = {grid, block, shared_bytes, on_stream, &attribute, 0};
+  if (on_stream.is_dependent) KERF_DETAIL_TRY(detail::make_dependent(kernel, config));
+  return detail::enqueue(config, kernel, arguments...);
+}
+
+/// Reserves the shared memory of one of kerf's own kernels, and launches it.
 template <class Kernel, class Layout, class... Arguments>
-status launch_own(Kernel* kernel, dim3 grid, dim3 block, const Layout& layout, cudaStream_t on_stream,
+status launch_own(Kernel* kernel, dim3 grid, dim3 block, const Layout& layout, launch_stream on_stream,
                   const Arguments&... arguments) {
   if (grid.x == 0) return {};
   KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
-  return detail::enqueue({grid, block, layout.bytes(), on_stream, nullptr, 0}, kernel, arguments...);
+  return detail::launch_reserved(kernel, grid, block, layout.bytes(), on_stream, arguments...);
 }
 
 }  // namespace

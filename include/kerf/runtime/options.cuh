@@ -5,7 +5,7 @@
 #include <kerf/core/images.cuh>
 #include <kerf/core/operators.cuh>
 #include <kerf/core/options.cuh>
-#include <kerf/runtime/runtime.cuh>
+#include <kerf/runtime/launch_stream.cuh>
 
 namespace kerf {
 namespace detail {
@@ -22,8 +22,8 @@ struct type_tag {
 };
 
 template <class... Options>
-cudaStream_t stream_of(const Options&... options) {
-  return detail::option_or<stream_option>(cudaStream_t{}, options...);
+launch_stream stream_of(const Options&... options) {
+  return detail::option_or<stream_option>(launch_stream{}, options...);
 }
 
 template <class... Options>
@@ -77,7 +77,13 @@ auto operator_of(const Options&... options) {
 }  // namespace detail
 
 /// Run on this stream instead of the null stream.
-inline detail::option<detail::stream_option, cudaStream_t> stream(cudaStream_t s) { return {s}; }
+inline detail::option<detail::stream_option, detail::launch_stream> stream(cudaStream_t s) { return {s}; }
+
+/// In place of `stream(s)`: the call's first kernel may also start before the previous kernel on `s` has ended. It
+/// waits for that one before it touches memory, so the results are the same. Before sm_90, this is `stream(s)`.
+inline detail::option<detail::stream_option, detail::launch_stream> dependent_launch(cudaStream_t s) {
+  return {detail::launch_stream(s).dependent()};
+}
 
 /// Accumulate in `A`, and not in the type that kerf would choose.
 template <class A>

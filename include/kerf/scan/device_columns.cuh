@@ -5,6 +5,7 @@
 // combines the totals of the others in the order that a block of that kernel would. The results have the same bits.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/device_kernels.cuh>
 
 namespace kerf::detail {
@@ -115,6 +116,7 @@ namespace {
 template <class Job>
 __global__ void __launch_bounds__(max_block_size, 1)
     scan_long_columns(Job job, column_carry<typename Job::value> carry, column_grid grid) {
+  await_previous_kernel();
   using shape = typename Job::shape;
   assume_flat_block();
   auto [staging, shared_ticket] = detail::column_layout<Job>(blockDim.x).carve();

@@ -7,6 +7,7 @@
 
 #include <kerf/arch/clusters.cuh>
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/device_plan.cuh>
 #include <kerf/scan/grid_carry.cuh>
 
@@ -56,6 +57,7 @@ namespace {
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
     scan_long_rows(Job job, grid_carry<typename Job::value> carry, row_grid grid) {
+  await_previous_kernel();
   using value = typename Job::value;
   assume_flat_block();
   auto [staging, storage] = Job::layout().carve();
@@ -82,6 +84,7 @@ __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOC
 /// The hardware starts a cluster's blocks together, so they can wait for each other.
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, unsigned tiles_in_row) {
+  await_previous_kernel();
   using value = typename Job::value;
   assume_flat_block();
   auto [staging, storage, tile_totals] = detail::few_tiles_layout<Job>(tiles_in_row).carve();
@@ -122,6 +125,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, u
 /// move the tile together.
 template <class Job, bool ByBlock>
 __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, int shift) {
+  await_previous_kernel();
   using shape = typename Job::shape;
   assume_flat_block();
   auto [staging, storage] = detail::short_rows_layout<Job, ByBlock>().carve();

@@ -36,12 +36,12 @@ status with_scratch_and_starts(Job job, size_t bytes, Work work, const Options&.
   return detail::with_scratch(may_coincide ? copy_at + copied : bytes, with_copy, options...);
 }
 
-inline status clear_scan_scratch(span<byte> scratch, cudaStream_t on_stream) {
+inline status clear_scan_scratch(span<byte> scratch, launch_stream on_stream) {
   return from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch");
 }
 
 template <class Job>
-status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratch, cudaStream_t on_stream) {
+status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratch, launch_stream on_stream) {
   const size_t tiles = job.in.rows * tiles_in_row;
   size_t l2_bytes = 0;
   if (prefetches_ahead(tiles)) KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
@@ -71,7 +71,7 @@ status can_scan_few_tiles(unsigned tiles_in_row, bool& answer) {
 /// Gives each row a cluster, or one block where that is faster. A green context may be too small for the cluster, and
 /// then each row gets one block too.
 template <class Job>
-status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_stream) {
+status launch_few_tiles(const Job& job, unsigned tiles_in_row, launch_stream on_stream) {
   const auto kernel = scan_few_tiles<Job>;
   const auto layout = detail::few_tiles_layout<Job>(tiles_in_row);
   const auto rows = static_cast<unsigned>(job.in.rows);
@@ -84,7 +84,7 @@ status launch_few_tiles(const Job& job, unsigned tiles_in_row, cudaStream_t on_s
 }
 
 template <bool ByBlock, class Job>
-status launch_short_scans(const Job& job, int shift, cudaStream_t on_stream) {
+status launch_short_scans(const Job& job, int shift, launch_stream on_stream) {
   const auto rows_in_tile = static_cast<size_t>(Job::shape::size >> shift);
   return detail::launch_own(scan_short_rows<Job, ByBlock>, static_cast<unsigned>(divide_up(job.in.rows, rows_in_tile)),
                             Job::shape::threads, detail::short_rows_layout<Job, ByBlock>(), on_stream, job, shift);
@@ -95,7 +95,7 @@ template <class Job, class Value = typename Job::value>
 inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(Value)) <= vector_bytes;
 
 template <class Job, class T>
-status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch, cudaStream_t on_stream) {
+status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch, launch_stream on_stream) {
   size_t shared_bytes = 0;
   size_t l2_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
@@ -108,7 +108,7 @@ status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch,
 }
 
 template <class Job>
-status launch_serial_rows(const Job& job, cudaStream_t on_stream) {
+status launch_serial_rows(const Job& job, launch_stream on_stream) {
   const serial_plan plan = detail::plan_serial_rows(job);
   const unsigned blocks = detail::saturated_count(divide_up<size_t>(job.in.rows, detail::as_index(plan.rows)));
   return detail::launch_own(scan_serial_rows<Job>, blocks, serial_threads, detail::serial_layout<Job>(plan), on_stream,
@@ -130,7 +130,7 @@ status launch_scan(const Job& job, const Options&... options) {
   constexpr size_t most_tiles = look_back<value>::most_tiles;
   constexpr bool takes_columns = OfImages && has_column_kernels<Job>;
   constexpr bool asks_for_size = has_option<workspace_size_option, Options...>;
-  cudaStream_t on_stream = detail::stream_of(options...);
+  launch_stream on_stream = detail::stream_of(options...);
   const size_t rows = job.in.rows;
   const size_t cols = rows == 0 ? 0 : job.in.cols;
   const int shift =
@@ -200,7 +200,7 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
   using shape = typename Job::shape;
   using block = segmented_block<Job>;
   using carry = look_back<typename block::total>;
-  cudaStream_t on_stream = detail::stream_of(options...);
+  launch_stream on_stream = detail::stream_of(options...);
   const size_t tiles = divide_up<size_t>(job.in.cols, shape::size);
   if (tiles > carry::most_tiles) return detail::refuse_tiles(job);
   const size_t cleared = carry::bytes(tiles);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/device_head_flags.cuh>
 #include <kerf/scan/device_kernels.cuh>
 
@@ -90,6 +91,7 @@ namespace {
 template <class Job, class Segments>
 __global__ void __launch_bounds__(Job::shape::threads)
     prepare_segments(Job job, Segments segments, segment_grid grid, span<uint4> scratch) {
+  await_previous_kernel();
   if (blockIdx.x < grid.prefetched) detail::prefetch_tile(job, blockIdx.x, ~0U);
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
@@ -102,6 +104,7 @@ __global__ void __launch_bounds__(Job::shape::threads,
                                   KERF_DETAIL_RESIDENT_BLOCKS(segmented_block<Job>::resident_tiles))
     scan_segments(Job job, Segments segments, look_back<typename segmented_block<Job>::total> carry,
                   segment_grid grid) {
+  await_previous_kernel();
   using value = typename Job::value;
   using block = segmented_block<Job>;
   using total = typename block::total;

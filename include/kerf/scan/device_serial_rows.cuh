@@ -6,6 +6,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/device_job.cuh>
 #include <kerf/tile/block_transfer.cuh>
 
@@ -230,6 +231,7 @@ namespace {
 template <class Job>
 __global__ void __launch_bounds__(serial_threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles > 1 ? 6 : 1))
     scan_serial_rows(Job job, serial_plan plan) {
+  await_previous_kernel();
   assume_flat_block();
   const auto [inputs, results, histories] = detail::serial_layout<Job>(plan).carve();
   const int in_tile = shared_address_of(inputs.data());

@@ -41,7 +41,7 @@ namespace {
 /// Launches a plan whose places have the type `Position`.
 template <class Position, class Job, class... Options>
 status launch_sort_plan(const Job& job, const sort_plan& plan, size_t multiprocessors, const Options&... options) {
-  cudaStream_t on_stream = detail::stream_of(options...);
+  launch_stream on_stream = detail::stream_of(options...);
   const size_t size = job.samples.size();
   size_t scan_bytes = 0;
   if (plan.passes > 1) KERF_DETAIL_TRY(detail::find_scan_bytes<Position>(job, scan_bytes));

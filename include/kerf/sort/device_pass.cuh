@@ -4,6 +4,7 @@
 // From that table, each block of the scatter learns how many samples of each digit lie in earlier tiles.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/block/block_rank.cuh>
 #include <kerf/memory/layout.cuh>
 
@@ -121,6 +122,7 @@ namespace {
 /// A block for each chunk counts its tiles. The histogram runs on from one tile to the next.
 template <class Pass>
 __global__ __launch_bounds__(count_threads) void count_tiles(Pass pass) {
+  await_previous_kernel();
   assume_flat_block();
   const auto& tables = pass.tables;
   const block_histogram histogram(kerf::array<unsigned>(pass.radix).carve(), synced);
@@ -141,6 +143,7 @@ __global__ __launch_bounds__(count_threads) void count_tiles(Pass pass) {
 /// A block for each digit scans its column of the chunks' counts.
 template <class Position>
 __global__ __launch_bounds__(count_threads) void scan_chunks(count_tables<Position> tables) {
+  await_previous_kernel();
   constexpr unsigned thread_items = 8;
   const block_scan scan(kerf::object<scan_storage<Position, count_threads>>().carve(), synced);
   Position total = 0;

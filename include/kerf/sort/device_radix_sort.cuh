@@ -2,7 +2,9 @@
 // make a tile's runs too short to write well, so they take a pass for each digit.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/device/scan.cuh>
+#include <kerf/runtime/fill.cuh>
 #include <kerf/sort/device_plan.cuh>
 
 namespace kerf::detail {
@@ -49,7 +51,7 @@ namespace {
 
 template <int Count, bool Keyed, class Pass, class Output>
 status launch_pass(const Pass& pass, const Output& out, key_outputs<typename Pass::position> also,
-                   cudaStream_t on_stream) {
+                   launch_stream on_stream) {
   using position = typename Pass::position;
   const auto& tables = pass.tables;
   KERF_DETAIL_TRY(detail::launch_own(count_tiles<Pass>, tables.chunks(), count_threads,
@@ -67,7 +69,7 @@ status launch_pass(const Pass& pass, const Output& out, key_outputs<typename Pas
 /// One of several passes.
 template <class Pass, class Output>
 status launch_keyed_pass(const sort_plan& plan, const Pass& pass, const Output& out,
-                         key_outputs<typename Pass::position> also, cudaStream_t on_stream) {
+                         key_outputs<typename Pass::position> also, launch_stream on_stream) {
   if constexpr (sizeof(typename Pass::position) == sizeof(unsigned)) {
     if (plan.thread_items() == large_tile_items) {
       return detail::launch_pass<large_tile_items, true>(pass, out, also, on_stream);
@@ -80,6 +82,7 @@ status launch_keyed_pass(const sort_plan& plan, const Pass& pass, const Output& 
 template <class Position, class Output>
 __global__ __launch_bounds__(count_threads) void pad_runs(const unsigned* keys, const Position* indices,
                                                           span<const Position> starts, Output out) {
+  await_previous_kernel();
   const size_t size = starts.back();
   const size_t step = size_t{gridDim.x} * count_threads;
   for (size_t first = size_t{blockIdx.x} * count_threads; first < size; first += step) {
@@ -131,14 +134,13 @@ status fill_empty_bins(span<Position> starts, Offset* offsets, const Options&...
 /// scan gives the empty bins their starts. Padding takes one more move of the indices.
 template <class Job, class Pass, class Position>
 status launch_radix_sort(const Job& job, const Pass& first, const sort_plan& plan,
-                         const sort_scratch<Position>& scratch, cudaStream_t on_stream) {
+                         const sort_scratch<Position>& scratch, launch_stream on_stream) {
   const size_t size = job.samples.size();
   Position* kept = &scratch.starts.back();
   const auto to_buffer = [&](unsigned buffer) {
     return sort_output<Position*, Position>{scratch.indices[buffer], size, nullptr, {}};
   };
-  KERF_DETAIL_TRY(from_cuda(cudaMemsetAsync(scratch.starts.data(), 0xff, scratch.starts.size_bytes(), on_stream),
-                            "clear the scratch"));
+  KERF_DETAIL_TRY(detail::launch_fill(scratch.starts, ~Position{0}, on_stream));
   KERF_DETAIL_TRY(detail::launch_keyed_pass(plan, first, to_buffer(0), {scratch.keys[0], kept, nullptr}, on_stream));
   for (unsigned step = 1; step < plan.passes; ++step) {
     const unsigned to = step % 2;

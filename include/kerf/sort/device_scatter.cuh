@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/arch/global_memory.cuh>
 #include <kerf/sort/device_pass.cuh>
 
@@ -176,6 +177,7 @@ namespace {
 template <int Count, bool Keyed, class Pass, class Output>
 __global__ __launch_bounds__(scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) void scatter_tiles(
     Pass pass, Output out, [[maybe_unused]] key_outputs<typename Pass::position> also) {
+  await_previous_kernel();
   using position = typename Pass::position;
   assume_flat_block();
   assume(block_size() % warp_size == 0);

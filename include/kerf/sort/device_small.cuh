@@ -4,6 +4,7 @@
 // On an H100, it is 2.3 times as fast as a pass at grouping 512 tokens by their 8 experts.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/sort/device_pass.cuh>
 
@@ -25,6 +26,7 @@ namespace {
 /// A block of whole warps for each tile.
 template <class Pass, class Output>
 __global__ __launch_bounds__(max_block_size) void sort_small(Pass pass, Output out) {
+  await_previous_kernel();
   constexpr int loads = 4;
   assume_flat_block();
   assume(block_size() % warp_size == 0);

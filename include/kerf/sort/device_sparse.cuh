@@ -4,6 +4,7 @@
 // On an H100, it is 8 times as fast as the radix sort at grouping 1,024 tokens of a vocabulary of 50,257.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/sort/device_pass.cuh>
 
@@ -50,6 +51,7 @@ namespace {
 /// At least one block for each 32 samples. The blocks share the bins, whose offsets they write. There is no padding.
 template <class Pass, class Output>
 __global__ __launch_bounds__(sparse_threads) void sort_sparse(Pass pass, Output out) {
+  await_previous_kernel();
   assume_flat_block();
   assume(blockDim.x == sparse_threads);
   const auto size = static_cast<unsigned>(pass.most_samples);

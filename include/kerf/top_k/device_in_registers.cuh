@@ -6,6 +6,7 @@
 // On an H100, it is 1.9 times as fast as `select_rows` at the top 2,048 of one row of 32,768, as in sparse attention.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/tile/load_store.cuh>
 #include <kerf/top_k/device_cluster.cuh>
@@ -117,6 +118,7 @@ namespace {
 /// A cluster for each row, whose scores lie side by side and have up to 32 bits. Its blocks have whole warps.
 template <class Job>
 __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job, row_cluster cluster) {
+  await_previous_kernel();
   assume_flat_block();
   assume(block_size() % warp_size == 0);
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others

@@ -9,7 +9,7 @@ namespace kerf::detail {
 namespace {
 
 template <class Job>
-status launch_many_rows(const Job& job, cudaStream_t on_stream) {
+status launch_many_rows(const Job& job, launch_stream on_stream) {
   using widest_key = cuda::std::conditional_t<Job::most_score_bytes == 8, unsigned long long, unsigned>;
   const many_rows_plan plan =
       detail::plan_many_rows<widest_key>(static_cast<int>(job.scores.cols), static_cast<int>(job.k()));
@@ -19,7 +19,7 @@ status launch_many_rows(const Job& job, cudaStream_t on_stream) {
 }
 
 template <int InLane, class Job>
-status launch_short_rows(const Job& job, cudaStream_t on_stream) {
+status launch_short_rows(const Job& job, launch_stream on_stream) {
   const auto blocks = static_cast<unsigned>(divide_up<size_t>(job.scores.rows, short_rows_warps));
   return detail::launch_own(select_short_rows<Job, InLane>, blocks, short_rows_threads, short_rows_layout(InLane),
                             on_stream, job);
@@ -27,7 +27,7 @@ status launch_short_rows(const Job& job, cudaStream_t on_stream) {
 
 /// Gives each of `tasks` the cluster that the plan asks for, or the largest that can be had, or else one block.
 template <bool OfScores, class Job>
-status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, cudaStream_t on_stream) {
+status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, launch_stream on_stream) {
   const auto kernel = select_rows<Job, OfScores>;
   const auto layout = kerf::array<unsigned>(plan.cells);
   const auto grid = static_cast<unsigned>(tasks);
@@ -45,7 +45,7 @@ status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, cudaStr
 /// Gives each row a cluster of up to 2^`shift` blocks that holds it. If the device or the context has no such cluster,
 /// it launches nothing and gives cudaErrorInvalidClusterSize.
 template <class Job>
-status launch_in_registers(const Job& job, int shift, cudaStream_t on_stream) {
+status launch_in_registers(const Job& job, int shift, launch_stream on_stream) {
   const auto kernel = select_in_registers<Job>;
   bool has_clusters = false;
   KERF_DETAIL_TRY(detail::allow_large_clusters(kernel, has_clusters));
@@ -62,7 +62,8 @@ status launch_in_registers(const Job& job, int shift, cudaStream_t on_stream) {
 }
 
 template <class Job>
-status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, byte* scratch, cudaStream_t on_stream) {
+status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, byte* scratch,
+                     launch_stream on_stream) {
   if constexpr (Job::is_direct && Job::most_score_bytes <= sizeof(unsigned)) {
     const bool suits = job.scores.col_stride == 1 && (!job.best_first || shape.k <= most_best_first_in_registers);
     if (suits && plan.register_shift > 0) {
@@ -96,7 +97,7 @@ status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, 
 template <class Job, class... Options>
 status launch_top_k(const Job& job, const Options&... options) {
   constexpr size_t most_blocks = 0x7fffffff;
-  cudaStream_t on_stream = detail::stream_of(options...);
+  launch_stream on_stream = detail::stream_of(options...);
   const top_k_shape shape = {job.scores.rows, larger<size_t>(job.scores.cols, 1), job.k(),
                              sizeof(*detail::as_pointer(job.scores.data)), Job::most_score_bytes};
   if (shape.rows == 0 || shape.k == 0)

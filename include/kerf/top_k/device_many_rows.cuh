@@ -8,6 +8,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/core/divisor.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/tile/reader.cuh>
@@ -125,6 +126,7 @@ __global__ void __launch_bounds__(many_rows_plan::threads,
                                   KERF_DETAIL_RESIDENT_BLOCKS((Job::is_direct ? resident_threads : max_block_size) /
                                                               many_rows_plan::threads))
     select_many_rows(Job job, many_rows_plan plan) {
+  await_previous_kernel();
   using key = typename decltype(job.row(0))::key;
   constexpr int threads = many_rows_plan::threads;
   assume_flat_block();

@@ -2,6 +2,7 @@
 // large for a list in shared memory.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/top_k/device_job.cuh>
 #include <kerf/top_k/radix_select.cuh>
@@ -29,6 +30,7 @@ namespace {
 template <class Job>
 __global__ void __launch_bounds__(max_block_size, 1)
     radix_select_step(Job job, digit_total* scratch, unsigned passes, unsigned step) {
+  await_previous_kernel();
   assume_flat_block();
   job.stage = top_k_stage::whole_rows;
   const auto shared = radix_step_layout().carve<radix_step_views>();

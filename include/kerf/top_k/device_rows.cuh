@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/top_k/device_cluster.cuh>
 #include <kerf/top_k/device_job.cuh>
@@ -41,6 +42,7 @@ namespace {
 /// Gives each row a warp, with up to `InLane` scores in each lane.
 template <class Job, int InLane>
 __global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job) {
+  await_previous_kernel();
   assume_flat_block();
   assume(blockDim.x == short_rows_threads);
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
@@ -57,6 +59,7 @@ __global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job)
 template <class Job, bool OfScores>
 __global__ void __launch_bounds__(max_block_size, 1)
     select_rows(Job job, row_cluster cluster, unsigned cells, top_k_pacing pacing) {
+  await_previous_kernel();
   assume_flat_block();
   const unsigned task = blockIdx.x;
   const unsigned y = job.stage == top_k_stage::splits ? task / job.splits : task;

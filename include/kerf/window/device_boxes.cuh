@@ -72,7 +72,7 @@ status reduce_boxes_in_bands(window_images<In, Out> images, ReachY given_y, Reac
   const auto along = detail::make_window_reduction<A, is_centred<ReachX>>(op, options...);
   const auto down =
       detail::make_window_reduction<A, is_centred<ReachY>>(op, option<border_option, border_rule>{along.border});
-  cudaStream_t on_stream = detail::stream_of(options...);
+  launch_stream on_stream = detail::stream_of(options...);
   using passes_needed = box_passes<A, In, Out, Options...>;
   const passes_needed needed(radius_y, radius_x);
   const size_t halo = radius_y.furthest();

@@ -22,7 +22,7 @@ inline dim3 window_grid(size_t along, size_t across) {
 /// Reduces along the rows of `in` with the scanning kernel. `out` takes the windows from item `from` of each row on.
 template <int Lanes, class Reduction, class In, class Out>
 status launch_scanning_kernel(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction,
-                              window_reach reach, cudaStream_t on_stream) {
+                              window_reach reach, launch_stream on_stream) {
   using tuning = window_tuning<Reduction, In, Lanes>;
   const window_plan plan = plan_window_tiles(out.cols, clamped_reach(reach, in.cols, reduction.border),
                                              Lanes * tuning::items_per_thread, tuning::warps);
@@ -71,7 +71,7 @@ class staged_windows {
   [[nodiscard]] bool applies() const { return planner::takes_types && planner_.applies(); }
 
   /// Call this only if `applies()`.
-  status launch([[maybe_unused]] cudaStream_t on_stream) {
+  status launch([[maybe_unused]] launch_stream on_stream) {
     if constexpr (planner::takes_types) {
       auto reduction = reduction_.with_transform(reduction_.transform);
       const staged_plan plan = planner_.plan();
@@ -101,7 +101,7 @@ bool is_small_pass(const plane<T>& pixels, size_t warp_tile_size = 512) {
 /// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
 template <class Reduction, class In, class Out>
 status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
-                   cudaStream_t on_stream) {
+                   launch_stream on_stream) {
   if (!detail::is_small_pass(out)) {
     staged_windows<false, Reduction, In, Out> staged(in, out, from, reduction, reach);
     if (staged.applies()) return staged.launch(on_stream);
@@ -112,7 +112,7 @@ status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduct
 /// Reduces down the columns of an image that is not empty. `out` takes the windows from row `from` on.
 template <class Reduction, class In, class Out>
 status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
-                      cudaStream_t on_stream) {
+                      launch_stream on_stream) {
   // A staged tile is not tall, so with taller windows than these it reads each row many times. It is still faster where
   // the scanning kernel has flags for skipped items, narrow items or idle lanes.
   constexpr unsigned tallest_overlap = 48;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/group/groups.cuh>
 #include <kerf/window/device_column_major.cuh>
 
@@ -82,6 +83,7 @@ template <class Reduction, class In, class Out, int Lanes, bool Transposes,
 __global__ void __launch_bounds__(Tuning::warps* warp_size, KERF_DETAIL_RESIDENT_BLOCKS(Tuning::blocks))
     scanning_window_kernel(plane<const In> in, plane<Out> out, Reduction reduction, window_plan plan, size_t from,
                            size_t blocks_across) {
+  await_previous_kernel();
   const size_t y = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
   if (y >= blocks_across) return;
   const unsigned line = Lanes == warp_size ? 0 : threadIdx.x / Lanes;
@@ -113,6 +115,7 @@ template <class Reduction, class In, class Out, int Rows, class Tuning = window_
 __global__ void __launch_bounds__(Rows* Tuning::warps* warp_size, 1)
     interleaved_rows_kernel(plane<const In> in, plane<Out> out, Reduction reduction, window_plan plan, size_t from,
                             size_t tiles) {
+  await_previous_kernel();
   const size_t tile = (size_t{blockIdx.z} * gridDim.y) + blockIdx.y;
   if (tile >= tiles) return;
   const auto shared = detail::interleaved_rows_layout<Rows>(Tuning::layout(plan)).carve();

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/window/device_staged_plan.cuh>
 
 namespace kerf::detail {
@@ -41,6 +42,7 @@ template <class Reduction, class In, class Out, bool Box, int Threads>
 __global__ void __launch_bounds__(
     Threads, KERF_DETAIL_RESIDENT_BLOCKS(resident_window_threads<typename Reduction::accumulator, Box> / Threads))
     staged_window_kernel(plane<const In> in, plane<Out> out, Reduction reduction, staged_plan plan) {
+  await_previous_kernel();
   using accumulator = typename Reduction::accumulator;
   const unsigned fast = blockIdx.x;
   const unsigned slow = (blockIdx.z * gridDim.y) + blockIdx.y;

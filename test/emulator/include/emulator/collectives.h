@@ -57,6 +57,9 @@ unsigned cluster_rank();
 /// PTX's mapa: the same place in the dynamic shared memory of another block of this cluster.
 void* in_cluster_block(void* address, unsigned block_rank, call_site site = call_site());
 
+/// PTX's griddepcontrol.wait. Grids never overlap here, but a dependent launch that never calls it is reported.
+void await_previous_grid();
+
 template <class T>
 std::int64_t to_bits(T value) {
   static_assert(sizeof(T) <= sizeof(std::int64_t) && std::is_arithmetic_v<T>, "Warp operations take plain numbers.");
