@@ -1,9 +1,12 @@
 // The kernel of examples/pipelined_gemm.cu, beside the same kernel with its offsets and XORs written by hand.
-#include "support/compare.cuh"
-#include "support/report.cuh"
+#include <algorithm>
+#include <array>
+#include <kerf/kerf.cuh>
 
-#define main run_example                  // NOLINT(readability-identifier-naming)
-#include "../examples/pipelined_gemm.cu"  // NOLINT(bugprone-suspicious-include)
+#include "../support/bench.cuh"
+
+#define main run_gemm_example                // NOLINT(readability-identifier-naming)
+#include "../../examples/pipelined_gemm.cu"  // NOLINT(bugprone-suspicious-include)
 #undef main
 
 namespace {
@@ -116,76 +119,69 @@ struct shape {
   size_t pitch;  // of A and B
 };
 
-/// `bytes` is the dynamic shared memory of a launch.
-void report_resources(bench::report& report, const std::string& name, decltype(gemm)* kernel, int stages,
-                      size_t bytes) {
-  cudaFuncAttributes compiled{};
-  int blocks = 0;
-  bench::check(cudaFuncGetAttributes(&compiled, kernel));
-  bench::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, bytes));
-  report.add(name, {{"stages", 1.0 * stages},
-                    {"registers", 1.0 * compiled.numRegs},
-                    {"local_bytes", static_cast<double>(compiled.localSizeBytes)},
-                    {"resident_blocks", 1.0 * blocks}});
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv);
-  if (bench::device_attribute(cudaDevAttrComputeCapabilityMajor) < 8) {
-    std::puts("skipped: this needs sm_80 or later");
-    return EXIT_SUCCESS;
-  }
+void time_products(const shape& size) {
   int stages = most_stages;
   bench::check(kerf::fit(gemm, threads, plan, stages, kerf::resident(2)));
   const size_t hand_bytes = std::max<size_t>(stages * stage_bytes, tile_size * c_pitch * sizeof(half));
   bench::check(
       cudaFuncSetAttribute(gemm_by_hand, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(hand_bytes)));
-  report_resources(report, "kerf", gemm, stages, plan(stages).bytes());
-  report_resources(report, "by hand", gemm_by_hand, stages, hand_bytes);
 
+  const auto a_items = bench::take<half>(size.m * size.pitch);
+  const auto b_items = bench::take<half>(size.n * size.pitch);
+  const auto b_transposed = bench::take<half>(size.k * size.n);
+  const auto product = bench::take<half>(size.m * size.n);
+  const auto expected = bench::take<half>(product.size());
+  const kerf::image_view<const half> a = kerf::image(a_items.data(), size.m, size.k, size.pitch);
+  const kerf::image_view<const half> b = kerf::image(b_items.data(), size.n, size.k, size.pitch);
+  const auto c = kerf::image(product.data(), size.m, size.n);
+  bench::fill(a_items, small_number{0});
+  bench::fill(b_items, small_number{a_items.size()});
+  bench::fill(b_transposed, transposed_item{b});
+  bench::fill(expected, serial_product{a, kerf::image(b_transposed.data(), size.k, size.n)});
+
+  const auto time = [&](auto launch) {
+    bench::poison(product);
+    const double us = bench::replayed_us(launch, 3);
+    bench::check_equal(product, expected.data());
+    return us;
+  };
+  // The two take turns, because the card's clock falls as it warms up.
+  std::array<double, 5> kerf_us{};
+  std::array<double, 5> hand_us{};
+  for (size_t turn = 0; turn < kerf_us.size(); ++turn) {
+    kerf_us[turn] = time([&](cudaStream_t stream) {
+      return kerf::launch(gemm, grid_for(c), threads, plan(stages), stream, stages, a, b, c);
+    });
+    hand_us[turn] =
+        time([&](cudaStream_t stream) { gemm_by_hand<<<grid_for(c), threads, hand_bytes, stream>>>(stages, a, b, c); });
+  }
+  std::sort(kerf_us.begin(), kerf_us.end());
+  std::sort(hand_us.begin(), hand_us.end());
+  bench::ours(kerf_us[2]);
+  bench::peer("By hand", hand_us[2]);
+}
+
+const bench::table products("GEMM", [] {
+  if (bench::device_attribute(cudaDevAttrComputeCapabilityMajor) < 8) return;
   const shape shapes[] = {{1024, 1024, 1024, 1024}, {2048, 2048, 2048, 2048}, {4096, 4096, 4096, 4096},
                           {8192, 8192, 512, 512},   {4001, 3999, 4003, 4032}, {2001, 1999, 2003, 2003}};
   for (const shape& size : shapes) {
-    const std::string name = std::to_string(size.m) + " x " + std::to_string(size.n) + " x " + std::to_string(size.k) +
-                             (size.pitch % vector_items == 0 ? "" : ", unaligned");
-    if (!report.wants(name)) continue;
-    const bench::buffer<half> a_items(size.m * size.pitch);
-    const bench::buffer<half> b_items(size.n * size.pitch);
-    const bench::buffer<half> b_transposed(size.k * size.n);
-    const bench::buffer<half> product(size.m * size.n);
-    const bench::buffer<half> expected(product.size());
-    const kerf::image_view<const half> a = kerf::image(a_items.data(), size.m, size.k, size.pitch);
-    const kerf::image_view<const half> b = kerf::image(b_items.data(), size.n, size.k, size.pitch);
-    const auto c = kerf::image(product.data(), size.m, size.n);
-    bench::fill(a_items.span(), small_number{0});
-    bench::fill(b_items.span(), small_number{a_items.size()});
-    bench::fill(b_transposed.span(), transposed_item{b});
-    bench::fill(expected.span(), serial_product{a, kerf::image(b_transposed.data(), size.k, size.n)});
-
-    const auto time = [&](auto launch) {
-      product.poison();
-      const double us = bench::replayed_us(launch, 3);
-      bench::check_equal(product.data(), expected.data(), product.size(), name);
-      return us;
-    };
-    // The two take turns, because the card's clock falls as it warms up.
-    std::array<double, 5> kerf_us{};
-    std::array<double, 5> hand_us{};
-    for (size_t turn = 0; turn < kerf_us.size(); ++turn) {
-      kerf_us[turn] = time([&](cudaStream_t stream) {
-        bench::check(kerf::launch(gemm, grid_for(c), threads, plan(stages), stream, stages, a, b, c));
-      });
-      hand_us[turn] = time(
-          [&](cudaStream_t stream) { gemm_by_hand<<<grid_for(c), threads, hand_bytes, stream>>>(stages, a, b, c); });
-    }
-    std::sort(kerf_us.begin(), kerf_us.end());
-    std::sort(hand_us.begin(), hand_us.end());
-    report.add(name, {{"kerf_us", kerf_us[2]},
-                      {"hand_us", hand_us[2]},
-                      {"percent_of_hand", 100 * kerf_us[2] / hand_us[2]},
-                      {"kerf_tflops", 2e-6 * static_cast<double>(size.m * size.n * size.k) / kerf_us[2]}});
+    bench::row(bench::count(size.m) + " x " + bench::count(size.n) + " x " + bench::count(size.k) +
+                   (size.pitch % vector_items == 0 ? "" : ", unaligned"),
+               [&] { time_products(size); });
   }
-  report.finish();
-}
+});
+
+const bench::table resources("GEMM's resources", [] {
+  if (bench::device_attribute(cudaDevAttrComputeCapabilityMajor) < 8) return;
+  for (const auto kernel : {gemm, gemm_by_hand}) {
+    bench::row(kernel == gemm ? "kerf" : "By hand", [&] {
+      cudaFuncAttributes compiled{};
+      bench::check(cudaFuncGetAttributes(&compiled, kernel));
+      bench::note("Registers", compiled.numRegs);
+      bench::note("Local bytes", static_cast<double>(compiled.localSizeBytes));
+    });
+  }
+});
+
+}  // namespace

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
+#include <kerf/kerf.cuh>
 
-#include "support/report.cuh"
-#include "support/timing.cuh"
+#include "../support/bench.cuh"
 
 namespace {
 
@@ -118,58 +118,59 @@ __global__ __launch_bounds__(threads) void with_cub(const float* probabilities, 
   if (rank == 0) drawn[blockIdx.x] = column;
 }
 
-/// The softmax of roughly normal scores.
-std::vector<float> make_probabilities(size_t rows) {
-  std::vector<float> values(rows * width);
-  for (size_t first = 0; first < values.size(); first += width) {
-    double total = 0;
-    for (size_t i = first; i < first + width; ++i) {
-      const size_t seed = (size_t{1} << 40) + (3 * i);
-      values[i] =
-          std::exp(7 * (bench::random_unit(seed) + bench::random_unit(seed + 1) + bench::random_unit(seed + 2) - 1.5F));
-      total += values[i];
-    }
-    for (size_t i = first; i < first + width; ++i) values[i] /= static_cast<float>(total);
-  }
-  return values;
+/// The exponential of a roughly normal score.
+__device__ float weight(size_t i) {
+  const size_t seed = (size_t{1} << 40) + (3 * i);
+  return expf(7 * (bench::random_unit(seed) + bench::random_unit(seed + 1) + bench::random_unit(seed + 2) - 1.5F));
 }
 
-bool is_in_top_p(const float* row, int column) {
-  if (column < 0 || column >= width) return false;
-  double mass = 0;
-  for (int i = 0; i < width; ++i) mass += if_above(row[i], row[column]);
-  return mass < top_p + 1e-5;
+struct total_weight {
+  __device__ double operator()(size_t y) const {
+    double total = 0;
+    for (size_t x = 0; x < width; ++x) total += weight((y * width) + x);
+    return total;
+  }
+};
+
+struct is_in_top_p {
+  const float* probabilities;
+  const int* drawn;
+
+  __device__ bool operator()(size_t y) const {
+    if (drawn[y] < 0 || drawn[y] >= width) return false;
+    const float* row = probabilities + (y * width);
+    double mass = 0;
+    for (int x = 0; x < width; ++x) mass += if_above(row[x], row[drawn[y]]);
+    return mass < top_p + 1e-5;
+  }
+};
+
+void time_sampling(unsigned rows) {
+  const auto totals = bench::take<float>(rows);
+  const auto probabilities = bench::take<float>(size_t{rows} * width);
+  bench::fill(totals, total_weight{});
+  bench::fill(probabilities, [=] __device__(size_t i) { return weight(i) / totals[i / width]; });
+  const auto time = [&](auto kernel, span<int> drawn) {
+    const double us = bench::replayed_us(
+        [&](cudaStream_t stream) { kernel<<<rows, threads, 0, stream>>>(probabilities.data(), width, drawn.data()); },
+        10);
+    bench::check_each(rows, is_in_top_p{probabilities.data(), drawn.data()});
+    return us;
+  };
+  const auto drawn = bench::take<int>(2 * rows);
+  bench::ours(time(with_kerf, drawn.first(rows)));
+  bench::peer("CUB", time(with_cub, drawn.last(rows)));
+  // The two round differently, so a few draws may differ.
+  const std::vector<int> both = bench::to_host(drawn);
+  unsigned same = 0;
+  for (size_t y = 0; y < rows; ++y) same += both[y] == both[rows + y] ? 1 : 0;
+  bench::check(same * 10 >= rows * 9, "kerf and CUB draw different columns");
 }
+
+const bench::table samplings("top-p", [] {
+  for (const unsigned rows : {512U, 16U}) {
+    bench::row(bench::count(rows) + " x " + bench::count(width), [&] { time_sampling(rows); });
+  }
+});
 
 }  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv);
-  const std::vector<float> values = make_probabilities(512);
-  const bench::buffer<float> probabilities(values);
-  for (const unsigned rows : {512U, 16U}) {
-    const std::string name = std::to_string(rows) + " x " + std::to_string(width);
-    if (!report.wants(name)) continue;
-    const bench::buffer<int> drawn(rows);
-    const auto time = [&](auto kernel) {
-      drawn.poison();
-      return bench::replayed_us(
-          [&](cudaStream_t stream) { kernel<<<rows, threads, 0, stream>>>(probabilities.data(), width, drawn.data()); },
-          10);
-    };
-    const double kerf = time(with_kerf);
-    const std::vector<int> ours = drawn.to_host();
-    const double cub = time(with_cub);
-    const std::vector<int> theirs = drawn.to_host();
-    // The two round differently, so a few draws may differ.
-    unsigned same = 0;
-    for (size_t y = 0; y < rows; ++y) {
-      const float* row = &values[y * width];
-      bench::check(is_in_top_p(row, ours[y]) && is_in_top_p(row, theirs[y]), name + " drew outside the top p");
-      same += ours[y] == theirs[y] ? 1 : 0;
-    }
-    bench::check(same * 10 >= rows * 9, name + ": the two disagree");
-    report.add(name, {{"kerf_us", kerf}, {"cub_us", cub}, {"speedup", cub / kerf}});
-  }
-  report.finish();
-}

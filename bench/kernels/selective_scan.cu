@@ -6,9 +6,9 @@
 #include <cub/block/block_load.cuh>
 #include <cub/block/block_scan.cuh>
 #include <cub/block/block_store.cuh>
+#include <kerf/kerf.cuh>
 
-#include "support/report.cuh"
-#include "support/timing.cuh"
+#include "../support/bench.cuh"
 
 namespace {
 
@@ -171,7 +171,7 @@ constexpr random_between from_states = {3, -1, 1};
 constexpr random_between decays = {4, -4, -0.02F};
 
 /// Compares some rows with a serial loop in double.
-void check_output(const narrow* output, size_t steps, const std::string& name) {
+void check_output(const narrow* output, size_t steps) {
   std::vector<narrow> got(steps);
   for (size_t row = 0; row < size_t{batches} * channels; row += 877) {
     bench::check(cudaMemcpy(got.data(), output + (row * steps), steps * sizeof(narrow), cudaMemcpyDefault));
@@ -187,56 +187,51 @@ void check_output(const narrow* output, size_t steps, const std::string& name) {
         expected += hidden[state] * from_states.as_narrow(i);
       }
       if (std::fabs(static_cast<float>(got[step]) - expected) <= 1e-3 + (std::fabs(expected) / 200)) continue;
-      bench::check(false, name + " gave a wrong result");
+      bench::check(false, "a selective scan gave a wrong result");
     }
   }
 }
 
 /// The best time among the launch bounds and orders of loads that won for some variant.
 template <class Moves, class Scan>
-double best_us(const layer& given, const bench::buffer<narrow>& output, const std::string& name) {
+double best_us(const layer& given, span<narrow> output) {
   double best = INFINITY;
   for (const auto kernel :
        {forward<Moves, Scan, 4, false>, forward<Moves, Scan, 4, true>, forward<Moves, Scan, 3, false>}) {
-    output.poison();
-    best = std::min(best, bench::median_us([&] { kernel<<<dim3(channels, batches), threads>>>(given); }));
-    check_output(output.data(), static_cast<size_t>(given.steps), name);
+    bench::poison(output);
+    best = std::min(best, bench::time_us([&] { kernel<<<dim3(channels, batches), threads>>>(given); }));
+    check_output(output.data(), static_cast<size_t>(given.steps));
   }
   return best;
 }
 
-void measure(bench::report& report, int steps) {
-  const std::string name = std::to_string(steps) + " steps";
-  if (!report.wants(name)) return;
-  const size_t size = size_t{batches} * channels * static_cast<size_t>(steps);
-  const bench::buffer<narrow> input(size);
-  const bench::buffer<narrow> delta(size);
-  const bench::buffer<narrow> output(size);
-  const bench::buffer<narrow> to_state(size / channels * states);
-  const bench::buffer<narrow> from_state(to_state.size());
-  const bench::buffer<float> decay(size_t{channels} * states);
-  bench::fill(input.span(), inputs);
-  bench::fill(delta.span(), deltas);
-  bench::fill(to_state.span(), to_states);
-  bench::fill(from_state.span(), from_states);
-  bench::fill(decay.span(), decays);
-  const layer given = {input.data(),  delta.data(), to_state.data(), from_state.data(), decay.data(),
-                       output.data(), steps};
-  std::vector<bench::report::figure> figures = {
-      {"kerf_us", best_us<kerf_moves, kerf_scan<true>>(given, output, name)},
-      {"no_length_us", best_us<kerf_moves, kerf_scan<false>>(given, output, name)},
-      {"cub_us", best_us<cub_moves, cub_scan>(given, output, name)}};
-  if (steps % hand_moves::in_vector == 0) {
-    figures.push_back({"hand_loads_us", std::min(best_us<hand_moves, kerf_scan<false>>(given, output, name),
-                                                 best_us<hand_moves, cub_scan>(given, output, name))});
-  }
-  report.add(name, figures);
+template <class T>
+const T* random_array(size_t size, random_between values) {
+  const auto array = bench::take<T>(size);
+  bench::fill(array, values);
+  return array.data();
 }
+
+void time_layer(int steps) {
+  const size_t size = size_t{batches} * channels * static_cast<size_t>(steps);
+  const auto output = bench::take<narrow>(size);
+  const layer given = {random_array<narrow>(size, inputs),
+                       random_array<narrow>(size, deltas),
+                       random_array<narrow>(size / channels * states, to_states),
+                       random_array<narrow>(size / channels * states, from_states),
+                       random_array<float>(size_t{channels} * states, decays),
+                       output.data(),
+                       steps};
+  bench::ours(best_us<kerf_moves, kerf_scan<true>>(given, output));
+  bench::ours("Without `kerf::length`", best_us<kerf_moves, kerf_scan<false>>(given, output));
+  bench::peer("CUB", best_us<cub_moves, cub_scan>(given, output));
+  if (steps % hand_moves::in_vector != 0) return;
+  bench::peer("Loads by hand", best_us<hand_moves, kerf_scan<false>>(given, output));
+  bench::peer("Loads by hand", best_us<hand_moves, cub_scan>(given, output));
+}
+
+const bench::table selective_scans("selective scan", [] {
+  for (const int steps : {4096, 4001, 3000}) bench::row(bench::count(steps) + " steps", [&] { time_layer(steps); });
+});
 
 }  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv);
-  for (const int steps : {4096, 4001, 3000}) measure(report, steps);
-  report.finish();
-}

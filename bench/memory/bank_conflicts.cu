@@ -1,13 +1,12 @@
 // One warp reads the columns of padded matrices, and swizzled ones with ldmatrix, each beside a plain matrix.
 //
-// With `--once yes` each kernel is launched once, so that Nsight Compute can count its bank conflicts:
-//   ncu --clock-control none --metrics l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum bank_conflicts.bench --once
-//   yes
+// With `--once 1` each kernel is launched once, so that Nsight Compute can count its bank conflicts.
+// docs/performance/kernels.md has the command.
 #include <cstdint>
 #include <cstring>
+#include <kerf/kerf.cuh>
 
-#include "support/report.cuh"
-#include "support/timing.cuh"
+#include "../support/bench.cuh"
 
 namespace {
 
@@ -101,84 +100,67 @@ __global__ void unswizzled_ldmatrix(arguments given) {
   read_with_ldmatrix(unswizzled_plan<Bytes>().carve(), given);
 }
 
-class runner {
- public:
-  explicit runner(bench::report& report) : report_(report) {}
+/// The item at a byte offset of the input, whose bytes are random.
+template <class T>
+T input_at(size_t offset) {
+  unsigned char bytes[sizeof(T)];
+  for (size_t i = 0; i < sizeof(T); ++i) bytes[i] = static_cast<unsigned char>(bench::random_below{256}(offset + i));
+  T item;
+  std::memcpy(&item, bytes, sizeof(T));
+  return item;
+}
 
-  template <class T>
-  void columns() {
-    const std::string name = "columns of " + std::to_string(sizeof(T)) + "-byte items";
-    if (!report_.wants(name)) return;
-    const auto read = [&](unsigned lane, unsigned i) {
-      return at<T>((lane * row_bytes) + (i * sizeof(T) % row_bytes));
-    };
-    report_.add(name, {{"padded_us", time(padded_columns<T>, padded_plan<T>(), read, name)},
-                       {"plain_us", time(unpadded_columns<T>, unpadded_plan<T>(), read, name)}});
+/// `read(lane, i)` is what that lane's read number i must give.
+template <class Layout, class Read>
+double checked_us(void (*kernel)(arguments), const Layout& layout, Read read) {
+  const auto items = bench::take<unsigned char>(rows * row_bytes);
+  const auto sums = bench::take<unsigned>(rows);
+  bench::fill(items, bench::random_below{256});
+  const double us = bench::time_us(
+      [&] { return kerf::launch(kernel, 1, rows, layout, nullptr, arguments{items.data(), ~0U, sums.data()}); });
+  std::vector<unsigned> expected(rows);
+  for (unsigned lane = 0; lane < rows; ++lane) {
+    for (unsigned i = 0; i < reads; ++i) expected[lane] = mix(expected[lane], read(lane, i));
   }
+  bench::check(bench::to_host(sums) == expected, "a warp read the wrong items");
+  return us;
+}
 
-  template <int Bytes>
-  void ldmatrix() {
-    const std::string name = "ldmatrix on rows of " + std::to_string(Bytes) + " bytes";
-    if (!report_.wants(name)) return;
+template <class T>
+void add_columns() {
+  bench::row("columns of " + std::to_string(sizeof(T)) + "-byte items, `padded`", [] {
+    const auto read = [](unsigned lane, unsigned i) {
+      return input_at<T>((lane * row_bytes) + (i * sizeof(T) % row_bytes));
+    };
+    bench::ours(checked_us(padded_columns<T>, padded_plan<T>(), read));
+    bench::peer("Plain matrix", checked_us(unpadded_columns<T>, unpadded_plan<T>(), read));
+  });
+}
+
+template <int Bytes>
+void add_ldmatrix() {
+  bench::row("`ldmatrix` on rows of " + std::to_string(Bytes) + " bytes, `swizzled`", [] {
     // Of each eight rows, four neighbouring lanes get the four words of one.
-    const auto read = [&](unsigned lane, unsigned i) {
+    const auto read = [](unsigned lane, unsigned i) {
       const auto word = [&](unsigned top) {
-        return at<unsigned>(((top + (lane / 4)) * Bytes) + (i * 16 % Bytes) + (lane % 4 * 4));
+        return input_at<unsigned>(((top + (lane / 4)) * Bytes) + (i * 16 % Bytes) + (lane % 4 * 4));
       };
       return uint4{word(0), word(8), word(16), word(24)};
     };
-    report_.add(name, {{"swizzled_us", time(swizzled_ldmatrix<Bytes>, swizzled_plan<Bytes>(), read, name)},
-                       {"plain_us", time(unswizzled_ldmatrix<Bytes>, unswizzled_plan<Bytes>(), read, name)}});
-  }
+    bench::ours(checked_us(swizzled_ldmatrix<Bytes>, swizzled_plan<Bytes>(), read));
+    bench::peer("Plain matrix", checked_us(unswizzled_ldmatrix<Bytes>, unswizzled_plan<Bytes>(), read));
+  });
+}
 
- private:
-  static std::vector<unsigned char> random_bytes() {
-    std::vector<unsigned char> bytes(rows * row_bytes);
-    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<unsigned char>(bench::random_bits(i));
-    return bytes;
-  }
-
-  template <class T>
-  T at(size_t offset) const {
-    T item;
-    std::memcpy(&item, &bytes_[offset], sizeof(T));
-    return item;
-  }
-
-  /// `read(lane, i)` is what that lane's read number i must give.
-  template <class Layout, class Read>
-  double time(void (*kernel)(arguments), const Layout& layout, Read read, const std::string& name) const {
-    sums_.poison();
-    const auto launch = [&] {
-      bench::check(kerf::launch(kernel, 1, rows, layout, nullptr, arguments{items_.data(), ~0U, sums_.data()}));
-    };
-    const double us = report_.flag("--once").empty() ? bench::median_us(launch) : bench::once_us(launch);
-    std::vector<unsigned> expected(rows);
-    for (unsigned lane = 0; lane < rows; ++lane) {
-      for (unsigned i = 0; i < reads; ++i) expected[lane] = mix(expected[lane], read(lane, i));
-    }
-    bench::check(sums_.to_host() == expected, name + " gave a wrong result");
-    return us;
-  }
-
-  bench::report& report_;
-  std::vector<unsigned char> bytes_ = random_bytes();
-  bench::buffer<unsigned char> items_{bytes_};
-  bench::buffer<unsigned> sums_{rows};
-};
+const bench::table conflicts("bank conflicts", [] {
+  add_columns<std::uint8_t>();
+  add_columns<std::uint16_t>();
+  add_columns<std::uint32_t>();
+  add_columns<uint2>();
+  add_columns<uint4>();
+  add_ldmatrix<32>();
+  add_ldmatrix<64>();
+  add_ldmatrix<128>();
+});
 
 }  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv, {"--once"});
-  runner run(report);
-  run.columns<std::uint8_t>();
-  run.columns<std::uint16_t>();
-  run.columns<std::uint32_t>();
-  run.columns<uint2>();
-  run.columns<uint4>();
-  run.ldmatrix<32>();
-  run.ldmatrix<64>();
-  run.ldmatrix<128>();
-  report.finish();
-}

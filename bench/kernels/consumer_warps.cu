@@ -1,9 +1,10 @@
 // examples/consumer_warps.cu, beside the same pipeline with a scan of raw shuffles.
-#include "support/compare.cuh"
-#include "support/report.cuh"
+#include <kerf/kerf.cuh>
 
-#define main run_example                  // NOLINT(readability-identifier-naming)
-#include "../examples/consumer_warps.cu"  // NOLINT(bugprone-suspicious-include)
+#include "../support/bench.cuh"
+
+#define main run_consumer_example            // NOLINT(readability-identifier-naming)
+#include "../../examples/consumer_warps.cu"  // NOLINT(bugprone-suspicious-include)
 #undef main
 
 namespace {
@@ -51,33 +52,29 @@ __global__ __launch_bounds__(threads) void scan_rows_by_hand(kerf::image_view<co
   }
 }
 
-struct small_number {
-  __device__ int operator()(size_t i) const { return static_cast<int>(bench::random_bits(i) % 100); }
-};
+void time_rows(unsigned rows, size_t cols) {
+  const auto values = bench::take<int>(rows * cols);
+  const auto sums = bench::take<int>(values.size());
+  bench::fill(values, bench::random_below{100});
+  const auto is_sum = [=] __device__(size_t i) { return sums[i] == values[i] + (i % cols == 0 ? 0 : sums[i - 1]); };
+  const auto time = [&](auto kernel) {
+    bench::poison(sums);
+    const auto in = kerf::image(values.data(), rows, cols);
+    const auto out = kerf::image(sums.data(), rows, cols);
+    const double us = bench::replayed_us(
+        [&](cudaStream_t stream) { return kerf::launch(kernel, rows, threads, plan(), stream, in, out); }, 10);
+    bench::check_each(sums.size(), is_sum);
+    return us;
+  };
+  bench::ours(time(scan_rows));
+  bench::peer("Raw shuffles", time(scan_rows_by_hand));
+}
 
-}  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv);
+const bench::table pipelines("consumer warps", [] {
   for (const unsigned rows : {264U, 2048U}) {
     const size_t cols = (rows == 264 ? 64 : 8) * tile;
-    const std::string name = std::to_string(rows) + " x " + std::to_string(cols);
-    if (!report.wants(name)) continue;
-    const bench::buffer<int> values(rows * cols);
-    const bench::buffer<int> sums(values.size());
-    const bench::buffer<int> expected(values.size());
-    bench::fill(values.span(), small_number{});
-    const auto in = kerf::image(values.data(), rows, cols);
-    bench::check(kerf::device::inclusive_scan_rows(in, kerf::image(expected.data(), rows, cols)));
-    const auto time = [&](auto kernel) {
-      sums.poison();
-      const auto out = kerf::image(sums.data(), rows, cols);
-      const double us = bench::replayed_us(
-          [&](cudaStream_t stream) { bench::check(kerf::launch(kernel, rows, threads, plan(), stream, in, out)); }, 10);
-      bench::check_equal(sums.data(), expected.data(), sums.size(), name);
-      return us;
-    };
-    report.add(name, {{"kerf_us", time(scan_rows)}, {"hand_us", time(scan_rows_by_hand)}});
+    bench::row(bench::count(rows) + " x " + bench::count(cols), [&] { time_rows(rows, cols); });
   }
-  report.finish();
-}
+});
+
+}  // namespace

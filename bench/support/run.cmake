@@ -1,0 +1,12 @@
+# Runs each of PROGRAMS from the folder BUILD, and writes BUILD/results/. A program that fails does not stop the others.
+file(MAKE_DIRECTORY "${BUILD}/results")
+set(failed "")
+foreach(name IN LISTS PROGRAMS)
+  execute_process(COMMAND "${BUILD}/bin/${name}.bench" --out "${BUILD}/results/${name}.jsonl" RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    list(APPEND failed ${name})
+  endif()
+endforeach()
+if(failed)
+  message(FATAL_ERROR "These benchmarks failed: ${failed}")
+endif()
