@@ -97,33 +97,33 @@ if(CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0\\.")
                        FAIL_REGULAR_EXPRESSION "Used (6[5-9]|[7-9][0-9]|[0-9][0-9][0-9]) registers")
 endif()
 
-# Whether `header` includes core/images.cuh, at any depth.
-function(kerf_includes_images header result)
+# Whether `header` includes core/libcudacxx.cuh, at any depth.
+function(kerf_includes_libcudacxx header result)
   file(STRINGS "${include}/${header}" included REGEX "^#include <kerf/")
   list(TRANSFORM included REPLACE "^#include <([^>]+)>.*" "\\1")
   set(found FALSE)
   foreach(next IN LISTS included)
-    if(next STREQUAL "kerf/core/images.cuh")
+    if(next STREQUAL "kerf/core/libcudacxx.cuh")
       set(found TRUE)
     elseif(NOT found)
-      kerf_includes_images(${next} found)
+      kerf_includes_libcudacxx(${next} found)
     endif()
   endforeach()
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
 
-# Every header compiles alone, with only what nvcc includes unasked. Nearly all the time would go into reading libcu++
-# for images.cuh, so the headers that include it get it precompiled.
+# Every header compiles alone, with only what nvcc includes unasked. Nearly all the time would go into reading libcu++,
+# so the headers that include it get it precompiled.
 add_library(headers_alone OBJECT)
 target_link_libraries(headers_alone PRIVATE kerf::kerf kerf_plain)
-target_precompile_headers(headers_alone PRIVATE <cuda_runtime.h> <kerf/core/images.cuh>)
+target_precompile_headers(headers_alone PRIVATE <cuda_runtime.h> <kerf/core/libcudacxx.cuh>)
 file(GLOB_RECURSE headers RELATIVE "${include}" CONFIGURE_DEPENDS "${include}/*.cuh")
 foreach(header IN LISTS headers)
   set(unit "${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp")
   file(CONFIGURE OUTPUT "${unit}" CONTENT "#include <cuda_runtime.h>\n#include <${header}>\n")
   target_sources(headers_alone PRIVATE "${unit}")
-  kerf_includes_images(${header} has_images)
-  if(NOT has_images)
+  kerf_includes_libcudacxx(${header} has_libcudacxx)
+  if(NOT has_libcudacxx)
     set_source_files_properties("${unit}" PROPERTIES SKIP_PRECOMPILE_HEADERS TRUE)
   endif()
 endforeach()

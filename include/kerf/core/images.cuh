@@ -5,22 +5,6 @@
 #include <kerf/core/computed.cuh>
 #include <kerf/core/ranges.cuh>
 
-// integer.cuh says why these macros are hidden.
-#ifndef __CUDACC_RTC__
-#pragma push_macro("min")
-#pragma push_macro("max")
-#undef min
-#undef max
-#endif
-#include <cuda/std/mdspan>
-#if __has_include(<cuda/mdspan>)
-#include <cuda/mdspan>
-#endif
-#ifndef __CUDACC_RTC__
-#pragma pop_macro("max")
-#pragma pop_macro("min")
-#endif
-
 namespace kerf {
 
 /// What `image` gives, and a `matrix` carves to: the type for a kernel's parameter.

@@ -1,23 +1,7 @@
 // Integer helpers that mean the same in host and device code.
 #pragma once
 
-#include <kerf/arch/compiler.cuh>
-
-// Macros named min and max break the libcu++ of CUDA 13.0. So it is included without them, here, in ranges.cuh and in
-// images.cuh.
-#ifndef __CUDACC_RTC__
-#pragma push_macro("min")
-#pragma push_macro("max")
-#undef min
-#undef max
-#endif
-#include <cuda/std/bit>
-#include <cuda/std/limits>
-#include <cuda/std/type_traits>
-#ifndef __CUDACC_RTC__
-#pragma pop_macro("max")
-#pragma pop_macro("min")
-#endif
+#include <kerf/core/libcudacxx.cuh>
 
 namespace kerf::detail {
 

@@ -4,22 +4,6 @@
 #include <kerf/core/checks.cuh>
 #include <kerf/core/integer.cuh>
 
-// integer.cuh says why these macros are hidden.
-#ifndef __CUDACC_RTC__
-#pragma push_macro("min")
-#pragma push_macro("max")
-#undef min
-#undef max
-#endif
-#include <cuda/std/array>
-#include <cuda/std/span>
-#include <cuda/std/tuple>
-#include <cuda/std/utility>
-#ifndef __CUDACC_RTC__
-#pragma pop_macro("max")
-#pragma pop_macro("min")
-#endif
-
 namespace kerf::detail {
 
 using cuda::std::byte;
