@@ -6,16 +6,21 @@
 #include <thrust/iterator/transform_iterator.h>
 
 #include <cub/device/device_scan.cuh>
+#include <kerf/kerf.cuh>
 
-#include "../support/known_sums.cuh"
-#include "../survey/survey.cuh"
+#include "../support/survey.cuh"
 
-namespace scans {
+namespace {
 
-using bench::sum_between;
 using cuda::std::span;
-using survey::arena;
-using survey::result;
+
+/// Item i is level(i + 1) - level(i), so every sum of neighbours is small, exact, and known without a scan.
+__device__ inline int level(size_t i) { return static_cast<int>(bench::random_bits(i) % 128); }
+
+template <class T>
+__device__ T sum_between(size_t first, size_t end) {
+  return static_cast<T>(level(end) - level(first));
+}
 
 /// A struct of `Count` numbers, which are summed side by side.
 template <class Number, int Count>
@@ -55,10 +60,7 @@ template <class T>
 struct set_item {
   T* in;
   placing place;
-  __device__ bool operator()(size_t i) const {
-    in[place.at(i)] = sum_between<T>(i, i + 1);
-    return true;
-  }
+  __device__ void operator()(size_t i) const { in[place.at(i)] = sum_between<T>(i, i + 1); }
 };
 
 template <class T>
@@ -88,76 +90,85 @@ struct row_of {
   __host__ __device__ unsigned operator()(unsigned i) const { return i / cols; }
 };
 
-/// Times a scan that writes `out`, and then checks `right(i)` for each of `items`.
-template <class T, class Scan, class Right>
-double time_checked(span<T> out, size_t items, Scan scan, Right right, const std::string& name) {
-  bench::check(cudaMemset(out.data(), 0xa5, out.size_bytes()));
-  const double us = survey::time_us([&] { bench::check(scan()); });
-  bench::check_each(items, right, name);
-  return us;
-}
-
-enum class lying : unsigned char { range, rows, columns };
+enum class along : unsigned char { range, rows, columns };
 
 /// An image with a gap after each line. Its input and its output begin some items past an aligned address.
 struct workload {
+  along axis;
   size_t height;
   size_t width;
-  size_t gap;
-  size_t skip;
-  size_t output_skip;
+  size_t gap = 0;
+  size_t skip = 0;
+  size_t output_skip = 0;
+  bench::l2 cache = bench::l2::warm;
+  bool also_with_workspace = false;
 };
 
-template <class T, lying Kind, bool Reversed>
-result measure(const std::string& type, const workload& work, arena& memory) {
-  const size_t height = work.height;
-  const size_t width = work.width;
-  const size_t gap = work.gap;
-  const placing place =
-      Kind == lying::columns ? placing{width, height, 1, width + gap} : placing{height, width, width + gap, 1};
-  const auto in = memory.take<T>(height * (width + gap), work.skip);
-  const auto out = memory.take<T>(in.size(), work.output_skip);
-  const auto scratch = memory.take<char>(size_t{256} << 20);
-  bench::check_each(place.size(), set_item<T>{in.data(), place}, "the input");
+/// `Piece` says which part of the build has this type.
+template <int Piece, class T, bool Reversed = false>
+void measure(const std::string& type, const workload& work) {
+  if constexpr (BENCH_HAS_PIECE(Piece)) {
+    const size_t pitch = work.width + work.gap;
+    const placing place = work.axis == along::columns ? placing{work.width, work.height, 1, pitch}
+                                                      : placing{work.height, work.width, pitch, 1};
+    bench::describe(type + ' ' + bench::count(work.height) + " x " + bench::count(work.width) + ", gap " +
+                    std::to_string(work.gap) + ", at " + std::to_string(work.skip) + (Reversed ? ", reversed" : ""));
+    const auto input = bench::take<T>(work.height * pitch, work.skip);
+    const auto output = bench::take<T>(input.size(), work.output_skip);
+    bench::for_each_index(place.size(), set_item<T>{input.data(), place});
+    bench::copies<T> inputs(input, work.cache);
 
-  result row = {type + ' ' + std::to_string(height) + " x " + std::to_string(width) + " + " + std::to_string(gap) +
-                    " at " + std::to_string(work.skip) + (Reversed ? ", reversed" : ""),
-                place.size() * sizeof(T), place.size() * sizeof(T)};
-  row.memory_bound = sizeof(T) <= 16;
-  const auto time = [&](auto scan) {
-    return time_checked(out, place.size(), scan, is_row_sum<T>{out.data(), place, Reversed}, row.name);
-  };
-  const auto from = kerf::image(in.data(), place.rows, place.cols, place.pitch, place.step);
-  const auto to = kerf::image(out.data(), place.rows, place.cols, place.pitch, place.step);
-  row.kerf_us = time([&] {
-    if constexpr (Reversed) return kerf::device::inclusive_scan_rows(from, to, kerf::reverse);
-    if constexpr (!Reversed) return kerf::device::inclusive_scan_rows(from, to);
-  });
-  if (place.rows >= 4096) {
-    row.plain_us = time([&] {
-      return kerf::launch(scan_plainly<T>, static_cast<unsigned>((place.rows + 127) / 128), 128, kerf::layout(),
-                          nullptr, in.data(), out.data(), place, Reversed);
-    });
-  }
-  size_t bytes = scratch.size();
-  const auto items = static_cast<int>(place.size());
-  if constexpr (Kind == lying::range && Reversed) {
-    row.cub_us = time([&] {
-      return cub::DeviceScan::InclusiveSum(scratch.data(), bytes, thrust::make_reverse_iterator(in.data() + items),
-                                           thrust::make_reverse_iterator(out.data() + items), items);
-    });
-  } else if constexpr (Kind == lying::range) {
-    row.cub_us =
-        time([&] { return cub::DeviceScan::InclusiveSum(scratch.data(), bytes, in.data(), out.data(), items); });
-  } else if constexpr (Kind == lying::rows && !Reversed && std::is_arithmetic_v<T>) {
-    const auto keys =
-        thrust::make_transform_iterator(thrust::counting_iterator<unsigned>(0), row_of{static_cast<unsigned>(width)});
-    const auto by_key = [&] {
-      return cub::DeviceScan::InclusiveSumByKey(scratch.data(), bytes, keys, in.data(), out.data(), items);
+    // `scan(in, out)` is one call.
+    const auto checked_us = [&](const std::string& who, auto scan) {
+      bench::poison(output);
+      bench::copies<T> outputs(output, work.cache);
+      const double us = bench::time_us([&] { return scan(inputs.next().data(), outputs.next().data()); });
+      bench::check_each(place.size(), is_row_sum<T>{outputs.last().data(), place, Reversed}, who);
+      return us;
     };
-    if (gap == 0) row.cub_us = time(by_key);
+    const auto time_kerf = [&](const std::string& who, auto... options) {
+      bench::ours(who, checked_us(who, [&](const T* in, T* out) {
+                    return kerf::device::inclusive_scan_rows(
+                        kerf::image(in, place.rows, place.cols, place.pitch, place.step),
+                        kerf::image(out, place.rows, place.cols, place.pitch, place.step), options...);
+                  }));
+    };
+    const auto scratch = bench::take<char>(size_t{256} << 20);
+    if constexpr (Reversed) {
+      time_kerf("kerf", kerf::reverse);
+    } else {
+      time_kerf("kerf");
+      if (work.also_with_workspace) time_kerf("With a workspace", kerf::workspace(scratch));
+    }
+
+    size_t bytes = scratch.size();
+    const auto items = static_cast<int>(place.size());
+    if (work.axis == along::range) {
+      bench::peer("CUB", checked_us("CUB", [&](const T* in, T* out) {
+                    if constexpr (Reversed) {
+                      return cub::DeviceScan::InclusiveSum(scratch.data(), bytes,
+                                                           thrust::make_reverse_iterator(in + items),
+                                                           thrust::make_reverse_iterator(out + items), items);
+                    } else {
+                      return cub::DeviceScan::InclusiveSum(scratch.data(), bytes, in, out, items);
+                    }
+                  }));
+    }
+    if constexpr (!Reversed && std::is_arithmetic_v<T>) {
+      const auto keys = thrust::make_transform_iterator(thrust::counting_iterator<unsigned>(0),
+                                                        row_of{static_cast<unsigned>(work.width)});
+      const auto by_key = [&](const T* in, T* out) {
+        return cub::DeviceScan::InclusiveSumByKey(scratch.data(), bytes, keys, in, out, items);
+      };
+      if (work.axis == along::rows && work.gap == 0) bench::peer("CUB", checked_us("CUB", by_key));
+    }
+    const auto plain = [&](const T* in, T* out) {
+      scan_plainly<<<static_cast<unsigned>((place.rows + 127) / 128), 128>>>(in, out, place, Reversed);
+    };
+    if (place.rows >= 4096) bench::peer("Plain kernel", checked_us("the plain kernel", plain));
+    bench::limit(place.size() * sizeof(T), place.size() * sizeof(T), work.cache);
+    if (sizeof(T) <= 16) survey::mark_memory_bound();
   }
-  return row;
 }
 
-}  // namespace scans
+}  // namespace

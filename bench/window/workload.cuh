@@ -3,12 +3,11 @@
 
 #include <cuda_fp16.h>
 
-#include "../survey/survey.cuh"
+#include <kerf/kerf.cuh>
 
-namespace windows {
+#include "../support/survey.cuh"
 
-using survey::arena;
-using survey::result;
+namespace {
 
 // Each kind has a type, an accumulator and an operator. Its items are small whole numbers, so any order gives the same
 // bits.
@@ -78,11 +77,11 @@ struct placing {
   }
 
   template <class T>
-  kerf::image_view<T> take(arena& memory, size_t rows, size_t cols) const {
+  kerf::image_view<T> take(size_t rows, size_t cols) const {
     const size_t lines = column_major ? cols : rows;
     const size_t length = column_major ? rows : cols;
     const auto in_memory =
-        kerf::image(memory.take<T>(lines * (length + gap), skip).data(), lines, length, length + gap);
+        kerf::image(bench::take<T>(lines * (length + gap), skip).data(), lines, length, length + gap);
     return column_major ? kerf::transposed(in_memory) : in_memory;
   }
 };
@@ -207,40 +206,41 @@ kerf::status call_kerf(kerf::image_view<T> in, kerf::image_view<T> out, const wo
   }
 }
 
-template <class Kind, bool Box>
-result measure(const char* kind, const workload& work, arena& memory) {
-  using item = typename Kind::item;
-  const auto in = work.in.take<item>(memory, work.rows, work.cols);
-  const auto out = work.out.take<item>(memory, work.rows, work.cols);
-  const auto expected = work.out.take<item>(memory, work.rows, work.cols);
-  const auto between = placing{work.in.column_major}.take<typename Kind::accumulator>(memory, work.rows, work.cols);
-  bench::fill(cuda::std::span(in.data_handle(), in.mapping().required_span_size()), random_item<Kind>{});
+/// `Piece` says which part of the build has this kind.
+template <int Piece, class Kind, bool Box>
+void measure(const char* kind, const workload& work) {
+  if constexpr (BENCH_HAS_PIECE(Piece)) {
+    using item = typename Kind::item;
+    const auto in = work.in.take<item>(work.rows, work.cols);
+    const auto out = work.out.take<item>(work.rows, work.cols);
+    const auto expected = work.out.take<item>(work.rows, work.cols);
+    const auto between = placing{work.in.column_major}.take<typename Kind::accumulator>(work.rows, work.cols);
+    bench::fill(cuda::std::span(in.data_handle(), in.mapping().required_span_size()), random_item<Kind>{});
 
-  result measured;
-  measured.name = std::string(kind) + ' ' + std::to_string(work.rows) + " x " + std::to_string(work.cols) + ", reach " +
-                  (Box ? work.down.name() + " by " : "") + work.along.name() + ", " +
-                  (work.border == rule::skip ? "skip" : (work.border == rule::clamp ? "clamp" : "mirror")) + ", " +
-                  work.in.name() + " to " + work.out.name();
-  measured.bytes_read = measured.bytes_written = in.size() * sizeof(item);
-  measured.memory_bound = !Box;
-  measured.kerf_us = survey::time_us([&] { bench::check(call_kerf<Kind, Box>(in, out, work)); });
+    bench::describe(std::string(kind) + ' ' + bench::count(work.rows) + " x " + bench::count(work.cols) + ", reach " +
+                    (Box ? work.down.name() + " by " : "") + work.along.name() + ", " +
+                    (work.border == rule::skip ? "skip" : (work.border == rule::clamp ? "clamp" : "mirror")) + ", " +
+                    work.in.name() + " to " + work.out.name());
+    bench::ours(bench::time_us([&] { return call_kerf<Kind, Box>(in, out, work); }));
 
-  // A large box is two plain passes. Beyond 64 items, a plain loop is too slow to be a peer.
-  const auto plain = [&] {
-    if (!Box || work.down.length() * work.along.length() <= 16) {
-      direct<Kind>(in, expected, work.down, work.along, work.border);
-    } else if constexpr (Box) {
-      direct<Kind>(in, between, {}, work.along, work.border);
-      direct<Kind>(between, expected, work.down, {}, work.border);
+    // A large box is two plain passes. Beyond 64 items, a plain loop is too slow to be a peer.
+    const auto plain = [&] {
+      if (!Box || work.down.length() * work.along.length() <= 16) {
+        direct<Kind>(in, expected, work.down, work.along, work.border);
+      } else if constexpr (Box) {
+        direct<Kind>(in, between, {}, work.along, work.border);
+        direct<Kind>(between, expected, work.down, {}, work.border);
+      }
+    };
+    if (work.down.length() + work.along.length() <= 64) {
+      bench::peer("Plain kernel", bench::time_us(plain));
+    } else {
+      plain();
     }
-  };
-  if (work.down.length() + work.along.length() <= 64) {
-    measured.plain_us = survey::time_us(plain);
-  } else {
-    plain();
+    bench::check_each(out.size(), same_bytes<item>{out, expected});
+    bench::limit(in.size() * sizeof(item), out.size() * sizeof(item));
+    if (!Box) survey::mark_memory_bound();
   }
-  bench::check_each(out.size(), same_bytes<item>{out, expected}, measured.name);
-  return measured;
 }
 
-}  // namespace windows
+}  // namespace

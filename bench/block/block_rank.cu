@@ -1,11 +1,12 @@
 // Ranking a tile in a block, beside the best of CUB's block ranks. Every multiprocessor is full of blocks that rank
 // again and again, and each round's bins depend on the places of the round before. Each kernel is timed with and
 // without a limit of 64 registers, and keeps its best.
-#include <cmath>
+// Built in 2 parts.
+#include <algorithm>
 #include <cub/block/block_radix_rank.cuh>
+#include <kerf/kerf.cuh>
 
-#include "support/compare.cuh"
-#include "support/report.cuh"
+#include "../support/bench.cuh"
 
 namespace {
 
@@ -64,68 +65,59 @@ __global__ __launch_bounds__(Threads, Resident) void with_cub(unsigned* out) {
 }
 
 template <int Threads, int Items, int Bits>
-void measure(bench::report& report) {
-  const std::string name =
-      std::to_string(Threads) + " x " + std::to_string(Items) + ", " + std::to_string(1 << Bits) + " bins";
-  if (!report.wants(name)) return;
-  const bench::buffer<unsigned> out(size_t{blocks} * Threads * Items);
-  const bench::buffer<unsigned> expected(out.size());
-  // In billions of items a second. The first to run is what the others must equal.
-  const bench::buffer<unsigned>* target = &expected;
-  const auto speed = [&](auto kernel, auto layout, auto... order) {
-    target->poison();
-    const double us = bench::median_us(
-        [&] { bench::check(kerf::launch(kernel, blocks, Threads, layout, nullptr, target->data(), order...)); }, 5);
-    bench::check_equal(target->data(), expected.data(), out.size(), name);
-    target = &out;
-    return 1e-3 * rounds * static_cast<double>(out.size()) / us;
+void measure() {
+  const auto out = bench::take<unsigned>(size_t{blocks} * Threads * Items);
+  const auto expected = bench::take<unsigned>(out.size());
+  auto target = expected;  // the first to run is what the others must equal
+  const auto time = [&](auto kernel, auto layout, auto... order) {
+    bench::poison(target);
+    const double us =
+        bench::time_us([&] { return kerf::launch(kernel, blocks, Threads, layout, nullptr, target.data(), order...); });
+    bench::check_equal(target, expected.data());
+    target = out;
+    return us;
   };
-  const auto cub_speed = [&](auto* rank, auto striped) {
+  const auto time_cub = [&](auto* rank, auto striped) {
     using chosen = std::remove_pointer_t<decltype(rank)>;
     const auto storage = kerf::object<typename chosen::TempStorage>();
-    return std::max(speed(with_cub<0, chosen, Threads, Items, Bits, striped()>, storage),
-                    speed(with_cub<1024 / Threads, chosen, Threads, Items, Bits, striped()>, storage));
+    bench::peer("CUB", time(with_cub<0, chosen, Threads, Items, Bits, striped()>, storage));
+    bench::peer("CUB", time(with_cub<1024 / Threads, chosen, Threads, Items, Bits, striped()>, storage));
   };
-  const auto kerf_speed = [&](auto... order) {
-    return std::max(
-        speed(with_kerf<0, Threads, Items, Bits, decltype(order)...>, kerf::layout(), order...),
-        speed(with_kerf<1024 / Threads, Threads, Items, Bits, decltype(order)...>, kerf::layout(), order...));
+  const auto kerf_us = [&](auto... order) {
+    return std::min(
+        time(with_kerf<0, Threads, Items, Bits, decltype(order)...>, kerf::layout(), order...),
+        time(with_kerf<1024 / Threads, Threads, Items, Bits, decltype(order)...>, kerf::layout(), order...));
   };
   constexpr auto scan = cub::BLOCK_SCAN_WARP_SCANS;
   using match = cub::BlockRadixRankMatch<Threads, Bits, false>;
   using early_votes = cub::BlockRadixRankMatchEarlyCounts<Threads, Bits, false, scan, cub::WARP_MATCH_ANY>;
   using early_atomics = cub::BlockRadixRankMatchEarlyCounts<Threads, Bits, false, scan, cub::WARP_MATCH_ATOMIC_OR>;
-  const double cub_striped = std::max({cub_speed(static_cast<match*>(nullptr), std::true_type{}),
-                                       cub_speed(static_cast<early_votes*>(nullptr), std::true_type{}),
-                                       cub_speed(static_cast<early_atomics*>(nullptr), std::true_type{})});
-  double cub_blocked = 0;  // its counters for 256 bins would fill the shared memory
+  time_cub(static_cast<match*>(nullptr), std::true_type{});
+  time_cub(static_cast<early_votes*>(nullptr), std::true_type{});
+  time_cub(static_cast<early_atomics*>(nullptr), std::true_type{});
+  // The counters of CUB's blocked ranking would fill the shared memory with 256 bins.
   if constexpr (Bits <= 5) {
-    cub_blocked =
-        std::max(cub_speed(static_cast<cub::BlockRadixRank<Threads, Bits, false, true>*>(nullptr), std::false_type{}),
-                 cub_speed(static_cast<cub::BlockRadixRank<Threads, Bits, false, false>*>(nullptr), std::false_type{}));
+    time_cub(static_cast<cub::BlockRadixRank<Threads, Bits, false, true>*>(nullptr), std::false_type{});
+    time_cub(static_cast<cub::BlockRadixRank<Threads, Bits, false, false>*>(nullptr), std::false_type{});
   }
-  const double blocked = kerf_speed();
-  const double striped = kerf_speed(kerf::striped);
-  report.add(name, {{"blocked", blocked},
-                    {"striped", striped},
-                    {"cub_blocked", cub_blocked},
-                    {"cub_striped", cub_striped},
-                    {"ratio", std::max(blocked, striped) / std::max(cub_blocked, cub_striped)}});
+  bench::ours("Striped", kerf_us(kerf::striped));
+  bench::ours("Blocked", kerf_us());
 }
 
-template <int Bits>
-void measure_shapes(bench::report& report) {
-  measure<128, 8, Bits>(report);
-  measure<256, 8, Bits>(report);
-  measure<256, 16, Bits>(report);
-  measure<512, 16, Bits>(report);
+template <int Piece, int Threads, int Items, int Bits>
+void add() {
+  bench::row(std::to_string(Threads) + " x " + std::to_string(Items) + ", " + bench::count(1 << Bits) + " bins", [] {
+    if constexpr (BENCH_HAS_PIECE(Piece)) measure<Threads, Items, Bits>();
+  });
 }
+
+const bench::table ranks("block_rank", [] {
+  add<0, 128, 8, 5>();
+  add<0, 256, 8, 5>();
+  add<0, 256, 16, 5>();
+  add<1, 512, 16, 5>();
+  add<1, 256, 8, 8>();
+  add<1, 256, 16, 8>();
+});
 
 }  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv);
-  measure_shapes<5>(report);
-  measure_shapes<8>(report);
-  report.finish();
-}

@@ -1,9 +1,10 @@
 // Mixture-of-experts alignment. The stable sort of examples/expert_alignment.cu, and the same sort by one block, beside
 // one block that hands out places by atomics, in any order: with kerf's `claim`, with CUB and by hand.
+#include <algorithm>
 #include <cub/block/block_scan.cuh>
+#include <kerf/kerf.cuh>
 
-#include "support/report.cuh"
-#include "support/timing.cuh"
+#include "../support/bench.cuh"
 
 namespace {
 
@@ -148,52 +149,49 @@ struct random_id {
   }
 };
 
-void measure(bench::report& report, unsigned experts, size_t tokens) {
-  const std::string name = std::to_string(experts) + " experts, " + std::to_string(tokens) + " tokens";
-  if (!report.wants(name)) return;
+void time_alignments(unsigned experts, size_t tokens) {
   constexpr whole_tiles padded = {16};
-  const bench::buffer<int> ids(tokens);
-  const bench::buffer<unsigned> starts(experts + 1);
-  const auto ends = starts.span().subspan(1);
-  const bench::buffer<unsigned> sorted(tokens + (size_t{experts} * padded.size));
-  const bench::buffer<char> workspace(1 << 20);
-  bench::fill(ids.span(), random_id{experts});
+  const auto ids = bench::take<int>(tokens);
+  const auto starts = bench::take<unsigned>(experts + 1);
+  const auto ends = starts.subspan(1);
+  const auto sorted = bench::take<unsigned>(tokens + (size_t{experts} * padded.size));
+  const auto workspace = bench::take<char>(1 << 24);
+  bench::fill(ids, random_id{experts});
   const auto time = [&](bool stable, auto call) {
-    starts.poison();
-    sorted.poison();
-    const double us = bench::replayed_us(call, 20);
-    const auto all = starts.to_host();
-    bench::check(is_aligned(ids.to_host(), padded, {all.begin() + 1, all.end()}, sorted.to_host(), stable),
-                 name + " gave a wrong result");
+    bench::poison(starts);
+    bench::poison(sorted);
+    const double us = bench::replayed_us(call);
+    bench::check(is_aligned(bench::to_host(ids), padded, bench::to_host(ends), bench::to_host(sorted), stable),
+                 "an alignment differs from a serial sort's");
     return us;
   };
   const auto unordered = [&](auto kernel, size_t shared_bytes) {
-    return time(false, [&](cudaStream_t stream) {
-      kernel<<<1, threads, shared_bytes, stream>>>(ids.span(), padded, ends, sorted.span());
-    });
+    return time(false,
+                [&](cudaStream_t stream) { kernel<<<1, threads, shared_bytes, stream>>>(ids, padded, ends, sorted); });
   };
   const auto on_device = [&](cudaStream_t stream) {
-    bench::check(kerf::device::sort_by_bin(ids, sorted, starts, kerf::pad_to(padded.size, no_token),
-                                           kerf::workspace(workspace), kerf::stream(stream)));
+    return kerf::device::sort_by_bin(ids, sorted, starts, kerf::pad_to(padded.size, no_token),
+                                     kerf::workspace(workspace), kerf::stream(stream));
   };
   const auto in_block = [&](cudaStream_t stream) {
     const unsigned size = experts <= 1024 ? threads : threads / 2;
-    bench::check(kerf::launch(sort_in_block, 1, size, kerf::array<unsigned>(kerf::rank_cells(experts, size)), stream,
-                              ids, padded, starts, sorted));
+    return kerf::launch(sort_in_block, 1, size, kerf::array<unsigned>(kerf::rank_cells(experts, size)), stream, ids,
+                        padded, starts, sorted);
   };
-  report.add(name, {{"sort_by_bin_us", time(true, on_device)},
-                    {"sort_range_us", time(true, in_block)},
-                    {"claim_us", unordered(align_with_claim, plan(experts).bytes())},
-                    {"cub_us", unordered(experts <= threads ? align_with_cub<1> : align_with_cub<4>, 0)},
-                    {"hand_us", unordered(align_by_hand, experts * sizeof(unsigned))}});
+  bench::ours("`sort_by_bin`", time(true, on_device));
+  bench::ours("`claim`", unordered(align_with_claim, plan(experts).bytes()));
+  bench::note("`sort_range`", time(true, in_block));
+  bench::peer("CUB", unordered(experts <= threads ? align_with_cub<1> : align_with_cub<4>, 0));
+  bench::peer("By hand", unordered(align_by_hand, experts * sizeof(unsigned)));
 }
+
+const bench::table alignments("expert alignment", [] {
+  for (const unsigned experts : {8U, 256U, 1024U, 4096U}) {
+    for (const size_t tokens : {512U, 16384U, 131072U}) {
+      bench::row(bench::count(experts) + " experts, " + bench::count(tokens) + " tokens",
+                 [&] { time_alignments(experts, tokens); });
+    }
+  }
+});
 
 }  // namespace
-
-int main(int argc, char** argv) {
-  bench::report report(argc, argv);
-  for (const unsigned experts : {8U, 256U, 1024U, 4096U}) {
-    for (const size_t tokens : {512U, 16384U, 131072U}) measure(report, experts, tokens);
-  }
-  report.finish();
-}
