@@ -1,10 +1,15 @@
 #include <cuda_fp16.h>
 
 #include <kerf/block/block_scan.cuh>
+#include <kerf/device/scan.cuh>
 #include <kerf/warp/warp_scan.cuh>
 
 struct greater_of {
   __device__ int operator()(int a, int b) const { return a < b ? b : a; }
+};
+
+struct one {
+  __device__ int operator()(size_t /*i*/) const { return 1; }
 };
 
 struct point {
@@ -58,4 +63,28 @@ __global__ void misuse(int* pointer, cuda::std::span<int> values, cuda::std::spa
   (void)kerf::warp_scan<bool>{}.reduce(true);             // error: a sum in bool cannot count past 1
   kerf::warp_scan<int, 12> odd_width;                     // error: width must be 1, 2, 4, 8, 16 or 32
   kerf::warp_scan<owner> not_trivial;                     // error: must be trivially copyable
+}
+
+__global__ void misuse_segments(cuda::std::span<int> values, kerf::image_view<int> rows, int flag) {
+  __shared__ kerf::scan_storage<int> storage;
+  kerf::block_scan scan(storage);
+  int items[3] = {};
+  int many[40] = {};
+  const bool flags[2] = {};
+  struct {
+    double parts[3];
+  } large = {};
+
+  scan.inclusive_range(rows, values);                 // error: takes a range and not an image
+  (void)scan.reduce_range(kerf::generate(4, one{}));  // error: generate and sink are for the device-wide scan
+  scan.inclusive(items, kerf::segments_by(values));   // error: scan each thread's items with kerf::heads
+  scan.exclusive_range(values, values, kerf::segments(values));  // error: scan each thread's items with kerf::heads
+  scan.inclusive_range(values, values, kerf::heads(true));       // error: heads is for a thread's own items
+  scan.inclusive(items, kerf::heads(values));                    // error: heads takes the flags of a thread's own items
+  scan.inclusive(items, kerf::heads(flags));                     // error: one flag for each of the thread's items
+  (void)scan.inclusive(1, kerf::heads(flag));                    // error: heads takes a bool
+  scan.inclusive(many, kerf::heads(flag));                       // error: fewer bits than the thread has items
+  (void)scan.previous(values, values);                           // error: take a thread's own items
+  (void)scan.next(items, kerf::length(1));                       // error: and then the neighbour of the whole tile
+  (void)scan.next(large, large);                                 // error: on a block_scan of their own type
 }

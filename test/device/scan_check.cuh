@@ -45,7 +45,8 @@ struct scan_shape {
   size_t cols;
   placing in;
   placing out;
-  bool in_place;  // where the types allow it
+  bool in_place;              // where the types allow it
+  int multiprocessors = 132;  // of the emulator; the fewer they are, the fewer rows get a thread each
 };
 
 inline scan_shape packed(size_t rows, size_t cols, bool in_place = false) {
@@ -108,6 +109,9 @@ void check_scan(const scan_shape& shape, Make make, Options... options) {
     expected_totals.push_back(static_cast<Out>(*running));
   }
 
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute card(cudaDevAttrMultiProcessorCount, shape.multiprocessors);
+#endif
   const auto from = shape.in.view(in.data(), shape.rows, shape.cols);
   const auto to = out_place.view(out->data(), shape.rows, shape.cols);
   if constexpr (Exclusive) {

@@ -49,9 +49,6 @@ auto any_bits(std::mt19937_64& engine) {
   };
 }
 
-/// Gives each row a thread, however few there are.
-const kerf::detail::option<kerf::detail::serial_rows_option> serially = {};
-
 /// A compiler may fuse this product with a sum that follows it.
 struct square {
   __host__ __device__ float operator()(float x) const { return x * x; }
@@ -74,27 +71,48 @@ struct value_of {
   __host__ __device__ float operator()(const reading& x) const { return x.value; }
 };
 
-/// Rows of `cols` that fill more than a block, at any strides.
+// From this many rows on, each may get a thread. The emulator pretends to have one multiprocessor. On a GPU, the widest
+// rows would take the serial loop too long, and are left to the random test.
+#ifdef KERF_EMULATOR
+constexpr size_t least_serial_rows = 96;
+constexpr size_t most_serial_cols = 1025;
+#else
+constexpr size_t least_serial_rows = 12'288;
+constexpr size_t most_serial_cols = 33;
+#endif
+
+/// Enough rows of `cols` for a thread each, at any strides. Long ones get a thread only as columns, so often they are.
 test::scan_shape many_rows(std::mt19937_64& engine, size_t cols) {
-  const size_t rows = test::uniform<size_t>(engine, 1, 40) + std::max<size_t>(cols > 600 ? 0 : 128, 6000 / cols);
-  return {rows, cols, test::random_placing(engine, rows, cols), test::random_placing(engine, rows, cols),
-          engine() % 3 == 0};
+  const size_t rows = test::uniform<size_t>(engine, 1, 40) + std::max(least_serial_rows, 6000 / cols);
+  test::scan_shape shape = {
+      rows, cols, test::random_placing(engine, rows, cols), test::random_placing(engine, rows, cols), engine() % 3 == 0,
+      1};
+  if (cols > 320 || (cols > 32 && engine() % 2 == 0)) shape.in = {0, 1, rows};
+  return shape;
 }
 
-/// A thread for each row must round as the other kernels do, in the results and in the totals.
+/// A thread for each row must round as the other kernels do, in the results and in the totals. Those kernels get the
+/// same rows, half of the least number at a time.
 template <class Scan>
 void check_serial_bits(std::mt19937_64& engine, size_t cols, Scan scan) {
   const test::scan_shape shape = many_rows(engine, cols);
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute card(cudaDevAttrMultiProcessorCount, shape.multiprocessors);
+#endif
   INFO(shape.rows, " x ", cols);
   const test::device_vector<float> in(test::random_values(engine, shape.in.index(shape.rows, cols), -1.F, 3.F));
-  const auto results = [&](auto... schedule) {
+  const auto results = [&](size_t at_a_time) {
     const size_t size = shape.out.index(shape.rows, cols);
     test::device_vector<float> out(std::vector<float>(size + shape.rows));
-    test::run(scan(shape.in.view(in.data(), shape.rows, cols), shape.out.view(out.data(), shape.rows, cols),
-                   kerf::total_to(out.data() + size), schedule...));
+    for (size_t first = 0; first < shape.rows; first += at_a_time) {
+      const size_t rows = std::min(at_a_time, shape.rows - first);
+      test::run(scan(shape.in.view(in.data() + (first * shape.in.row_stride), rows, cols),
+                     shape.out.view(out.data() + (first * shape.out.row_stride), rows, cols),
+                     kerf::total_to(out.data() + size + first)));
+    }
     return out.to_host();
   };
-  CHECK(test::first_difference(results(serially), results()) == "");
+  CHECK(test::first_difference(results(shape.rows), results(least_serial_rows / 2)) == "");
 }
 
 /// Plans for large images, which need not exist.
@@ -111,7 +129,9 @@ void check_serial_bytes(std::mt19937_64& engine) {
     job.in = {nullptr, rows, cols, from.row_stride, from.col_stride};
     job.out = {nullptr, rows, cols, to.row_stride, to.col_stride};
     INFO(rows, " x ", cols, " of ", sizeof(In), " to ", sizeof(Out));
-    if (suits_serial_rows(job, true)) REQUIRE(serial_layout<decltype(job)>(plan_serial_rows(job)).bytes() <= 64 << 10);
+    const auto multiprocessors = test::uniform<size_t>(engine, 1, 150);
+    if (!suits_serial_rows(job, multiprocessors)) continue;
+    REQUIRE(serial_layout<decltype(job)>(plan_serial_rows(job, multiprocessors)).bytes() <= 64 << 10);
   }
 }
 
@@ -144,6 +164,7 @@ void check_columns(std::mt19937_64& engine, Options... options) {
 TEST_CASE("a thread that scans a whole row of floats gets the bits of the other kernels") {
   auto engine = test::random_engine(1);
   for (const size_t cols : {1, 3, 8, 32, 33, 97, 200, 700, 1024, 1025}) {
+    if (cols > most_serial_cols) break;
     check_serial_bits(engine, cols, [](auto... arguments) {
       return exclusive_scan_rows(arguments..., kerf::init(0.1F), kerf::reverse, kerf::transform(square{}));
     });
@@ -154,14 +175,14 @@ TEST_CASE("a thread for each row matches a serial loop at any width and strides"
   auto engine = test::random_engine(2);
   for (int round = 0; round < test::rounds(20); ++round) {
     const auto cols = test::uniform<size_t>(engine, 1, size_t{1} << (round % 10));
-    test::check_scan<false, unsigned char>(many_rows(engine, cols), any_bits<unsigned char>(engine), serially);
-    test::check_scan<false, unsigned short>(many_rows(engine, cols), any_bits<unsigned short>(engine), kerf::reverse,
-                                            serially);
+    if (cols > most_serial_cols) continue;
+    test::check_scan<false, unsigned char>(many_rows(engine, cols), any_bits<unsigned char>(engine));
+    test::check_scan<false, unsigned short>(many_rows(engine, cols), any_bits<unsigned short>(engine), kerf::reverse);
     if (cols > 200) continue;
-    test::check_scan<false, pixel>(many_rows(engine, cols), any_bits<pixel>(engine), kerf::reverse, serially);
+    test::check_scan<false, pixel>(many_rows(engine, cols), any_bits<pixel>(engine), kerf::reverse);
     test::check_scan<true, affine>(
         many_rows(engine, cols), [&] { return test::random_map(engine); }, kerf::op(test::compose_strictly{}),
-        kerf::init(test::random_map(engine)), serially);
+        kerf::init(test::random_map(engine)));
   }
 }
 
@@ -235,8 +256,8 @@ TEST_SUITE("races") {
 
   TEST_CASE("one part of many rows does not race with the next") {
     auto engine = test::random_engine(8);
-    test::check_scan<false, unsigned char>({130, 601, {1, 602, 1}, {3, 601, 1}, false}, any_bits<unsigned char>(engine),
-                                           serially);
+    test::check_scan<false, unsigned char>({130, 601, {1, 1, 131}, {3, 601, 1}, false, 1},
+                                           any_bits<unsigned char>(engine));
   }
 }
 

@@ -2,7 +2,7 @@
 #include <climits>
 #include <kerf/device/scan.cuh>
 
-#include "support/support.cuh"
+#include "device/late_trap.cuh"
 
 namespace {
 
@@ -10,12 +10,8 @@ template <class... Options>
 void check_traps(const char* message, Options... options) {
   test::device_vector<int> values(10);
   test::device_vector<char> scratch(1000);  // pooled scratch could not be freed after a trap
-  const auto scan = [&] {
-    const kerf::status status = kerf::device::inclusive_scan(values, values, kerf::workspace(scratch), options...);
-    // The first kernel may trap before the second is launched, and then the call itself reports it.
-    return status.code() == cudaErrorLaunchFailure ? kerf::status{} : status;
-  };
-  test::expect_trap(scan, message);
+  const auto scan = [&] { return kerf::device::inclusive_scan(values, values, kerf::workspace(scratch), options...); };
+  test::expect_late_trap(scan, message);
 }
 
 void check_bad(std::initializer_list<int> offsets, const char* message) {

@@ -46,7 +46,7 @@ __device__ inline void call_in_group(cuda::std::span<const int> values, cuda::st
                                      answers& got) {
   const auto second = kerf::warps<1>(1, 1);
   const kerf::block_scan scan(second, storage);
-  got.of_warps = scan.inclusive(1).value;
+  got.of_warps = scan.inclusive(scan.previous(1, 1), kerf::heads(second.thread_rank() == 0)).value;
   got.range_total = scan.reduce_range(values);
   scan.inclusive_range(values, shared);
   got.running = shared[10];

@@ -17,6 +17,7 @@ constexpr unsigned with_length = 2;
 constexpr unsigned reversed = 4;
 constexpr unsigned exclusive = 8;
 constexpr unsigned reduce = 16;
+constexpr unsigned with_heads = 32;
 
 template <unsigned... Variant>
 struct variants {};
@@ -124,6 +125,7 @@ struct problem {
   std::vector<T> in;
   std::vector<T> out;
   T total;
+  std::vector<unsigned char> heads;  // also set past the length, where they must be ignored
 };
 
 /// Integers are random in every bit. Floats are steps of a walk that stays within 100, so every sum is exact.
@@ -131,12 +133,20 @@ template <class T>
 problem<T> make_problem(std::mt19937_64& engine, unsigned variant, int size, int length) {
   const int count = (variant & with_length) != 0 ? std::clamp(length, 0, size) : size;
   const auto place = [&](int step) { return static_cast<size_t>((variant & reversed) != 0 ? count - 1 - step : step); };
-  problem<T> made = {std::vector<T>(static_cast<size_t>(size), make_init<T>()), {}, make_init<T>()};
+  problem<T> made = {std::vector<T>(static_cast<size_t>(size), make_init<T>()), {}, make_init<T>(), {}};
+  made.heads.resize(made.in.size());
+  if ((variant & with_heads) != 0) {
+    const int mean_length = 1 << test::uniform(engine, 0, 9);
+    for (unsigned char& head : made.heads) head = test::uniform(engine, 1, mean_length) == 1 ? 1 : 0;
+  }
+  [[maybe_unused]] unsigned in_segment = 0;
   [[maybe_unused]] int height = 0;
   for (int step = 0; step < count; ++step) {
     T& item = made.in[place(step)];
     if constexpr (is_stretch<T>) {
-      item = T(static_cast<unsigned>(step), static_cast<unsigned>(step), static_cast<unsigned char>(engine()));
+      if (made.heads[place(step)] != 0) in_segment = 0;
+      item = T(in_segment, in_segment, static_cast<unsigned char>(engine()));
+      ++in_segment;
     } else if constexpr (std::is_integral_v<T>) {
       item = static_cast<T>(engine());
     } else {
@@ -150,10 +160,12 @@ problem<T> make_problem(std::mt19937_64& engine, unsigned variant, int size, int
   if constexpr (!is_stretch<T>) {
     if ((variant & with_init) == 0) made.total = number<T>(0);
   }
+  const T start = made.total;
   for (int step = 0; step < count; ++step) {
-    const T before = made.total;
+    const bool starts = step == 0 || made.heads[place(step)] != 0;
+    const T before = starts ? start : made.total;
     const T& item = made.in[place(step)];
-    made.total = step == 0 && (variant & with_init) == 0 ? item : serial_op(before, item);
+    made.total = starts && (variant & with_init) == 0 ? item : serial_op(before, item);
     if ((variant & reduce) == 0) made.out[place(step)] = (variant & exclusive) != 0 ? before : made.total;
   }
   return made;

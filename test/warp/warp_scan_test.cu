@@ -6,20 +6,6 @@ namespace {
 
 using namespace scan_model;
 
-template <int Width>
-struct lanes {
-  static constexpr int width = Width;
-
-  template <class T>
-  static auto plan() {
-    return kerf::layout();
-  }
-  template <class T>
-  __device__ static kerf::warp_scan<T, Width> make() {
-    return {};
-  }
-};
-
 __global__ void scan_in_odd_groups(int* out) {
   const int rank = kerf::thread_rank();
   out[rank] = (rank / 8) % 2 == 1 ? kerf::warp_scan<int, 8>{}.inclusive(1).value : -1;

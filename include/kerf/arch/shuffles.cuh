@@ -23,6 +23,31 @@ KERF_DETAIL_DEVICE unsigned shuffle_up(unsigned mask, unsigned word, int distanc
 #endif
 }
 
+/// The `word` of the lane that is `distance` below this one, or with `Down` above it. If that is past the lane `limit`,
+/// it clears `in_range` and gives this lane's own word. Each lane may have its own limit: the instruction compares it.
+template <bool Down>
+KERF_DETAIL_DEVICE unsigned shuffle_to_limit(unsigned mask, unsigned word, int distance, [[maybe_unused]] int lane,
+                                             int limit, bool& in_range) {
+#ifdef __CUDA_ARCH__
+  int valid = 0;
+  if constexpr (Down) {  // NOLINT(bugprone-branch-clone): the assembly differs
+    asm volatile("{.reg .pred p; shfl.sync.down.b32 %0|p, %2, %3, %4, %5; selp.s32 %1, 1, 0, p;}"
+                 : "=r"(word), "=r"(valid)
+                 : "r"(word), "r"(distance), "r"(limit), "r"(mask));
+  } else {
+    asm volatile("{.reg .pred p; shfl.sync.up.b32 %0|p, %2, %3, %4, %5; selp.s32 %1, 1, 0, p;}"
+                 : "=r"(word), "=r"(valid)
+                 : "r"(word), "r"(distance), "r"(limit), "r"(mask));
+  }
+  in_range = valid != 0;
+  return word;
+#else
+  const int source = Down ? lane + distance : lane - distance;
+  in_range = Down ? source <= limit : source >= limit;
+  return __shfl_sync(mask, word, in_range ? source : lane);
+#endif
+}
+
 /// The lanes in whose `word` the one bit of `mask` is set. In this form the assembler tests several bits of a word with
 /// one instruction.
 KERF_DETAIL_DEVICE unsigned lanes_with_bit(unsigned word, unsigned mask) {

@@ -5,9 +5,11 @@
 //
 //   thread_scan     one thread's items, serially
 //   lane_scan       one value in each lane of a warp, by shuffles
+//   heads           both of those, starting afresh at flagged items
 //   methods         one value in each thread of a group, by one of three methods; `storage` has their shared memory
 //   group_scanner   a group with its storage, which runs those methods
 //   item_scan       items in registers; `options` applies init and the carry
+//   neighbours      the item before or after each of those
 //   range_scan      a range of any length, through registers; `find` searches one
 //   staged_scan     a range in global memory, through shared memory
 //   look_back       the prefix of a tile, from the other blocks of the grid; `grid_carry` is its public face
@@ -49,7 +51,7 @@ class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads
   ~block_scan() = default;
 
   /// Gives `{value, total}`: this thread's item combined with all that are visited before it, and all items combined.
-  /// Options: op, init, length, reverse, carry.
+  /// Options: op, init, length, reverse, heads, carry.
   template <class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::scan_result<T> inclusive(T x, Options... options) const {
     return detail::scan_one<kind::inclusive>(scanner(), x, options...);
@@ -90,21 +92,37 @@ class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads
     return detail::scan_many<kind::reduce, T>(scanner(), items, options...);
   }
 
+  /// The item before each of this thread's: one for one item, and a `cuda::std::array` for an array. The items may have
+  /// another type than the scan. The first item of all gets `first`. Option: length, past which an item gets itself.
+  template <class Items, class First, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto previous(const Items& items, const First& first, Options... options) const {
+    return detail::neighbours<false, T>(scanner(), items, first, options...);
+  }
+
+  /// The item after each, likewise. The last item that takes part gets `last`.
+  template <class Items, class Last, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto next(const Items& items, const Last& last, Options... options) const {
+    return detail::neighbours<true, T>(scanner(), items, last, options...);
+  }
+
   /// Scans the range `in` to the range `out`, which is at least as long and may be `in` itself. Gives the total.
   /// A barrier on entry and on return. Options: op, init, length, reverse, transform, synced, carry, staged, prefetch.
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T inclusive_range(In&& in, Out&& out, Options... options) const {
+    detail::check_range_call<In, Out, Options...>();
     return detail::scan_range<kind::inclusive>(scanner(), in, out, options...);
   }
 
   template <class In, class Out, class... Options>
   KERF_DETAIL_DEVICE T exclusive_range(In&& in, Out&& out, Options... options) const {
+    detail::check_range_call<In, Out, Options...>();
     return detail::scan_range<kind::exclusive>(scanner(), in, out, options...);
   }
 
   /// The total of a range, with the same bits at any address. As `inclusive_range`, without staged and prefetch.
   template <class In, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce_range(In&& in, Options... options) const {
+    detail::check_range_call<In, In, Options...>();
     return detail::reduce_range(scanner(), in, options...);
   }
 
@@ -114,6 +132,7 @@ class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads
   /// Options: op, init, length, reverse, transform, synced.
   template <class In, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE detail::find_result<T> find(In&& in, T k, Options... options) const {
+    detail::check_range_call<In, In, Options...>();
     return detail::find_in_range(scanner(), in, k, options...);
   }
 

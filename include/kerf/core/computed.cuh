@@ -118,17 +118,21 @@ __host__ __device__ auto after_generator([[maybe_unused]] const Input& input, co
 }  // namespace detail
 
 #ifndef __CUDACC_RTC__
+// These two are device functions as well, only so that a call in a kernel gets to say what it takes instead.
+
 /// An input of the device layer with `count` items, of which item i is `f(i)`. `i` is a `size_t`, and `f` is pure.
+KERF_DETAIL_EITHER_SIDE
 template <class Integer, class Function>
-auto generate(Integer count, const Function& f) {
+__host__ __device__ auto generate(Integer count, const Function& f) {
   static_assert(detail::is_integer<Integer>, "kerf: generate takes a number of items, and then a function");
   static_assert(cuda::std::is_class_v<Function>, "kerf: generate takes a lambda or a function object");
   return detail::generated<Function>{static_cast<detail::size_t>(count), f};
 }
 
 /// An output of the device layer that calls `g(i, result)` once for each result, in place of `out[i] = result`.
+KERF_DETAIL_EITHER_SIDE
 template <class Function>
-auto sink(const Function& g) {
+__host__ __device__ auto sink(const Function& g) {
   static_assert(cuda::std::is_class_v<Function>, "kerf: sink takes a lambda or a function object");
   return detail::consumed<Function>{g};
 }

@@ -161,16 +161,10 @@ __host__ __device__ To cast_number(const From& x) {
 template <class T>
 inline constexpr bool is_pair = is_narrow_pair<T> || is_one_of<T, float2, float_pair>;
 
-/// A large value in a wrapper, which converts and combines as the value does. scan/device_bulky.cuh defines it.
-template <class T>
-class bulky;
-
+/// A *wrapper* is a type that holds a value, and converts and combines as that value does. It specialises this
+/// template, is constructed from the value, gives it by `get()`, and has `set_combined(op, earlier, later)`.
 template <class T>
 struct unwrap {
-  using type = T;
-};
-template <class T>
-struct unwrap<bulky<T>> {
   using type = T;
 };
 
@@ -178,7 +172,7 @@ template <class T>
 using unwrapped = typename unwrap<T>::type;
 
 template <class T>
-inline constexpr bool is_bulky = !cuda::std::is_same_v<T, unwrapped<T>>;
+inline constexpr bool is_wrapper = !cuda::std::is_same_v<T, unwrapped<T>>;
 
 /// Converts an item or a result. As a device function it makes a conversion that is host code an error.
 template <class To, class From>
@@ -186,9 +180,9 @@ KERF_DETAIL_DEVICE To convert(const From& x) {
   constexpr bool numbers = is_number<To> && is_number<From> && (is_narrow_float<To> || is_narrow_float<From>);
   if constexpr (!cuda::std::is_same_v<To, From> && (numbers || (is_pair<To> && is_pair<From>))) {
     return detail::cast_number<To>(x);
-  } else if constexpr (is_bulky<From> && !is_bulky<To>) {
+  } else if constexpr (is_wrapper<From> && !is_wrapper<To>) {
     return detail::convert<To>(x.get());
-  } else if constexpr (is_bulky<To> && !cuda::std::is_same_v<unwrapped<To>, unwrapped<From>>) {
+  } else if constexpr (is_wrapper<To> && !cuda::std::is_same_v<unwrapped<To>, unwrapped<From>>) {
     return To(detail::convert<unwrapped<To>>(x));
   } else {
     return static_cast<To>(x);

@@ -79,7 +79,7 @@ struct maybe {
 /// `op(earlier, later)` in their type.
 template <class T, class Op>
 KERF_DETAIL_DEVICE T apply(Op& op, const T& earlier, const T& later) {
-  if constexpr (is_bulky<T>) {
+  if constexpr (is_wrapper<T>) {
     T result;
     result.set_combined(op, earlier, later);
     return result;

@@ -33,10 +33,13 @@ detail::option<detail::init_from_option, const T*> init_from(const T* pointer) {
   return {pointer};
 }
 
+// The next two are device functions as well, only so that a scan in a kernel gets to say that it takes kerf::heads.
+
 /// The scan starts afresh in each `[offsets[s], offsets[s + 1])`, and leaves the items outside all of them alone.
 /// `offsets` is a range of integers in device memory. The scan traps if they decrease, or lie outside the input.
+KERF_DETAIL_EITHER_SIDE
 template <class Offsets>
-auto segments(Offsets&& offsets) {
+__host__ __device__ auto segments(Offsets&& offsets) {
   static_assert(detail::can_be_kept<Offsets>, "kerf: segments keeps its range, so it cannot take a temporary owner");
   const auto given = detail::as_span(offsets);
   using offset = detail::plain<detail::element_of<Offsets>>;
@@ -45,8 +48,9 @@ auto segments(Offsets&& offsets) {
 }
 
 /// The scan starts afresh in each run of equal keys. `keys` has one for each item, and they are compared with `==`.
+KERF_DETAIL_EITHER_SIDE
 template <class Keys>
-auto segments_by(Keys&& keys) {
+__host__ __device__ auto segments_by(Keys&& keys) {
   using namespace detail;
   static_assert(can_be_kept<Keys>, "kerf: segments_by keeps its range, so it cannot take a temporary owner");
   if constexpr (is_generated<plain<Keys>>) {

@@ -44,6 +44,11 @@ class alignas(T) bulky {
   byte bytes_[sizeof(T)];
 };
 
+template <class T>
+struct unwrap<bulky<T>> {
+  using type = T;
+};
+
 /// The type in which a kernel holds an accumulator.
 template <class T>
 using held_as = cuda::std::conditional_t<(sizeof(T) > most_plain_bytes), bulky<T>, T>;

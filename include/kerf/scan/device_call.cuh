@@ -11,7 +11,7 @@ template <scan_kind Kind, bool OfImages, class In, class Out, class... Options>
 status scan_any(In& input, Out& output, const Options&... options) {
   takes<op_option, init_option, init_from_option, length_option, length_from_option, reverse_option, transform_option,
         offsets_option, keys_option, stream_option, accumulator_option, total_option, workspace_option,
-        workspace_size_option, serial_rows_option>::check(options...);
+        workspace_size_option>::check(options...);
   constexpr bool to_sink = is_sink<plain<Out>>;
   constexpr bool has_offsets = has_option<offsets_option, Options...>;
   constexpr bool reads_starts = has_option<init_from_option, Options...>;

@@ -9,9 +9,6 @@
 
 namespace kerf::detail {
 
-/// An option for tests: use `scan_serial_rows` if it can do the job, however few rows there are.
-struct serial_rows_option;
-
 namespace {
 
 /// Calls `work(job, scratch)` with `bytes` of scratch. If `total_to` is also `init_from`, a row's last tile could
@@ -108,8 +105,8 @@ status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch,
 }
 
 template <class Job>
-status launch_serial_rows(const Job& job, launch_stream on_stream) {
-  const serial_plan plan = detail::plan_serial_rows(job);
+status launch_serial_rows(const Job& job, size_t multiprocessors, launch_stream on_stream) {
+  const serial_plan plan = detail::plan_serial_rows(job, multiprocessors);
   const unsigned blocks = detail::saturated_count(divide_up<size_t>(job.in.rows, detail::as_index(plan.rows)));
   return detail::launch_own(scan_serial_rows<Job>, blocks, serial_threads, detail::serial_layout<Job>(plan), on_stream,
                             job, plan);
@@ -143,8 +140,12 @@ status launch_scan(const Job& job, const Options&... options) {
 
   // Very many rows. A workspace is sized for the other kernels, because it must also serve an input with fewer rows.
   if constexpr (OfImages && has_serial_kernel<Job> && !asks_for_size) {
-    if (detail::suits_serial_rows(job, has_option<serial_rows_option, Options...>)) {
-      const auto launch = [&](byte* /*scratch*/) { return detail::launch_serial_rows(job, on_stream); };
+    size_t multiprocessors = 0;
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
+    if (detail::suits_serial_rows(job, multiprocessors)) {
+      const auto launch = [&](byte* /*scratch*/) {
+        return detail::launch_serial_rows(job, multiprocessors, on_stream);
+      };
       return detail::with_scratch(0, launch, options...);
     }
   }
@@ -199,7 +200,7 @@ template <class Job, class Segments, class... Options>
 status launch_segments(const Job& job, Segments segments, const Options&... options) {
   using shape = typename Job::shape;
   using block = segmented_block<Job>;
-  using carry = look_back<typename block::total>;
+  using carry = look_back<typename Job::value>;
   launch_stream on_stream = detail::stream_of(options...);
   const size_t tiles = divide_up<size_t>(job.in.cols, shape::size);
   if (tiles > carry::most_tiles) return detail::refuse_tiles(job);
@@ -216,7 +217,7 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
     KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, grid.preparing_blocks, shape::threads,
                                        kerf::layout(), on_stream, job, segments, grid, words));
     return detail::launch_own(scan_segments<Job, Segments>, grid.tiles, shape::threads, block::layout(), on_stream, job,
-                              segments, carry{scratch, tiles}, grid);
+                              segments, grid_carry<typename Job::value>(scratch, cleared), grid);
   };
   return detail::with_scratch(cleared + (Segments::numbered ? (tiles + 1) * sizeof(size_t) : 0), launch, options...);
 }

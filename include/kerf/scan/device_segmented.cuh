@@ -9,29 +9,9 @@
 
 namespace kerf::detail {
 
-/// Some neighbouring items: their total from the last head on, or from the first item if none is a head.
-template <class T>
-struct since_head {
-  T total;
-  bool has_head;
-};
-
-/// The segmented form of an operator: it ignores what precedes a head.
-template <class Op>
-struct within_segment {
-  Op& op;
-
-  template <class T>
-  KERF_DETAIL_DEVICE since_head<T> operator()(const since_head<T>& earlier, const since_head<T>& later) const {
-    return {detail::combine(maybe<T>{earlier.total, !later.has_head}, later.total, op),
-            earlier.has_head || later.has_head};
-  }
-};
-
 template <class Job>
 struct segmented_block {
-  using total = since_head<typename Job::value>;
-  using storage = fixed_order_storage<total, Job::shape::threads>;
+  using storage = scan_storage<typename Job::value, Job::shape::threads>;
 
   // With the head flags, only five tiles fit in an H100's multiprocessor.
   static constexpr int resident_tiles = smaller(Job::resident_tiles, 5);
@@ -102,21 +82,19 @@ __global__ void __launch_bounds__(Job::shape::threads)
 template <class Job, class Segments>
 __global__ void __launch_bounds__(Job::shape::threads,
                                   KERF_DETAIL_RESIDENT_BLOCKS(segmented_block<Job>::resident_tiles))
-    scan_segments(Job job, Segments segments, look_back<typename segmented_block<Job>::total> carry,
-                  segment_grid grid) {
+    scan_segments(Job job, Segments segments, grid_carry<typename Job::value> carry, segment_grid grid) {
   await_previous_kernel();
   using value = typename Job::value;
   using block = segmented_block<Job>;
-  using total = typename block::total;
   assume_flat_block();
   auto [staging, storage, flags] = block::layout().carve();
-  group_scanner<total, Job::shape::threads, whole_block, typename block::storage> scanner(this_block(), storage);
+  group_scanner<value, Job::shape::threads, whole_block> scanner(this_block(), storage);
   job.use_length_of(0);
   segments.locate(job);
   // Blocks usually start in order, so the index is a good guess of the tile.
   detail::prefetch_tile(job, blockIdx.x + grid.distance, ~0U);
   segments.prefetch(job, size_t{blockIdx.x} + grid.distance);
-  const unsigned tile = carry.take(scanner, ~0U);
+  const auto tile = static_cast<unsigned>(carry.take_tile(scanner));
   const size_t first = size_t{tile} * Job::shape::size;
   if (first >= job.in.cols) return;
   const auto size = static_cast<int>(smaller<size_t>(job.in.cols - first, Job::shape::size));
@@ -125,19 +103,12 @@ __global__ void __launch_bounds__(Job::shape::threads,
                                        [&] { segments.mark(job, tile, in_tile.heads); });
   __syncthreads();  // a thread's heads were marked by others
 
-  within_segment<decltype(job.op)> op = {job.op};
-  const value own = staged.thread_total(in_tile).value;
-  const auto across =
-      scanner.scan_rows(total{own, in_tile.has_head}, scanner.size(), divide_up(size, Job::shape::run), op);
+  const since_head<value> own = {staged.thread_total(in_tile).value, in_tile.has_head};
+  const auto across = scanner.template scan_with_heads<false, false>(own, divide_up(size, Job::shape::run), job.op);
   in_tile.begin_at(staged.first_item());
-  // If the previous tile has a head, its total is the whole prefix. That is likely if this tile has one.
-  const auto from_previous_tile = [&](unsigned /*tile*/, maybe<total>& found) {
-    if (tile == 0 || !across.total.has_head) return false;
-    found = {pending_status<total>(carry.totals() + tile - 1).get(), true};
-    return found.value.has_head;
-  };
-  const maybe<total> earlier =
-      carry.prefix_of_tile(scanner, detail::nothing<total>(), maybe<total>{across.total, true}, op, from_previous_tile);
+  within_segment<decltype(job.op)> op = {job.op};
+  const auto earlier =
+      detail::with_carry(scanner, detail::nothing<since_head<value>>(), {across.total, true}, op, kerf::carry(carry));
   const bool continues = earlier.present && !(across.before.present && across.before.value.has_head);
   staged.scan(staged.first_item(), {earlier.value.total, continues}, {across.before.value.total, across.before.present},
               in_tile);

@@ -146,8 +146,8 @@ struct serial_plan {
 inline constexpr int serial_tile_bytes = 35 << 10;
 inline constexpr int most_history_bytes = 16 << 10;
 
-/// The blocks that keep memory busy.
-inline constexpr size_t enough_serial_blocks = 384;
+/// The blocks that keep memory busy: three for each multiprocessor, up to what an H100 needed.
+constexpr size_t enough_serial_blocks(size_t multiprocessors) { return smaller<size_t>(3 * multiprocessors, 384); }
 
 template <class Job, class In = typename Job::in_type, class Out = typename Job::out_type>
 inline constexpr bool has_narrow_words = alignof(In) < 4 || alignof(Out) < 4;
@@ -168,7 +168,8 @@ transfer_plan plan_serial_transfer(const plane<T>& memory, int rows, int cols) {
 }
 
 template <class Job>
-serial_plan plan_serial_rows(const Job& job) {
+serial_plan plan_serial_rows(const Job& job, size_t multiprocessors) {
+  const size_t enough_blocks = enough_serial_blocks(multiprocessors);
   constexpr int lane_items = Job::shape::run;
   const auto all_cols = static_cast<int>(job.in.cols);
   const int history = serial_scan<Job>::history_size(all_cols);
@@ -182,11 +183,11 @@ serial_plan plan_serial_rows(const Job& job) {
       return (cols * int{sizeof(*memory.data)}) + (memory.contiguous() || detail::runs_down(memory) ? 0 : padding);
     };
     const int fitting = serial_tile_bytes / (row_bytes(job.in) + row_bytes(job.out));
-    const auto share = static_cast<int>(smaller(job.in.rows / enough_serial_blocks, size_t{as_index(fitting)}));
+    const auto share = static_cast<int>(smaller(job.in.rows / enough_blocks, size_t{as_index(fitting)}));
     rows = larger(smaller(fitting, serial_threads), share / serial_threads * serial_threads);
   } else {
     const auto is_too_many = [&] {
-      return job.in.rows < as_index(rows) * enough_serial_blocks || rows * history_bytes > most_history_bytes;
+      return job.in.rows < as_index(rows) * enough_blocks || rows * history_bytes > most_history_bytes;
     };
     while (rows > warp_size && is_too_many()) rows /= 2;
     cols = smaller(lane_items * (serial_threads / rows), all_cols);
@@ -206,15 +207,15 @@ __host__ __device__ constexpr auto serial_layout(const serial_plan& plan) {
                       kerf::array<typename Job::value>(plan.history * smaller(plan.rows, serial_threads)));
 }
 
-/// Whether `scan_serial_rows` is the fastest kernel for a job. If `forced`, whether it can do the job.
+/// Whether `scan_serial_rows` is the fastest kernel for a job.
 template <class Job>
-bool suits_serial_rows(const Job& job, bool forced) {
+bool suits_serial_rows(const Job& job, size_t multiprocessors) {
   using shape = typename Job::shape;
-  constexpr size_t least_rows = enough_serial_blocks * warp_size;
+  const size_t least_rows = enough_serial_blocks(multiprocessors) * warp_size;
   constexpr size_t most_rows = size_t{0x7fffffff} * 8;  // a block has at least 8
   const size_t cols = job.in.cols;
   if (job.in.size() == 0 || cols > serial_scan<Job>::most_cols || job.in.rows > most_rows) return false;
-  if (forced || job.in.rows < least_rows) return forced;
+  if (job.in.rows < least_rows) return false;
   if (detail::is_column_major(job.in) || detail::is_column_major(job.out)) return true;
   // Rows that are made of aligned vectors are as fast in the other kernels.
   const auto in_vectors = [](const auto& memory) {

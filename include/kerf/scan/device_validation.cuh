@@ -6,9 +6,6 @@
 
 namespace kerf::detail {
 
-struct offsets_option;
-struct keys_option;
-
 /// Refuses options that do not go together.
 template <bool OfImages, class Value, class... Options>
 constexpr void check_scan_options() {

@@ -1,5 +1,5 @@
-// The scanner behind block_scan: a group's threads with their scan_storage. They can scan one value each, count flags,
-// and broadcast a value.
+// The scanner behind block_scan: a group's threads with their scan_storage. They can scan one value each, pass it to a
+// neighbour, count flags, and broadcast a value.
 #pragma once
 
 #include <kerf/group/collective.cuh>
@@ -49,8 +49,7 @@ class group_scanner {
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) {
     constexpr presence known = Whole ? of_group : presence::some;
     if constexpr (Group::most_threads <= warp_size) {
-      detail::check_present(group_);
-      if (counts_) arrived_ = group_.sync_count(true);
+      count_lanes();
       return lane_scan<warp_size, Reverse, known>(rank_, threads).scan_with_total(x, op);
     } else {
       using method = fastest_method<T, Op, Threads, Items>;
@@ -64,11 +63,48 @@ class group_scanner {
     }
   }
 
+  /// The same with heads. A thread that takes no part has no head.
+  template <bool Reverse, bool Whole, class Op>
+  KERF_DETAIL_DEVICE scanned<since_head<T>> scan_with_heads(const since_head<T>& x, int threads, Op& op) {
+    if constexpr (most_threads <= warp_size) {
+      count_lanes();
+      return detail::scan_subwarp_with_heads<warp_size, Reverse>(x, 0, rank_, threads, op);
+    } else {
+      using method = raking_with_heads<T, Threads == any_size ? max_block_size : Threads>;
+      static_assert(method::bytes <= buffer_bytes);
+      return method::template scan<Reverse, Whole ? of_group : presence::some>(begin_call(threads), x, op);
+    }
+  }
+
+  /// The `x` of the next thread, or without `Next` of the previous one, if there is such a thread.
+  template <bool Next, class Item>
+  KERF_DETAIL_DEVICE maybe<Item> from_neighbour(const Item& x) {
+    static_assert(sizeof(Item) <= most_neighbour_bytes<T>,
+                  "kerf: for items of over 16 bytes, call previous or next on a block_scan of their own type");
+    const int lane = rank_ & (warp_size - 1);
+    const int edge =
+        detail::first_visited<warp_size, Next>(lane, of_group == presence::full ? warp_size : size() - warp_start_);
+    if constexpr (most_threads <= warp_size) {
+      count_lanes();
+      return detail::shuffle_within<Next>(x, 1, lane, edge);
+    } else {
+      const auto call = begin_call(size());
+      const auto slot_of = [&](int rank) { return call.buffer + (as_index(rank) / warp_size * sizeof(Item)); };
+      if (lane == (Next ? 0 : warp_size - 1)) detail::store_words(slot_of(rank_), x);
+      call.sync_and_count();
+      maybe<Item> result = detail::shuffle_within<Next>(x, 1, lane, edge);
+      const int beside = rank_ + (Next ? 1 : -1);
+      if (!result.present && as_index(beside) < as_index(size()))
+        result = {detail::load_words<Item, 1>(slot_of(beside))[0], true};
+      return result;
+    }
+  }
+
   /// Scans rows of `width` threads, a power of two or the whole group, of which the first `present` have a value.
   /// A result's rounding depends only on its place in the row. No row has more than `MostThreads`. A barrier, unless
   /// there are several rows of a warp or less.
-  template <int MostThreads = most_threads, class Op>
-  KERF_DETAIL_DEVICE scanned<T> scan_rows(const T& x, int width, int present, Op& op) {
+  template <int MostThreads = most_threads, class Value, class Op>
+  KERF_DETAIL_DEVICE scanned<Value> scan_rows(const Value& x, int width, int present, Op& op) {
     if (width <= warp_size && width < size()) return detail::scan_lanes_of_row(x, rank_ & (width - 1), present, op);
     return detail::scan_in_fixed_order<divide_up(smaller(MostThreads, most_threads), warp_size)>(begin_call(present),
                                                                                                  width, x, op);
@@ -76,8 +112,10 @@ class group_scanner {
 
   /// Room for one value in the buffer of the next `scan_rows`. A thread writes it before that call, and all threads can
   /// read it afterwards, until the buffer is used again two calls later.
+  template <class Value>
   [[nodiscard]] KERF_DETAIL_DEVICE byte* spare() const {
-    return buffers_ + (buffer_bytes - offset_) + spare_offset<T, Threads>;
+    static_assert(spare_offset<Value, Threads> + sizeof(Value) <= buffer_bytes);
+    return buffers_ + (buffer_bytes - offset_) + spare_offset<Value, Threads>;
   }
 
   /// Counts the flags that are set in threads visited before this one, and in all.
@@ -93,8 +131,8 @@ class group_scanner {
     // One sum carries both numbers, in 16 bits each.
     const unsigned both = detail::sum_slots<of_group>(
         call, warps.count, [&](int slot) { return flags_set[slot] * (slot < warps.position ? 0x10001U : 0x10000U); });
-    const unsigned earlier_lanes = Reverse ? ~1U << lane : ~(all_lanes << lane);
-    return {static_cast<int>(both & 0xffffU) + __popc(flags & earlier_lanes), static_cast<int>(both >> 16)};
+    return {static_cast<int>(both & 0xffffU) + __popc(flags & detail::lanes_before<Reverse>(lane)),
+            static_cast<int>(both >> 16)};
   }
 
   /// Gives every thread the `message` of the one thread that `has_it`.
@@ -103,7 +141,7 @@ class group_scanner {
     static_assert(sizeof(Message) <= buffer_bytes);
     const auto call = begin_call(size());
     if (has_it) detail::store_words(call.buffer, message);
-    counts_ ? group_.sync_all() : group_.sync();
+    call.counts ? group_.sync_all() : group_.sync();
     return detail::load_words<Message, 1>(call.buffer)[0];
   }
 
@@ -130,8 +168,17 @@ class group_scanner {
   KERF_DETAIL_DEVICE scan_call<Group> begin_call(int threads) {
     detail::check_present(group_);
     offset_ = buffer_bytes - offset_;
-    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_, counts_, arrived_};
+    return {{buffers_ + offset_, rank_, warp_start_, threads}, group_, counts_at_barrier(), arrived_};
   }
+
+  /// The start of a call in a group of one warp, which needs no buffer.
+  KERF_DETAIL_DEVICE void count_lanes() {
+    detail::check_present(group_);
+    if (counts_at_barrier()) arrived_ = group_.sync_count(true);
+  }
+
+  /// With KERF_CHECKS, `check_present` has already counted the threads, before they could shuffle with absent lanes.
+  [[nodiscard]] KERF_DETAIL_DEVICE bool counts_at_barrier() const { return counts_ && !checks_enabled; }
 
   Group group_;
   int rank_;

@@ -2,10 +2,11 @@
 //
 // Each thread reduces its items, the threads scan their totals, and each thread then scans its items from its prefix.
 // The middle step is done by a *scanner*: subwarp_scanner below, or group_scanner. A scanner has rank(), size(),
-// scan(), and `short_chains` for its thread_scan.
+// scan(), scan_with_heads(), from_neighbour(), and `short_chains` for its thread_scan.
 #pragma once
 
 #include <kerf/core/thread.cuh>
+#include <kerf/scan/neighbours.cuh>
 #include <kerf/scan/options.cuh>
 
 namespace kerf::detail {
@@ -19,7 +20,8 @@ class subwarp_scanner {
   KERF_DETAIL_DEVICE subwarp_scanner() : rank_(thread_rank() & (Width - 1)) {
     const int first = thread_rank() - rank_;
     size_ = smaller(block_size() - first, Width);
-    mask_ = (all_lanes >> (warp_size - Width)) << (first & (warp_size - Width));
+    first_lane_ = first & (warp_size - Width);
+    mask_ = (all_lanes >> (warp_size - Width)) << first_lane_;
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
@@ -27,15 +29,32 @@ class subwarp_scanner {
 
   template <bool Reverse, bool Whole, int Items, class T, class Op>
   KERF_DETAIL_DEVICE scanned<T> scan(const T& x, int threads, Op& op) const {
-    detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
-                    "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
+    require_present();
     return lane_scan<Width, Reverse, Whole ? presence::all : presence::some>(rank_, threads, mask_)
         .scan_with_total(x, op);
   }
 
+  template <bool Reverse, bool Whole, class T, class Op>
+  KERF_DETAIL_DEVICE scanned<since_head<T>> scan_with_heads(const since_head<T>& x, int threads, Op& op) const {
+    require_present();
+    return detail::scan_subwarp_with_heads<Width, Reverse>(x, first_lane_, rank_, threads, op, mask_);
+  }
+
+  template <bool Next, class Item>
+  [[nodiscard]] KERF_DETAIL_DEVICE maybe<Item> from_neighbour(const Item& x) const {
+    require_present();
+    return detail::shuffle_within<Next>(x, 1, first_lane_ + rank_, first_lane_ + (Next ? size_ - 1 : 0), mask_);
+  }
+
  private:
+  KERF_DETAIL_DEVICE void require_present() const {
+    detail::require(__popc(__ballot_sync(mask_, 1) & mask_) == size_,
+                    "kerf: some of the %lld threads of a warp_scan have returned\n", size_);
+  }
+
   int rank_;
   int size_;
+  int first_lane_;
   unsigned mask_;
 };
 
@@ -51,10 +70,40 @@ struct scan_result {
   }
 };
 
-/// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.
+/// As `scan_present`, with heads. Every segment begins with the same start, so the threads and the tiles pass on their
+/// totals without it, and it is combined last.
 template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, class T, class Op, class... Options>
-KERF_DETAIL_DEVICE T scan_present(Scanner& scanner, Item* values, int present, int threads, const maybe<T>& init,
-                                  Op& op, const Options&... options) {
+KERF_DETAIL_DEVICE T scan_present_with_heads(Scanner& scanner, Item* values, int present, int threads,
+                                             const maybe<T>& init, Op& op, const Options&... options) {
+  constexpr bool reversed = has_option<reverse_option, Options...>;
+  // A sum counts its padding as present, but a flag there is no head.
+  const int flagged = has_option<length_option, Options...>
+                          ? detail::length_within(scanner.size() * Count, options...) - (scanner.rank() * Count)
+                          : Count;
+  const auto heads = detail::mask_of_heads<Count>(detail::option_value<heads_option>(options...), flagged);
+  const thread_scan_with_heads<T, Count, reversed> own(values, present, heads, op);
+  const auto across = scanner.template scan_with_heads<reversed, Whole>(own.total(), threads, op);
+  within_segment<Op> segmented = {op};
+  const maybe<since_head<T>> total = {across.total, Whole || threads > 0};
+  const auto earlier = detail::with_carry(scanner, detail::nothing<since_head<T>>(), total, segmented, options...);
+  const auto in_segment = [&](const maybe<T>& start, const maybe<since_head<T>>& in_tile) {
+    const maybe<since_head<T>> all = detail::combine(earlier, in_tile, segmented);
+    return detail::combine(start, maybe<T>{all.value.total, all.present}, op);
+  };
+  const maybe<T> start = {init.value, has_option<init_option, Options...>};
+  if constexpr (Kind == scan_kind::inclusive && Count == 1) {
+    if (present > 0) *values = in_segment(start, {across.through, true}).value;
+  } else if constexpr (Kind != scan_kind::reduce) {
+    maybe<T> before = {across.before.value.total, across.before.present};
+    if (start.present || has_option<carry_option, Options...>) before = in_segment(start, across.before);
+    own.template finish<Kind>(values, start, before, op);
+  }
+  return in_segment(init, total).value;
+}
+
+template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, class T, class Op, class... Options>
+KERF_DETAIL_DEVICE T scan_present_without_heads(Scanner& scanner, Item* values, int present, int threads,
+                                                const maybe<T>& init, Op& op, const Options&... options) {
   constexpr bool reversed = has_option<reverse_option, Options...>;
   const thread_scan<T, Count, reversed, Whole && Scanner::short_chains> own(values, present, op);
   const scanned<T> across = scanner.template scan<reversed, Whole, Count>(own.total().value, threads, op);
@@ -70,10 +119,23 @@ KERF_DETAIL_DEVICE T scan_present(Scanner& scanner, Item* values, int present, i
   return detail::combine(start, total, op).value;
 }
 
+/// Scans the first `present` items of each of the first `threads` threads. `Whole` says that those are all.
+template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, class T, class Op, class... Options>
+KERF_DETAIL_DEVICE T scan_present(Scanner& scanner, Item* values, int present, int threads, const maybe<T>& init,
+                                  Op& op, const Options&... options) {
+  if constexpr (has_option<heads_option, Options...>) {
+    return detail::scan_present_with_heads<Kind, Count, Whole>(scanner, values, present, threads, init, op, options...);
+  } else {
+    return detail::scan_present_without_heads<Kind, Count, Whole>(scanner, values, present, threads, init, op,
+                                                                  options...);
+  }
+}
+
 /// Scans each thread's `Size` items in place, and gives the total.
 template <scan_kind Kind, class T, class Scanner, class Item, size_t Size, class... Options>
 KERF_DETAIL_DEVICE T scan_own(Scanner& scanner, own_items<Item, Size> own, const Options&... options) {
-  takes<op_option, init_option, length_option, reverse_option, carry_option>::check(options...);
+  detail::refuse_device_segments<Options...>();
+  takes<op_option, init_option, length_option, reverse_option, heads_option, carry_option>::check(options...);
   static_assert(cuda::std::is_same_v<const Item, const T>, "kerf: the items must have the type of the scan's storage");
   static_assert(Kind == scan_kind::reduce || !cuda::std::is_const_v<Item>,
                 "kerf: items are scanned in place, so they cannot be const");

@@ -32,6 +32,34 @@ KERF_DETAIL_DEVICE maybe<T> nothing() {
   return {detail::blank<T, 1>()[0], false};
 }
 
+/// As `combine`. For a sum of integers it is one predicated addition.
+template <class T, class Op>
+KERF_DETAIL_DEVICE T prepended(const maybe<T>& earlier, const T& x, Op& op) {
+  if constexpr (sums_integers<T, Op>) {
+    return static_cast<T>(detail::add_if(earlier.present, detail::as_index(earlier.value), detail::as_index(x)));
+  } else {
+    return detail::combine(earlier, x, op);
+  }
+}
+
+/// The lane that is visited first in the subwarp of `lane`, if the first `present` lanes of the warp take part. For a
+/// lane that does not, it is that lane itself.
+template <int Width, bool Reverse>
+KERF_DETAIL_DEVICE int first_visited(int lane, int present) {
+  if (present < warp_size && lane >= present) return lane;
+  if (!Reverse) return lane & -Width;
+  return present < warp_size ? smaller(lane | (Width - 1), present - 1) : lane | (Width - 1);
+}
+
+/// The `x` of the lane that is visited `distance` before this one. It is absent if that is before the lane `first`.
+template <bool Reverse, class T>
+KERF_DETAIL_DEVICE maybe<T> shuffle_within(const T& x, int distance, int lane, int first, unsigned mask = all_lanes) {
+  bool exists = false;
+  const T value = detail::shuffle_words(
+      x, [&](unsigned word) { return detail::shuffle_to_limit<Reverse>(mask, word, distance, lane, first, exists); });
+  return {value, exists};
+}
+
 /// What a scan across threads tells each of them.
 template <class T>
 struct scanned {
@@ -77,11 +105,11 @@ class lane_scan {
       maybe<T> earlier = from_earlier<Op>(result.through, stride);
       KERF_DETAIL_UNROLL
       for (int distance = 2 * stride; distance < smaller(stride * Radix, Width); distance += stride) {
-        earlier.value = prepended(from_earlier<Op>(result.through, distance), earlier.value, op);
+        earlier.value = detail::prepended(from_earlier<Op>(result.through, distance), earlier.value, op);
       }
-      result.through = prepended(earlier, result.through, op);
+      result.through = detail::prepended(earlier, result.through, op);
       if constexpr (!shuffles_before && !sums_integers<T, Op>) {
-        result.before.value = stride == 1 ? earlier.value : prepended(earlier, result.before.value, op);
+        result.before.value = stride == 1 ? earlier.value : detail::prepended(earlier, result.before.value, op);
       }
     }
     if constexpr (sums_integers<T, Op>) {
@@ -104,7 +132,9 @@ class lane_scan {
   template <int From, int To, class T, class Op>
   KERF_DETAIL_DEVICE T extend(T total, Op& op) const {
     KERF_DETAIL_UNROLL
-    for (int stride = From; stride < To; stride *= 2) total = prepended(from_earlier<Op>(total, stride), total, op);
+    for (int stride = From; stride < To; stride *= 2) {
+      total = detail::prepended(from_earlier<Op>(total, stride), total, op);
+    }
     return total;
   }
 
@@ -116,15 +146,6 @@ class lane_scan {
   }
 
  private:
-  template <class T, class Op>
-  KERF_DETAIL_DEVICE static T prepended(const maybe<T>& earlier, const T& x, Op& op) {
-    if constexpr (sums_integers<T, Op>) {
-      return static_cast<T>(detail::add_if(earlier.present, detail::as_index(earlier.value), detail::as_index(x)));
-    } else {
-      return detail::combine(earlier, x, op);
-    }
-  }
-
   /// The value of the lane that is visited `distance` before this one, if both take part.
   template <class Op, class T>
   KERF_DETAIL_DEVICE maybe<T> from_earlier(const T& x, int distance) const {

@@ -4,6 +4,8 @@
 // earliest posted prefix within 256 tiles, followed by the totals from there to t - 1, which the threads read one each.
 // CUB's look-back takes whichever prefix is ready first. This one always takes the same, so float results repeat.
 //
+// With heads, a total also says whether its tile has one. The tiles before such a tile then do not matter.
+//
 // Why it cannot hang. CUDA does not promise that blocks start in order, or that any two are resident together. But:
 //   1. A block takes its tile from an atomic counter, after it has started. So every earlier tile belongs to a block
 //      that is running or has finished.
@@ -27,17 +29,33 @@ namespace kerf::detail {
 template <class T>
 class alignas(16) tile_status {
  public:
-  KERF_DETAIL_DEVICE void post(const T& value) {
+  KERF_DETAIL_DEVICE void post(const T& value) { write(value, flag); }
+  KERF_DETAIL_DEVICE void post(const since_head<T>& value) { write(value.total, value.has_head ? flag | head : flag); }
+
+  /// Reads into `value`, and says whether it has been posted. If not, `value` is garbage.
+  KERF_DETAIL_DEVICE bool try_read(T& value) const { return read(value, flag) != 0; }
+
+  KERF_DETAIL_DEVICE bool try_read(since_head<T>& value) const {
+    const unsigned long long flags = read(value.total, flag | head);
+    value.has_head = (flags & head) != 0;
+    return flags != 0;
+  }
+
+ private:
+  static constexpr int count = (sizeof(T) + 3) / 4;
+  static constexpr unsigned long long flag = 1ULL << 32;
+  static constexpr unsigned long long head = 1ULL << 33;
+
+  KERF_DETAIL_DEVICE void write(const T& value, unsigned long long flags) {
     unsigned parts[count] = {};
     detail::copy_bits(parts, value);
     KERF_DETAIL_UNROLL_WORDS(count)
-    for (int i = 0; i < count; ++i) store_relaxed(&words_[i], flag | parts[i]);
+    for (int i = 0; i < count; ++i) store_relaxed(&words_[i], flags | parts[i]);
   }
 
-  /// Reads into `value`, and says whether it has been posted. If not, `value` is garbage.
-  KERF_DETAIL_DEVICE bool try_read(T& value) const {
+  /// Gives those of `flags` that are set in every word.
+  KERF_DETAIL_DEVICE unsigned long long read(T& value, unsigned long long flags) const {
     unsigned parts[count];
-    unsigned long long flags = flag;
     KERF_DETAIL_UNROLL_WORDS(count)
     for (int i = 0; i < count; ++i) {
       const unsigned long long word = load_relaxed(&words_[i]);
@@ -45,19 +63,15 @@ class alignas(16) tile_status {
       flags &= word;
     }
     detail::copy_bits(value, parts);
-    return flags != 0;
+    return flags;
   }
-
- private:
-  static constexpr int count = (sizeof(T) + 3) / 4;
-  static constexpr unsigned long long flag = 1ULL << 32;
 
   unsigned long long words_[count];
 };
 
 /// The most tiles that a look-back reads. For wide types it is halved: 256 totals would be as large as the tile itself.
 template <class T>
-inline constexpr unsigned look_back_reach = sizeof(T) <= 2 * vector_bytes ? 256 : 128;
+inline constexpr unsigned look_back_reach = most_look_back_reach / (sizeof(T) <= 2 * vector_bytes ? 1 : 2);
 
 /// The wait before a status is read again: about one trip to L2. From 0 to 700 made little difference on an H100.
 inline constexpr unsigned backoff_nanoseconds = 300;
@@ -80,21 +94,25 @@ class pending_status {
   bool arrived_;
 };
 
-struct no_shortcut {
-  template <class Prefix>
-  KERF_DETAIL_DEVICE bool operator()(unsigned /*tile*/, Prefix& /*prefix*/) const {
-    return false;
-  }
+/// What a scan of `T` with the operator `Op` passes between tiles.
+template <class T, class Op>
+struct tile_total {
+  using type = T;
+};
+template <class T, class Op>
+struct tile_total<T, within_segment<Op>> {
+  using type = since_head<T>;
 };
 
 /// The totals of `count` tiles combined, in an order that depends only on `count` and the group's size.
 /// `try_read(i, value)` tries to read one, and says whether it has arrived. Collective.
-template <class Scanner, class Op, class TryRead, class T = typename Scanner::value>
-KERF_DETAIL_DEVICE maybe<T> combine_totals(Scanner& scanner, unsigned count, Op& op, TryRead try_read) {
+template <class Scanner, class Op, class TryRead, class T = typename Scanner::value,
+          class Total = typename tile_total<T, Op>::type>
+KERF_DETAIL_DEVICE maybe<Total> combine_totals(Scanner& scanner, unsigned count, Op& op, TryRead try_read) {
   // Each thread reads one total, or several neighbours in a small group.
   const unsigned each = divide_up(unsigned{look_back_reach<T>}, detail::as_index(scanner.size()));
   const unsigned first = detail::as_index(scanner.rank()) * each;
-  auto seen = detail::blank<T, 2>();
+  auto seen = detail::blank<Total, 2>();
   while (first < count) {
     bool arrived = try_read(first, seen[0]);
     for (unsigned i = 1; i < each && first + i < count; ++i) {
@@ -147,7 +165,8 @@ struct look_back {
     return totals()[tiles + (of_tile / spacing)];
   }
 
-  KERF_DETAIL_DEVICE void post_prefix(unsigned of_tile, unsigned place, const T& prefix) const {
+  template <class Total>
+  KERF_DETAIL_DEVICE void post_prefix(unsigned of_tile, unsigned place, const Total& prefix) const {
     if (place > 0 && place % spacing == 0) posted_prefix(of_tile).post(prefix);
   }
 
@@ -170,39 +189,47 @@ struct look_back {
     return tile;
   }
 
-  /// Posts the `total` of the tile that was taken, and gives its prefix in its row. `shortcut(tile, prefix)`
-  /// may find the prefix without a full look-back, and returns whether it did. Collective.
-  template <class Scanner, class Value, class Op, class Shortcut = no_shortcut>
-  KERF_DETAIL_DEVICE maybe<T> prefix_of_tile(Scanner& scanner, const maybe<Value>& start, const maybe<Value>& total,
-                                             Op& op, Shortcut shortcut = {}) {
-    static_assert(cuda::std::is_same_v<T, Value>, "kerf: a grid_carry must have the type of its scan");
+  /// Posts the `total` of the tile that was taken, and gives its prefix in its row. Collective.
+  template <class Scanner, class Total, class Op>
+  KERF_DETAIL_DEVICE maybe<Total> prefix_of_tile(Scanner& scanner, const maybe<Total>& start, const maybe<Total>& total,
+                                                 Op& op) {
+    static_assert(cuda::std::is_same_v<T, typename Scanner::value>,
+                  "kerf: a grid_carry must have the type of its scan");
     require(tile != no_tile, "kerf: each scan with kerf::carry needs one take_tile before it\n");
     detail::require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
     const unsigned own = cuda::std::exchange(tile, unsigned{no_tile});
     const bool leads = scanner.rank() == 0;
     if (leads) totals()[own].post(total.value);
-    auto prefix = detail::nothing<T>();
-    if (!shortcut(own, prefix)) prefix = read_earlier_tiles(scanner, own, start, op);
+    auto prefix = detail::nothing<Total>();
+    if constexpr (cuda::std::is_same_v<Total, since_head<T>>) {
+      // If the previous tile has a head, its total is the whole prefix. That is likely if this tile has one.
+      if (total.value.has_head && in_row > 0) {
+        while (!totals()[own - 1].try_read(prefix.value)) __nanosleep(backoff_nanoseconds);
+        prefix.present = prefix.value.has_head;
+      }
+    }
+    if (!prefix.present) prefix = read_earlier_tiles(scanner, own, start, op);
     if (leads) post_prefix(own, in_row, prefix.value);
     return prefix;
   }
 
   /// The prefix of the tile `own`, whose index in its row is `in_row`. Collective.
-  template <class Scanner, class Op>
-  KERF_DETAIL_DEVICE maybe<T> read_earlier_tiles(Scanner& scanner, unsigned own, const maybe<T>& start, Op& op) const {
+  template <class Scanner, class Total, class Op>
+  KERF_DETAIL_DEVICE maybe<Total> read_earlier_tiles(Scanner& scanner, unsigned own, const maybe<Total>& start,
+                                                     Op& op) const {
     const unsigned skipped = skipped_before(in_row);
     const unsigned first = own - in_row + skipped;
-    byte* kept = scanner.spare();
-    const maybe<T> since = detail::combine_totals(scanner, own - first, op, [&](unsigned i, T& value) {
+    byte* kept = scanner.template spare<Total>();
+    const maybe<Total> since = detail::combine_totals(scanner, own - first, op, [&](unsigned i, Total& value) {
       const bool has_total = totals()[first + i].try_read(value);
       if (i > 0 || skipped == 0) return has_total;
-      auto seen = detail::blank<T, 1>();
+      auto seen = detail::blank<Total, 1>();
       const bool has_prefix = posted_prefix(first).try_read(seen[0]);
       detail::store_words(kept, seen);
       return has_total && has_prefix;
     });
     // The posted prefix is combined last, so that the totals are not each rounded at its magnitude.
-    return detail::combine(skipped > 0 ? maybe<T>{detail::load_words<T, 1>(kept)[0], true} : start, since, op);
+    return detail::combine(skipped > 0 ? maybe<Total>{detail::load_words<Total, 1>(kept)[0], true} : start, since, op);
   }
 };
 

@@ -6,13 +6,13 @@
 //   warp_reductions  every warp sums them with a warp-wide reduction  1 barrier    integer sums
 //   raking           the first warp scans them for all                2 barriers   everything else
 //
-// A method has `bytes`, the size of its buffer, and `scan<Reverse, Presence>`. The device-wide scan uses a fourth,
-// `scan_in_fixed_order`, whose rounding does not depend on the size of the block.
+// A method has `bytes`, the size of its buffer, and `scan<Reverse, Presence>`. A scan with heads always takes
+// `raking_with_heads`. The device-wide scan uses `scan_in_fixed_order`, whose rounding does not depend on the size of
+// the block.
 #pragma once
 
 #include <kerf/group/groups.cuh>
-#include <kerf/scan/lane_scan.cuh>
-#include <kerf/scan/thread_scan.cuh>
+#include <kerf/scan/heads.cuh>
 
 namespace kerf::detail {
 
@@ -95,21 +95,30 @@ struct warp_scans {
   }
 };
 
-/// The first warp scans up to `Slots` slots, a segment in each lane. Two barriers, and the fewest instructions.
-template <class T, int Width, int Slots, int Radix>
-struct raking {
- private:
-  static constexpr int segment = divide_up(Slots, warp_size);
-
+/// Where the slots lie, if each lane of the first warp reads `Segment` of them at once.
+template <class T, int Segment>
+struct raked_slots {
   // The vector loads of neighbouring segments conflict if a segment is two vectors, unless each row of banks is padded.
   static constexpr unsigned row_bytes = 128;
-  static constexpr bool padded = segment > 1 && segment * sizeof(T) == 2 * vector_bytes;
+  static constexpr bool padded = Segment > 1 && Segment * sizeof(T) == 2 * vector_bytes;
 
   /// Without padding, there is room for a slot before the first.
   __host__ __device__ static constexpr unsigned offset_of(int slot) {
     const unsigned offset = as_index(slot) * unsigned{sizeof(T)};
     return offset + (padded ? offset / row_bytes * vector_bytes : round_up<unsigned>(sizeof(T), vector_bytes));
   }
+
+  KERF_DETAIL_DEVICE static T read(const byte* slot) { return detail::load_words<T, 1>(slot)[0]; }
+};
+
+/// The first warp scans up to `Slots` slots, a segment in each lane. Two barriers, and the fewest instructions.
+template <class T, int Width, int Slots, int Radix>
+struct raking : private raked_slots<T, divide_up(Slots, warp_size)> {
+ private:
+  static constexpr int segment = divide_up(Slots, warp_size);
+  using raked_slots<T, segment>::padded;
+  using raked_slots<T, segment>::offset_of;
+  using raked_slots<T, segment>::read;
 
   static constexpr unsigned end_of_slots = offset_of((warp_size * segment) - 1) + sizeof(T);
   static constexpr unsigned spare_slot = padded ? end_of_slots : 0;
@@ -149,8 +158,6 @@ struct raking {
   }
 
  private:
-  KERF_DETAIL_DEVICE static T read(const byte* slot) { return detail::load_words<T, 1>(slot)[0]; }
-
   /// Scans the first `count` slots in place. `Full` says that they fill every lane's segment.
   template <bool Full, bool Inclusive, class Op>
   KERF_DETAIL_DEVICE static void rake(const scan_place& call, int count, Op& op) {
@@ -288,6 +295,90 @@ template <class T, class Op, int Threads, int Items>
 using fastest_method =
     cuda::std::conditional_t<Threads == any_size && !sums_integers<T, Op>, by_group_size<T, Op>,
                              method_for<T, Op, Threads == any_size ? max_block_size : Threads, Items>>;
+
+/// Raking with heads, for up to `Threads` threads. The slots hold only values. Each warp also stores the ballot of its
+/// flags, and a lane of the first warp rakes a power of two of threads, whose flags are then all in one such word.
+template <class T, int Threads>
+struct raking_with_heads {
+ private:
+  static constexpr int threads_each = is_word<T> ? width_for(Threads, warp_size) : warp_size;
+  static constexpr int slots_each = is_word<T> ? smaller(threads_each, sizeof(T) <= 4 && Threads <= 512 ? 8 : 4) : 1;
+  static constexpr int width = threads_each / slots_each;
+  static constexpr int lanes = divide_up(Threads, threads_each);
+  static constexpr int warps = divide_up(Threads, warp_size);
+  using slots = raked_slots<T, slots_each>;
+
+  // After the slots come the warps' ballots, and then the ballot of the raking lanes.
+  static constexpr unsigned ballots_offset =
+      round_up<unsigned>(slots::offset_of((lanes * slots_each) - 1) + sizeof(T), 4);
+
+ public:
+  static constexpr size_t bytes = ballots_offset + ((warps + 1) * sizeof(unsigned));
+
+  template <bool Reverse, presence Presence, class Group, class Op>
+  KERF_DETAIL_DEVICE static scanned<since_head<T>> scan(const scan_call<Group>& call, const since_head<T>& x, Op& op) {
+    const subwarps<width, Reverse, Presence> parts(call);
+    const int slot = parts.subwarps_in(call.rank);
+    const int lane = call.rank & (warp_size - 1);
+    const int present = Presence == presence::full ? warp_size : call.threads - call.warp_start;
+    const unsigned heads = __ballot_sync(all_lanes, x.has_head);
+    auto result = detail::scan_lanes_with_heads<width, Reverse>(x, heads, lane, present, op);
+    if (parts.lanes.is_last()) detail::store_words(call.buffer + slots::offset_of(slot), result.through.total);
+    if (lane == 0) ballots(call)[as_index(call.warp_start) / warp_size] = heads;
+    call.group.sync();
+    if (call.warp_start == 0) rake<Reverse, Presence == presence::full>(call, parts.count, op);
+    call.sync_and_count();
+
+    const auto read = [&](int which) { return slots::read(call.buffer + slots::offset_of(which)); };
+    const unsigned raked_heads = ballots(call)[warps];
+    const unsigned earlier_heads = (raked_heads & detail::lanes_before<Reverse>(call.rank / threads_each)) |
+                                   (heads & detail::lanes_before<Reverse>(lane));
+    const bool has_earlier = parts.position > 0;
+    const since_head<T> earlier = {read(has_earlier ? slot + (Reverse ? 1 : -1) : 0), earlier_heads != 0};
+    within_segment<Op> segmented = {op};
+    detail::prepend({earlier, has_earlier}, result, segmented);
+    result.total = {read(Reverse ? 0 : larger(parts.count - 1, 0)), raked_heads != 0};
+    return result;
+  }
+
+ private:
+  KERF_DETAIL_DEVICE static unsigned* ballots(const scan_place& call) {
+    return reinterpret_cast<unsigned*>(call.buffer + ballots_offset);
+  }
+
+  /// Replaces the first `count` slots with their inclusive results. `Full` says that all the threads take part.
+  template <bool Reverse, bool Full, class Op>
+  KERF_DETAIL_DEVICE static void rake(const scan_place& call, int count, Op& op) {
+    const int lane = call.rank & (warp_size - 1);
+    const int raking_lanes = Full ? lanes : divide_up(count, int{slots_each});
+    const bool takes_part = (Full && lanes == warp_size) || lane < raking_lanes;
+    byte* first = call.buffer + slots::offset_of(takes_part ? lane * slots_each : 0);
+    auto own = detail::blank<T, slots_each>();
+    unsigned of_threads = 0;
+    if (takes_part) {
+      own = detail::load_words<T, slots_each>(first);
+      of_threads =
+          ballots(call)[as_index(lane * threads_each) / warp_size] >> (as_index(lane * threads_each) % warp_size);
+    }
+    unsigned of_slots = 0;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < slots_each; ++i) {
+      if ((of_threads & (detail::lowest_bits<unsigned>(width) << (i * width))) != 0) of_slots |= 1U << i;
+    }
+    if constexpr (width == 1) of_slots = of_threads & detail::lowest_bits<unsigned>(slots_each);
+
+    const int present = Full && (takes_part || sums_numbers<T, Op>) ? slots_each : count - (lane * slots_each);
+    const thread_scan_with_heads<T, slots_each, Reverse> serial(own.at, present, of_slots, op);
+    const unsigned heads = __ballot_sync(all_lanes, of_slots != 0);
+    const auto before =
+        detail::scan_lanes_with_heads<width_for(lanes, 1), Reverse>(serial.total(), heads, lane, raking_lanes, op)
+            .before;
+    serial.template finish<scan_kind::inclusive>(own.at, detail::nothing<T>(), {before.value.total, before.present},
+                                                 op);
+    if (takes_part) detail::store_words(first, own);
+    if (lane == 0) ballots(call)[warps] = heads;
+  }
+};
 
 /// The scan of a row of up to 32 lanes, which may start anywhere in a warp. `place` is this lane's in its row.
 template <class T, class Op>

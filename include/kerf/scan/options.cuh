@@ -1,13 +1,15 @@
 // What `init`, `op` and `carry` mean for the start and the end of a scan, from a warp to the device.
 #pragma once
 
+#include <kerf/core/computed.cuh>
 #include <kerf/core/options.cuh>
-#include <kerf/scan/lane_scan.cuh>
-#include <kerf/scan/thread_scan.cuh>
+#include <kerf/scan/heads.cuh>
 
 namespace kerf::detail {
 
 struct carry_option;
+struct offsets_option;
+struct keys_option;
 
 /// Stands for an option that was left out.
 struct not_given {};
@@ -27,7 +29,7 @@ template <class T, class... Options>
 KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options) {
   static_assert(!cuda::std::is_same_v<T, bool> || has_option<op_option, Options...>,
                 "kerf: a sum in bool cannot count past 1; scan in int, call count(flag), or give kerf::op");
-  if constexpr (is_bulky<T>) {
+  if constexpr (is_wrapper<T>) {
     const auto start = detail::start_of<unwrapped<T>>(options...);
     return {T(start.value), start.present};
   } else if constexpr (has_option<init_option, Options...>) {
@@ -45,6 +47,29 @@ KERF_DETAIL_DEVICE maybe<T> start_of([[maybe_unused]] const Options&... options)
   } else {
     return detail::nothing<T>();
   }
+}
+
+/// Refuses the options with which a device-wide scan cuts segments, in a kernel.
+template <class... Options>
+__host__ __device__ constexpr void refuse_device_segments() {
+  static_assert(!has_option<offsets_option, Options...> && !has_option<keys_option, Options...>,
+                "kerf: segments and segments_by are for the device-wide scan; in a kernel, scan each thread's items "
+                "with kerf::heads(flags), and get the flags of keys by comparing them with scan.previous(keys, first)");
+}
+
+/// Refuses what a group's call on a range does not take, though the device-wide scan or a scan of items does.
+template <class In, class Out, class... Options>
+__host__ __device__ constexpr void check_range_call() {
+  static_assert(!is_image<plain<In>> && !is_image<plain<Out>>,
+                "kerf: a scan in a kernel takes a range and not an image; pass kerf::row(image, y), or scan all rows "
+                "from the host with kerf::device::inclusive_scan_rows");
+  static_assert(!is_generated<plain<In>> && !is_sink<plain<Out>>,
+                "kerf: generate and sink are for the device-wide scan; in a kernel, compute each thread's items in an "
+                "array and scan that, or give a range scan kerf::transform(f)");
+  static_assert(
+      !has_option<heads_option, Options...>,
+      "kerf: heads is for a thread's own items; fetch a tile with kerf::load, and call inclusive or exclusive");
+  detail::refuse_device_segments<Options...>();
 }
 
 /// Checks that an exclusive scan has a first result.

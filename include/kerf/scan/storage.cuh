@@ -17,14 +17,22 @@ struct found_item {
 /// Stands for every operator but the sum: they all get the same methods.
 struct any_operator;
 
-/// The offset in a buffer of the spare value, which follows the slots of `scan_in_fixed_order`.
+/// The most tiles that a look-back reads, and so the most threads that it scans.
+inline constexpr int most_look_back_reach = 256;
+
+/// The offset in a buffer of a look-back's spare value, which follows the slots of its `scan_in_fixed_order`.
 template <class T, int Threads, int Warps = divide_up(Threads == any_size ? max_block_size : Threads, warp_size)>
-inline constexpr size_t spare_offset = Warps == 1 ? 0 : Warps * sizeof(T);
+inline constexpr size_t spare_offset = Warps == 1 ? 0 : smaller(Warps, most_look_back_reach / warp_size) * sizeof(T);
+
+/// The largest item that `previous` and `next` can pass through the storage of a scan of `T`.
+template <class T>
+inline constexpr size_t most_neighbour_bytes = larger<size_t>(sizeof(T), vector_bytes);
 
 /// A smaller scan_storage, for a scanner that only calls `scan_rows` and broadcasts a number. With it, six blocks of
 /// the device-wide scan fit on an H100's multiprocessor. With a scan_storage, only five do.
 template <class T, int Threads>
 struct fixed_order_storage {
+  static_assert(Threads != any_size && Threads <= most_look_back_reach, "the spare value must follow the last slot");
   alignas(vector_bytes) byte buffers[2][detail::round_up<size_t>(spare_offset<T, Threads> + sizeof(T), vector_bytes)];
 };
 
@@ -32,13 +40,17 @@ struct fixed_order_storage {
 template <class T, int Threads>
 __host__ __device__ constexpr size_t scan_buffer_bytes() {
   constexpr int most = Threads == any_size ? max_block_size : Threads;
+  constexpr int warps = divide_up(most, warp_size);
   // Raking takes the most room. It is chosen at the smallest block size for many items and a user's operator.
   constexpr int many_items = 64;
   const size_t scan = larger(fastest_method<T, sum, Threads, 1>::bytes,
                              larger(fastest_method<T, any_operator, Threads, 1>::bytes,
                                     fastest_method<T, any_operator, Threads, many_items>::bytes));
-  const size_t count_or_find = larger<size_t>(divide_up(most, warp_size), sizeof(found_item<T>));
-  return detail::round_up<size_t>(larger(larger(scan, count_or_find), spare_offset<T, Threads> + sizeof(T)),
+  const size_t count_or_find = larger<size_t>(warps, sizeof(found_item<T>));
+  const size_t heads_or_neighbours =
+      warps == 1 ? 0 : larger(raking_with_heads<T, most>::bytes, warps * most_neighbour_bytes<T>);
+  const size_t carry = spare_offset<since_head<T>, Threads> + sizeof(since_head<T>);
+  return detail::round_up<size_t>(larger(larger(scan, count_or_find), larger(heads_or_neighbours, carry)),
                                   vector_bytes);
 }
 

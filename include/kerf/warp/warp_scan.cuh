@@ -7,7 +7,8 @@
 namespace kerf {
 
 /// Scans over each `Width` threads of consecutive rank. The calls are those of block_scan, with the options op, init,
-/// length and reverse. All threads of such a subwarp make the call; others need not. The block's last may be partial.
+/// length, reverse and heads. All threads of such a subwarp make the call; others need not. The block's last may be
+/// partial.
 template <class T, int Width = detail::warp_size>
 class warp_scan {
   static_assert(detail::is_power_of_two(Width) && Width <= detail::warp_size,
@@ -54,6 +55,19 @@ class warp_scan {
   template <class Item, detail::size_t Count, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE T reduce(const Item (&items)[Count], Options... options) const {
     return detail::scan_many<kind::reduce, T>(scanner_, items, options...);
+  }
+
+  /// The item before each of this thread's: one for one item, and a `cuda::std::array` for an array. The items may have
+  /// another type than the scan. The first item of all gets `first`. Option: length, past which an item gets itself.
+  template <class Items, class First, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto previous(const Items& items, const First& first, Options... options) const {
+    return detail::neighbours<false, T>(scanner_, items, first, options...);
+  }
+
+  /// The item after each, likewise. The last item that takes part gets `last`.
+  template <class Items, class Last, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto next(const Items& items, const Last& last, Options... options) const {
+    return detail::neighbours<true, T>(scanner_, items, last, options...);
   }
 
  private:
