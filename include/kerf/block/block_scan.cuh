@@ -153,4 +153,7 @@ class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads
 template <class Group, class T, int Threads, class... Options, detail::if_group<Group> = 0>
 block_scan(const Group&, scan_storage<T, Threads>&, Options...) -> block_scan<T, Threads, detail::group_of<Group>>;
 
+template <class... Arguments>
+block_scan(Arguments&&...) -> block_scan<typename detail::refuse_parts<Arguments...>::type>;
+
 }  // namespace kerf

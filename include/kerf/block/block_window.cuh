@@ -89,4 +89,7 @@ template <class Group, class Cells, class Integer, class... Options, detail::if_
 block_window(const Group&, Cells&&, Integer, Options...)
     -> block_window<detail::plain<detail::element_of<Cells>>, detail::group_of<Group>>;
 
+template <class... Arguments>
+block_window(Arguments&&...) -> block_window<typename detail::refuse_parts<Arguments...>::type>;
+
 }  // namespace kerf

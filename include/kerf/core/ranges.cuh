@@ -43,11 +43,28 @@ inline constexpr bool is_range = false;
 template <class Range>
 inline constexpr bool is_range<Range, cuda::std::void_t<element_of<Range>>> = true;
 
+/// Whether this is a part of a layout. This folder is below kerf/memory/, so it knows those by their members.
+template <class T, class = void>
+inline constexpr bool is_uncarved = false;
+template <class T>
+inline constexpr bool
+    is_uncarved<T, cuda::std::void_t<decltype(T::alignment()), decltype(cuda::std::declval<T&>().bytes())>> =
+        !is_range<T>;
+
+/// Has the compiler refuse a part where its view belongs. A class whose constructors take no range names
+/// `refuse_parts<...>::type` in a deduction guide. There is no such type, so that guide is never chosen.
+template <class... Arguments>
+struct refuse_parts {
+  static_assert(!(is_uncarved<plain<Arguments>> || ...),
+                "kerf: a part of a layout only describes memory; carve it, and pass the view, as in plan().carve()");
+};
+
 /// For host code, and for ranges that device code is known to be able to read.
 KERF_DETAIL_EITHER_SIDE
 template <class Range>
 __host__ __device__ constexpr auto as_span(Range&& range) {
-  static_assert(is_range<Range>,
+  static_cast<void>(refuse_parts<Range>{});
+  static_assert(is_range<Range> || is_uncarved<plain<Range>>,
                 "kerf: expected a range: a C array, or something with data() and size(). "
                 "Wrap a pointer as cuda::std::span(pointer, count)");
   using result = span<element_of<Range>>;
