@@ -16,6 +16,7 @@
 
 #ifdef KERF_DETAIL_KERNELS
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_histogram_set.cuh>
 #include <kerf/block/block_rank.cuh>
 #include <kerf/block/block_scan.cuh>
 #include <kerf/block/block_select.cuh>

@@ -1,6 +1,7 @@
 #include <array>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_histogram_set.cuh>
 
 using cuda::std::span;
 
@@ -28,4 +29,13 @@ __global__ void misuse(span<short> narrow, span<unsigned> cells, span<float> rea
   kerf::block_histogram large(wide);
   large.flush_to(cells);                                       // error: at least as wide as the cells
   const kerf::edge_bins dangling(cuda::std::array<int, 2>{});  // error: cannot take a temporary owner
+}
+
+__global__ void misuse_sets(span<int> narrow) {
+  kerf::block_histogram_set pairs(kerf::histogram_set<long long, 2>(4, 4).carve());
+  pairs.add(0, 0, 1);                                      // error: one value for each of its sums
+  pairs.add(0, 0, 1, 0.5F);                                // error: integer cells would truncate these weights
+  pairs.flush_to(narrow);                                  // error: at least as wide as the cells
+  static_cast<void>(kerf::histogram_set<float, 5>(4, 4));  // error: holds 1 to 4 values
+  static_cast<void>(kerf::histogram_set<short>(4, 4));     // error: cells must be writable 32- or 64-bit
 }

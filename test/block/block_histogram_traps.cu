@@ -1,4 +1,5 @@
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_histogram_set.cuh>
 #include <kerf/device/launch.cuh>
 
 #include "support/support.cuh"
@@ -15,6 +16,10 @@ void expect_trap_with(int bins, size_t counters, const char* message) {
   test::device_vector<unsigned> counts(counters);
   const auto launch = [&] { return kerf::launch(count_ranks, 1, 40, kerf::array<unsigned>(8), nullptr, bins, counts); };
   test::expect_trap(launch, message);
+}
+
+__global__ void flush_set(cuda::std::span<unsigned> counts) {
+  kerf::block_histogram_set(kerf::histogram_set<unsigned, 2>(2, 3).carve()).flush_to(counts);
 }
 
 enum class call : unsigned char { construct, add_range, counts, clear, flush_to };
@@ -73,6 +78,13 @@ TEST_CASE("more bins than cells trap") { expect_trap_with(9, 9, "a histogram of 
 TEST_CASE("a negative number of bins traps") { expect_trap_with(-1, 8, "a histogram of -1 bins was given 8 cells"); }
 
 TEST_CASE("a flush to too few counters traps") { expect_trap_with(8, 7, "8 bins was flushed to 7 counters"); }
+
+TEST_CASE("a set's flush to too few counters traps") {
+  test::device_vector<unsigned> counts(11);
+  test::expect_trap(
+      [&] { return kerf::launch(flush_set, 1, 40, kerf::histogram_set<unsigned, 2>(2, 3), nullptr, counts); },
+      "12 sums was flushed to 11 counters");
+}
 
 TEST_CASE("threads that return at the start of the kernel trap") {
   test::device_vector<unsigned> counts(8);

@@ -2,7 +2,10 @@
 #include <cooperative_groups.h>
 
 #include <kerf/block/block_histogram.cuh>
+#include <kerf/block/block_histogram_set.cuh>
+#include <kerf/block/block_rank.cuh>
 #include <kerf/block/block_scan.cuh>
+#include <kerf/block/block_select.cuh>
 #include <kerf/block/block_window.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/tile/for_each.cuh>
@@ -22,6 +25,19 @@ __global__ void misuse_groups(span<int> values) {
   kerf::block_scan<int> scan(kerf::this_warp(), storage);              // error: leave out the template arguments
   kerf::block_histogram<int> histogram(kerf::warps<2>(0, 1), values);  // error: leave out the template arguments
   kerf::block_window<int> window(kerf::warps(0, 2, 1), values, 1);     // error: leave out the template arguments
+}
+
+// Each part has another type, because the compiler refuses a type only once.
+__global__ void misuse_parts() {
+  int items[2] = {};
+  kerf::block_histogram histogram(kerf::array<unsigned>(8));               // error: carve it, and pass the view
+  kerf::block_histogram_set set(kerf::histogram_set<float>(2, 8));         // error: carve it, and pass the view
+  kerf::block_scan scan(kerf::object<kerf::scan_storage<int>>());          // error: carve it, and pass the view
+  kerf::block_select select(kerf::array<unsigned, 8>(8));                  // error: carve it, and pass the view
+  kerf::block_rank ranks(kerf::array<unsigned, 16>(8), 2);                 // error: carve it, and pass the view
+  kerf::block_window window(kerf::this_warp(), kerf::array<float>(8), 1);  // error: carve it, and pass the view
+  kerf::load(kerf::array<int>(8), items);                                  // error: carve it, and pass the view
+  kerf::store(items, kerf::array<int, 8>(8));                              // error: carve it, and pass the view
 }
 
 struct counted_copies {

@@ -86,6 +86,7 @@ void check_kernels(memory& m) {
   EXPECT(got.flushed[0] == 8 + (2 * threads) && got.flushed[7] == 8 && got.claim == threads);
   EXPECT(got.of_warps == 32 && got.range_total == sum_to(63) && got.running == sum_to(10));
   EXPECT(got.loaded == 63 && got.stored == 63 - 1 && got.visited == 2 * sum_to(63) && got.weighted == sum_to(7));
+  EXPECT(got.in_set == 63 + 32 + 64);
 
   const cudaLaunchConfig_t config = {2, threads, 0, nullptr, nullptr, 0};
   run(kerf::launch(grid_kernel, config, toolchain::grid_plan(), m.values, m.out, {}));

@@ -29,7 +29,7 @@ static_assert(cuda::std::is_copy_assignable_v<decltype(kerf::op(add))>);
 /// What the last thread gets from each call.
 struct answers {
   int inclusive, exclusive, items, reduce, count, find, range, warp, claim, window, matrix;
-  int loaded, stored, visited, range_total, running, of_warps, weighted;
+  int loaded, stored, visited, range_total, running, of_warps, weighted, in_set;
   unsigned flushed[bins];
 };
 
@@ -65,6 +65,12 @@ __device__ inline void call_in_group(cuda::std::span<const int> values, cuda::st
   const kerf::block_histogram histogram(kerf::warps(1, 1, 1), counters, bins);
   histogram.add_range(values, kerf::even_bins(0, threads, bins), kerf::weights(values));
   got.weighted = static_cast<int>(histogram.total(0));
+
+  const kerf::block_histogram_set set(second,
+                                      kerf::histogram_set<int, 2>(32, 1).carve(cuda::std::as_writable_bytes(counters)));
+  set.add(31, 0, 1, 2);
+  set.flush_to(shared);
+  got.in_set = shared[62] + set.totals(31, 0)[1];
 }
 
 __host__ __device__ inline auto steps_plan(int stages) {

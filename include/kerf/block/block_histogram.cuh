@@ -3,6 +3,7 @@
 // Its parts are in kerf/histogram/:
 //
 //   privatised_bins   the cells, with up to 32 copies of each bin
+//   set_cells         the same for block_histogram_set.cuh, which has many histograms
 //   counters          atomic additions for each counter type; fixed_sums has those for fixed point
 //   for_each_bin      the loop over a range or an image, which is made of the next three
 //   binning           bins a vector of samples at once
@@ -22,7 +23,7 @@ namespace kerf {
 /// A negative `bins` gives more than a layout can hold.
 template <class Count, class Integer>
 __host__ __device__ constexpr detail::size_t histogram_cells(Integer bins) {
-  constexpr unsigned budget = 32 * 1024 / sizeof(Count);
+  constexpr unsigned budget = detail::worthwhile_cell_bytes / sizeof(Count);
   const unsigned count = detail::saturated_count(bins);
   return detail::size_t{count} << detail::copy_shift(budget, count);
 }
@@ -50,7 +51,7 @@ class block_histogram {
     cleared_shift_ = bins_.size() == given ? 0 : detail::copy_shift(capacity, bins_.size());
     detail::enter(group_, options...);
     zero();
-    leave(options...);
+    detail::leave(group_, options...);
   }
 
   /// The same with one bin for each cell.
@@ -131,7 +132,7 @@ class block_histogram {
       // With 256 bins or more every byte is in range, so the bounds test is skipped. It would limit the speed here.
       if (bins_.size() > 0xff) {
         read<Count>(all, byte_value{}, given, [&](unsigned bin, Count /*one*/) { bins_.count(bin, rank()); });
-        return leave(options...);
+        return detail::leave(group_, options...);
       }
     }
     using index = decltype(detail::bin_index(binner(detail::first_sample(all))));  // NVRTC takes no generic lambda
@@ -143,7 +144,7 @@ class block_histogram {
         bins_.count(index_of(bin), rank());
       }
     });
-    leave(options...);
+    detail::leave(group_, options...);
   }
 
   /// `add_range` where each sample is its bin.
@@ -186,15 +187,12 @@ class block_histogram {
     detail::takes<detail::synced_option>::check(options...);
     const auto out = detail::output_span(group_, counts);
     using counter = detail::element_of<Counts>;
-    static_assert(detail::is_counter<counter> && sizeof(counter) >= sizeof(Count),
-                  "kerf: flush_to needs 32- or 64-bit counters that are at least as wide as the cells");
-    static_assert(cuda::std::is_integral_v<Count> || !cuda::std::is_integral_v<counter>,
-                  "kerf: integer counters would truncate floating cells");
+    detail::check_counters_hold<counter, Count>();
     detail::require(out.size() >= bins_.size(), "kerf: a histogram of %lld bins was flushed to %lld counters\n",
                     bins_.size(), out.size());
     detail::enter(group_, options...);
     flush(cuda::std::span<counter>(out));
-    leave(options...);
+    detail::leave(group_, options...);
   }
 
   /// Sets every bin to zero. Collective; a barrier on entry and on return.
@@ -219,16 +217,6 @@ class block_histogram {
 
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned rank() const { return static_cast<unsigned>(group_.thread_rank()); }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned threads() const { return static_cast<unsigned>(group_.num_threads()); }
-
-  /// The barrier on return. It looks for threads that have returned, if the call had no entry barrier to do so.
-  template <class... Options>
-  KERF_DETAIL_DEVICE void leave(const Options&... /*options*/) const {
-    if constexpr (detail::has_option<detail::synced_option, Options...>) {
-      group_.sync_all();
-    } else {
-      group_.sync();
-    }
-  }
 
   /// Whether the bins are plain counts of samples. Collective.
   [[nodiscard]] KERF_DETAIL_DEVICE bool holds_only_ones() const {

@@ -14,6 +14,16 @@ KERF_DETAIL_DEVICE void enter([[maybe_unused]] const Group& group, const Options
   if constexpr (!has_option<synced_option, Options...>) group.sync_all();
 }
 
+/// The barrier on return. It looks for threads that have returned, if the call had no entry barrier to do so.
+template <class Group, class... Options>
+KERF_DETAIL_DEVICE void leave(const Group& group, const Options&... /*options*/) {
+  if constexpr (has_option<synced_option, Options...>) {
+    group.sync_all();
+  } else {
+    group.sync();
+  }
+}
+
 /// With KERF_CHECKS, traps if some of the group's threads have returned. Collective.
 template <class Group>
 KERF_DETAIL_DEVICE void check_present([[maybe_unused]] const Group& group) {

@@ -11,6 +11,15 @@ namespace kerf::detail {
 template <class Count>
 inline constexpr bool is_counter = cuda::std::is_arithmetic_v<Count> && (sizeof(Count) == 4 || sizeof(Count) == 8);
 
+/// Has the compiler refuse a flush of cells to counters that cannot hold their totals.
+template <class Counter, class Cell>
+__host__ __device__ constexpr void check_counters_hold() {
+  static_assert(is_counter<Counter> && sizeof(Counter) >= sizeof(Cell),
+                "kerf: flush_to needs 32- or 64-bit counters that are at least as wide as the cells");
+  static_assert(cuda::std::is_integral_v<Cell> || !cuda::std::is_integral_v<Counter>,
+                "kerf: integer counters would truncate floating cells");
+}
+
 /// The count up to which `Count` holds every whole number.
 template <class Count>
 __host__ __device__ constexpr unsigned long long largest_count() {

@@ -12,6 +12,9 @@
 
 namespace kerf::detail {
 
+/// How much shared memory a user's histogram gets, to fill with copies.
+inline constexpr unsigned worthwhile_cell_bytes = 32 << 10;
+
 /// log2 of the copies of `bins` bins that `cells` cells hold: one for each lane at most.
 __host__ __device__ constexpr int copy_shift(unsigned cells, unsigned bins) {
   const int shift = smaller(bit_length(cells) - bit_length(bins), bit_length(unsigned{warp_size}));
@@ -63,9 +66,14 @@ class privatised_bins {
     for (unsigned cell = in_vectors + rank; cell < cells; cell += threads) cells_[cell] = Count{};
   }
 
+  /// The copy of a bin that this thread adds to.
+  [[nodiscard]] KERF_DETAIL_DEVICE Count* own_cell(unsigned bin) const {
+    return reinterpret_cast<Count*>(own_copy_ + (bin * bin_bytes_));
+  }
+
   template <class Amount>
   KERF_DETAIL_DEVICE void add(unsigned bin, Amount weight) const {
-    detail::add_to_cell(reinterpret_cast<Amount*>(own_copy_ + (bin * bin_bytes_)), weight);
+    detail::add_to_cell(reinterpret_cast<Amount*>(own_cell(bin)), weight);
   }
 
   /// Adds 1. Float cells trap before they would lose it.
