@@ -4,6 +4,7 @@
 #include <kerf/device/top_k.cuh>
 
 #include "block/sort_model.cuh"
+#include "histogram_sizes.cuh"
 
 namespace {
 
@@ -31,18 +32,16 @@ std::vector<long long> ids_of(size_t size, unsigned bins) {
 }  // namespace
 
 TEST_CASE("a histogram counts generated samples, by each strategy") {
-  using kerf::detail::histogram_strategy;
-  constexpr size_t size = 40'001;
-  constexpr unsigned bins = 70'000;
-  std::vector<unsigned> expected(bins + 1);
-  for (const long long id : ids_of(size, bins)) ++expected[id];
-  expected.pop_back();
-  for (const auto strategy :
-       {histogram_strategy::shared, histogram_strategy::partitioned, histogram_strategy::global}) {
+  [[maybe_unused]] const test::scoped_small_card small;
+  // Global atomics, slices, and a partition.
+  for (const auto& [size, bins] : {std::pair<size_t, unsigned>{40'001, test::many_bins},
+                                   {70'001, test::many_bins},
+                                   {test::partitioned_samples + 1, test::partitioned_bins}}) {
+    std::vector<unsigned> expected(bins + 1);
+    for (const long long id : ids_of(size, bins)) ++expected[id];
+    expected.pop_back();
     test::device_vector<unsigned> counts(bins);
-    kerf::detail::histogram_overrides overrides;
-    overrides.strategy = strategy;
-    test::run(kerf::device::histogram(kerf::generate(size, scattered{bins}), counts, kerf::detail::force(overrides)));
+    test::run(kerf::device::histogram(kerf::generate(size, scattered{bins}), counts));
     CHECK(test::first_difference(counts.to_host(), expected) == "");
   }
 }

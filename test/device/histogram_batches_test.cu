@@ -1,6 +1,7 @@
 // The histograms of short rows and of columns, which a block counts several at a time.
 #include <kerf/device/histogram.cuh>
 
+#include "histogram_sizes.cuh"
 #include "support/crowded_ids.cuh"
 #include "support/images.cuh"
 #include "support/support.cuh"
@@ -45,11 +46,11 @@ void check_batches(std::mt19937_64& engine, int round, size_t most_rows, size_t 
   const device_vector<T> samples(values);
   const device_vector<int> weights(amounts);
   const auto count = [&](auto... options) {
-    const auto limits = kerf::detail::force({kerf::detail::histogram_strategy::automatic, 8 << 10});
+    [[maybe_unused]] const test::scoped_shared_memory small(8);
     const auto from = in.view(samples.data(), rows, cols);
     const auto to = out.view(counts.data(), rows, bins);
-    test::run(keep ? kerf::device::histogram_rows(from, to, limits, kerf::keep_counts, options...)
-                   : kerf::device::histogram_rows(from, to, limits, options...));
+    test::run(keep ? kerf::device::histogram_rows(from, to, kerf::keep_counts, options...)
+                   : kerf::device::histogram_rows(from, to, options...));
   };
   if constexpr (weighted) {
     count(kerf::weights(in.view(weights.data(), rows, cols)));

@@ -1,13 +1,14 @@
 // Histograms whose samples crowd into few bins. The weights are whole numbers, so every sum is exact in any order.
+#include <algorithm>
 #include <kerf/device/histogram.cuh>
 
+#include "histogram_sizes.cuh"
 #include "support/crowded_ids.cuh"
 #include "support/support.cuh"
 
 namespace {
 
 using cuda::std::span;
-using kerf::detail::histogram_strategy;
 using test::device_vector;
 
 template <class Count>
@@ -21,11 +22,11 @@ std::vector<Count> serial_sums(const std::vector<int>& ids, const std::vector<in
 
 /// With a `step` of 1 the samples are loaded in vectors, and otherwise one by one.
 template <class Count>
-void check_sums(std::mt19937_64& engine, const std::vector<int>& ids, size_t step, int bins,
-                histogram_strategy strategy) {
+void check_sums(std::mt19937_64& engine, const std::vector<int>& ids, size_t step, int bins) {
 #ifdef KERF_EMULATOR
   const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
 #endif
+  [[maybe_unused]] const test::scoped_shared_memory small(30);
   const size_t size = ids.size() / step;
   const auto values = test::random_values<int>(engine, ids.size(), -9, 9);
   const device_vector<int> samples(ids);
@@ -33,8 +34,7 @@ void check_sums(std::mt19937_64& engine, const std::vector<int>& ids, size_t ste
   device_vector<Count> sums(static_cast<size_t>(bins));
   const auto view = [&](const int* first) { return kerf::image(first, 1, size, size * step, step); };
   CAPTURE(bins);
-  test::run(kerf::device::histogram(view(samples.data()), sums, kerf::weights(view(weights.data())),
-                                    kerf::detail::force({strategy, 30 << 10})));
+  test::run(kerf::device::histogram(view(samples.data()), sums, kerf::weights(view(weights.data()))));
   CHECK(test::first_difference(sums.to_host(), serial_sums<Count>(ids, values, bins, step)) == "");
 }
 
@@ -60,10 +60,11 @@ __global__ void count_bytes_in_floats(span<const unsigned char> bytes, span<floa
 TEST_CASE("hot bins get their float weights, also in slices") {
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(test::on_gpu ? 20 : 5); ++round) {
-    const int bins = round % 2 == 0 ? test::uniform(engine, 1000, 4500) : test::uniform(engine, 7500, 9000);
+    const int sliced = test::on_gpu ? test::bins_to_fill(1, sizeof(float)) : 7500;
+    const int bins = round % 2 == 0 ? test::uniform(engine, 1000, 4500) : sliced + test::uniform(engine, 0, 1500);
     const auto ids = test::crowded_ids(engine, test::on_gpu ? 3'000'000 : 17'000, bins, round);
     CAPTURE(round);
-    check_sums<float>(engine, ids, 1, bins, histogram_strategy::shared);
+    check_sums<float>(engine, ids, 1, bins);
   }
 }
 
@@ -74,18 +75,19 @@ TEST_CASE("a block that finds more hot bins than it has copies for loses no weig
   for (unsigned thread = 0; thread < 1024; ++thread) {
     ids[(size_t{thread * kerf::detail::golden_step} * ids.size()) >> 32] = static_cast<int>(thread / 4);
   }
-  check_sums<float>(engine, ids, 1, 2000, histogram_strategy::shared);
+  check_sums<float>(engine, ids, 1, 2000);
 }
 
 TEST_CASE("weights that a warp sums first reach their bins") {
   auto engine = test::random_engine(2);
   for (int round = 0; round < test::rounds(10); ++round) {
     const auto size = test::uniform<size_t>(engine, 2100, test::on_gpu ? 900'000 : 3000);
-    const auto strategy = round % 4 < 2 ? histogram_strategy::global : histogram_strategy::shared;
     const auto step = 1 + static_cast<size_t>(round % 2);
     const int bins = test::uniform(engine, 9, 900);
+    const int in_global = test::many_bins + static_cast<int>(size);
     CAPTURE(round);
-    check_sums<long long>(engine, test::crowded_ids(engine, size * step, bins, round), step, bins, strategy);
+    check_sums<long long>(engine, test::crowded_ids(engine, size * step, bins, round), step,
+                          round % 4 < 2 ? in_global : bins);
   }
 }
 
@@ -105,25 +107,29 @@ TEST_CASE("a whole and a partial warp each sum crowded weights in their own hist
 }
 
 TEST_CASE("tiles of ids that lie close together are counted beside those that are sorted") {
+  [[maybe_unused]] const test::scoped_small_card small;
   auto engine = test::random_engine(6);
-  constexpr int bins = 200'000;
+  constexpr int bins = test::partitioned_bins;
+  constexpr size_t tile_size = 16 << 10;
   std::vector<int> ids;
   // A tile each: too wide for the cells, in one set of them, in several, too wide, in no bin, and at the last bins.
   for (const auto& [low, high] :
        {std::pair{0, bins}, {5, 8196}, {70'000, 78'192}, {0, bins}, {-9, -1}, {bins - 20'000, bins + 9}}) {
-    const auto tile = test::random_values<int>(engine, kerf::detail::partition_plan::tile_size - 2, low, high);
+    const auto tile = test::random_values<int>(engine, tile_size - 2, low, high);
     ids.insert(ids.end(), tile.begin(), tile.end());
     ids.insert(ids.end(), {low, high});
   }
+  // The emulator's small card has rounds of 50 tiles. In the second, the narrow tiles come where sorted ones have
+  // left their buckets in the scratch.
+  const std::vector<int> tiles = ids;
+  ids.resize(48 * tile_size, -1);
+  ids.insert(ids.end(), tiles.begin(), tiles.end());
+  ids.resize(std::max(ids.size(), test::partitioned_samples), -1);
   const device_vector<int> samples(ids);
   device_vector<unsigned long long> counts(bins);
+  test::run(kerf::device::histogram(samples, counts));
   const auto expected = serial_sums<unsigned long long>(ids, std::vector<int>(ids.size(), 1), bins, 1);
-  // In rounds of two tiles, the third needs no sort, and finds the first one's buckets in the scratch.
-  for (const size_t round_tiles : {0, 2}) {
-    const auto forced = kerf::detail::force({histogram_strategy::partitioned, ~size_t{0}, round_tiles});
-    test::run(kerf::device::histogram(samples, counts, forced));
-    CHECK(test::first_difference(counts.to_host(), expected) == "");
-  }
+  CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
 TEST_CASE("a block counts equal bytes in float cells") {
@@ -136,17 +142,20 @@ TEST_CASE("a block counts equal bytes in float cells") {
 }
 
 TEST_SUITE("races") {
-  TEST_CASE("counting a narrow tile in two turns has no race") {
+  TEST_CASE("sorting a tile, and counting a narrow one in two turns, have no race") {
+    [[maybe_unused]] const test::scoped_small_card small;
     auto engine = test::random_engine(7);
-    const auto ids = test::random_values<int>(engine, 2000, 50'000, 60'000);
+    auto ids = test::padded_for_partition(test::random_values<int>(engine, 2000, 50'000, 60'000));
+    for (size_t i = 0; i < 300; ++i) ids[20'000 + i] = test::uniform(engine, 0, 60'000);
     const device_vector<int> samples(ids);
-    device_vector<unsigned> counts(70'000);
-    test::run(kerf::device::histogram(samples, counts, kerf::detail::force({histogram_strategy::partitioned})));
-    CHECK(counts.to_host() == serial_sums<unsigned>(ids, std::vector<int>(ids.size(), 1), 70'000, 1));
+    device_vector<unsigned> counts(test::partitioned_bins);
+    test::run(kerf::device::histogram(samples, counts));
+    const auto expected = serial_sums<unsigned>(ids, std::vector<int>(ids.size(), 1), test::partitioned_bins, 1);
+    CHECK(test::first_difference(counts.to_host(), expected) == "");
   }
 
   TEST_CASE("finding and folding hot bins has no race") {
     auto engine = test::random_engine(4);
-    check_sums<float>(engine, test::crowded_ids(engine, 16'400, 2000, 0), 1, 2000, histogram_strategy::shared);
+    check_sums<float>(engine, test::crowded_ids(engine, 16'400, 2000, 0), 1, 2000);
   }
 }

@@ -1,4 +1,4 @@
-// Histograms of samples at and beside edges: those of an edge_bins, which a guide table finds, and round numbers.
+// Histograms of samples at and beside edges: those of an edge_bins, which a lookup table finds, and round numbers.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -7,14 +7,30 @@
 #include <kerf/device/histogram.cuh>
 #include <limits>
 
+#include "histogram_sizes.cuh"
 #include "support/support.cuh"
 
 namespace {
 
-using kerf::detail::histogram_strategy;
 using test::device_vector;
 
 constexpr int edge_kinds = 6;
+
+/// The counts of `samples`, from a block of their own or from a batch. For a batch, they are cut into short rows.
+template <class Sample, class Binner>
+std::vector<unsigned> counted_by_rows(std::vector<Sample> values, const Binner& binner, bool in_batch) {
+  const size_t rows = in_batch ? (values.size() / 4096) + 2 : 1;
+  const size_t cols = (values.size() + rows - 1) / rows;
+  values.resize(rows * cols, static_cast<Sample>(std::nanf("")));
+  const device_vector<Sample> samples(values);
+  device_vector<unsigned> counts(rows * binner.size());
+  test::run(kerf::device::histogram_rows(kerf::image(samples.data(), rows, cols), binner,
+                                         kerf::image(counts.data(), rows, binner.size())));
+  std::vector<unsigned> totals = counts.to_host();
+  for (size_t i = binner.size(); i < totals.size(); ++i) totals[i % binner.size()] += totals[i];
+  totals.resize(binner.size());
+  return totals;
+}
 
 /// By `kind`: even, growing fast, crowded at the top, repeated, with infinite ends, or subnormal. They increase.
 template <class Edge>
@@ -38,7 +54,7 @@ std::vector<Edge> random_edges(std::mt19937_64& engine, size_t count, int kind) 
 
 /// The samples are edges, their neighbours, values between them, and values that are far outside.
 template <class Sample, class Edge>
-void check_edges(std::mt19937_64& engine, int round, size_t bins, kerf::detail::histogram_overrides overrides) {
+void check_edges(std::mt19937_64& engine, int round, size_t bins, bool in_batch = false) {
   using limits = std::numeric_limits<Sample>;
   const auto edges = random_edges<Edge>(engine, bins + 1, round);
   std::vector<Sample> values = {limits::quiet_NaN(),
@@ -49,7 +65,7 @@ void check_edges(std::mt19937_64& engine, int round, size_t bins, kerf::detail::
                                 static_cast<Sample>(edges[0]),
                                 static_cast<Sample>(edges[bins])};
   const auto any_edge = [&] { return static_cast<Sample>(edges[engine() % edges.size()]); };
-  while (values.size() < (test::on_gpu ? 1'000'000 : 3000)) {
+  while (values.size() < (test::on_gpu ? 300'000 : 3000)) {
     const Sample x = any_edge();
     values.insert(values.end(),
                   {x, std::nextafter(x, limits::max()), std::nextafter(x, limits::lowest()), (x + any_edge()) / 2});
@@ -62,19 +78,18 @@ void check_edges(std::mt19937_64& engine, int round, size_t bins, kerf::detail::
     if (bin < bins) ++expected[bin];
     if (closed && x == static_cast<long double>(edges[bins])) ++expected[bins - 1];
   }
-  const device_vector<Sample> samples(values);
   const device_vector<Edge> levels(edges);
-  device_vector<unsigned> counts(bins);
   const auto binner = closed ? kerf::edge_bins(levels).closed() : kerf::edge_bins(levels);
   CAPTURE(round);
   CAPTURE(bins);
   if constexpr (std::is_same_v<Sample, float>) {
-    test::run(kerf::device::histogram(samples, binner, counts, kerf::detail::force(overrides)));
+    const device_vector<Sample> samples(values);
+    device_vector<unsigned> counts(bins);
+    test::run(kerf::device::histogram(samples, binner, counts));
+    CHECK(test::first_difference(counts.to_host(), expected) == "");
   } else {
-    test::run(kerf::device::histogram_rows(kerf::image(samples.data(), 1, samples.size()), binner,
-                                           kerf::image(counts.data(), 1, bins), kerf::detail::force(overrides)));
+    CHECK(test::first_difference(counted_by_rows(values, binner, in_batch), expected) == "");
   }
-  CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
 template <class Sample, class Bound>
@@ -115,7 +130,7 @@ void check_round_numbers(std::mt19937_64& engine, int bins, bool closed, Number 
 /// The floats at and beside the edges, and those that are special. The device must bin them as the host does, which
 /// uses no table.
 template <class Sample, class Binner>
-void check_table_of_edges(const Binner& binner, double lo, double hi, bool by_rows) {
+void check_table_of_edges(const Binner& binner, double lo, double hi, bool in_batch) {
 #ifdef KERF_EMULATOR
   const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
 #endif
@@ -127,7 +142,7 @@ void check_table_of_edges(const Binner& binner, double lo, double hi, bool by_ro
     if (const int bin = binner(values.back()); bin >= 0) ++expected[static_cast<size_t>(bin)];
   };
   const auto bins = static_cast<int>(binner.size());
-  for (int copy = 0; copy < (test::on_gpu ? 3000 : 4); ++copy) {
+  for (int copy = 0; copy < (test::on_gpu ? 3000 : in_batch ? 10 : 4); ++copy) {
     for (int edge = -2; edge <= bins + 2; ++edge) {
       const auto x = static_cast<float>(lo + ((hi - lo) * edge / bins));
       for (const float near : {x, std::nextafter(x, limits::max()), std::nextafter(x, limits::lowest()), -x}) add(near);
@@ -137,13 +152,8 @@ void check_table_of_edges(const Binner& binner, double lo, double hi, bool by_ro
       add(-x);
     }
   }
-  const device_vector<Sample> samples(values);
-  device_vector<unsigned> counts(expected.size());
   INFO(lo, " to ", hi, " in ", bins);
-  test::run(kerf::device::histogram_rows(
-      kerf::image(samples.data(), 1, samples.size()), binner, kerf::image(counts.data(), 1, counts.size()),
-      kerf::detail::force({by_rows ? histogram_strategy::batched : histogram_strategy::shared})));
-  CHECK(test::first_difference(counts.to_host(), expected) == "");
+  CHECK(test::first_difference(counted_by_rows(values, binner, in_batch), expected) == "");
 }
 
 /// Hundredths in the first `channels` of every `period` floats. `on_host` bins as `binner` does.
@@ -162,8 +172,7 @@ void check_channels(std::mt19937_64& engine, size_t channels, size_t period, con
   const device_vector<float> samples(values);
   device_vector<unsigned> counts(expected.size());
   test::run(kerf::device::histogram_rows(kerf::image(samples.data(), channels, pixels, 1, period), binner,
-                                         kerf::image(counts.data(), channels, bins),
-                                         kerf::detail::force({histogram_strategy::shared})));
+                                         kerf::image(counts.data(), channels, bins)));
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
@@ -192,7 +201,7 @@ TEST_CASE("interleaved channels share one lookup table") {
   const kerf::even_bins tenths(0.1, 0.9, 8);
   const std::vector<float> edges = {0, 0.01F, 0.04F, 0.09F, 0.25F, 1};
   const device_vector<float> levels(edges);
-  for (const auto& [channels, period] : {std::pair<size_t, size_t>{3, 4}, {35, 35}}) {
+  for (const auto& [channels, period] : {std::pair<size_t, size_t>{3, 4}, {31, 31}}) {
     check_channels(engine, channels, period, tenths, tenths);
     check_channels(engine, channels, period, kerf::edge_bins(levels), kerf::edge_bins(edges));
   }
@@ -217,30 +226,31 @@ TEST_CASE("samples at and beside edges of any spacing are in the bins that bisec
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(12); ++round) {
     const auto bins = test::uniform<size_t>(engine, 1, round % 5 == 0 ? 3 : 600);
-    check_edges<float, float>(engine, round, bins, {});
-    check_edges<double, long long>(engine, round, bins,
-                                   {round % 4 < 2 ? histogram_strategy::batched : histogram_strategy::shared});
+    check_edges<float, float>(engine, round, bins);
+    check_edges<double, long long>(engine, round, bins, round % 4 < 2);
   }
 }
 
 TEST_CASE("each slice of the bins searches its own edges") {
+  [[maybe_unused]] const test::scoped_shared_memory small(4);
   auto engine = test::random_engine(2);
+  const size_t fit = test::bins_to_fill(1, 10);  // a cell, an edge, and half an entry of the table
   for (int round = 0; round < test::rounds(8); ++round) {
-    check_edges<float, float>(engine, round, test::uniform<size_t>(engine, 400, 1100),
-                              {histogram_strategy::shared, 4 << 10});
+    check_edges<float, float>(engine, round, test::uniform(engine, fit, 3 * fit));
   }
 }
 
 TEST_CASE("a batch with no room for its edges, or for their table, gives the same bins") {
+  [[maybe_unused]] const test::scoped_shared_memory small(8);
   auto engine = test::random_engine(5);
   for (int round = 0; round < test::rounds(6); ++round) {
-    check_edges<double, long long>(engine, round, round % 2 == 0 ? 1200 : 1990, {histogram_strategy::batched, 8 << 10});
+    check_edges<double, long long>(engine, round, test::bins_to_fill(round % 2 == 0 ? 0.6 : 0.98, 4), true);
   }
 }
 
 TEST_SUITE("races") {
   TEST_CASE("building the lookup table has no race") {
     auto engine = test::random_engine(4);
-    check_edges<float, float>(engine, 0, 100, {});
+    check_edges<float, float>(engine, 0, 100);
   }
 }

@@ -3,20 +3,20 @@
 #include <kerf/device/histogram.cuh>
 #include <limits>
 
+#include "histogram_sizes.cuh"
 #include "support/support.cuh"
 
 namespace {
 
-using kerf::detail::force;
-using kerf::detail::histogram_strategy;
 using test::device_vector;
 
-constexpr histogram_strategy row_strategies[] = {histogram_strategy::shared, histogram_strategy::global,
-                                                 histogram_strategy::batched};
+/// Rows and bins that are counted in shared memory, by global atomics, and in a batch.
+constexpr std::pair<size_t, size_t> row_shapes[] = {{1, 2}, {1, test::many_bins}, {2, 2}};
 
+/// An image whose rows are all the same `values`.
 template <class T>
-auto one_row(T& values) {
-  return kerf::image(values.data(), 1, values.size());
+auto repeated(const T& values, size_t rows) {
+  return kerf::image(values.data(), rows, values.size(), 0, 1);
 }
 
 }  // namespace
@@ -28,8 +28,10 @@ TEST_CASE("plain chars are counted as bytes from 0 to 255") {
   device_vector<unsigned> counts(256);
   test::run(kerf::device::histogram(text, counts));
   CHECK(counts.to_host() == expected);
-  device_vector<unsigned> in_batch(256);
-  test::run(kerf::device::histogram_rows(one_row(text), one_row(in_batch), force({histogram_strategy::batched})));
+  device_vector<unsigned> in_batch(2 * 256);
+  test::run(kerf::device::histogram_rows(repeated(text, 2), kerf::image(in_batch.data(), 2, 256)));
+  expected.resize(2 * 256);
+  expected[256 + 195] = 10;
   CHECK(in_batch.to_host() == expected);
 }
 
@@ -40,24 +42,30 @@ TEST_CASE("subnormal weights are kept, alone and among ordinary ones") {
   values.insert(values.end(), {1e-40F, 2, 1e-40F});
   const device_vector<int> samples(ids);
   const device_vector<float> weights(values);
-  for (const histogram_strategy strategy : row_strategies) {
-    device_vector<float> sums{0, 0};
+  for (const auto& [rows, bins] : row_shapes) {
+    device_vector<float> sums(std::vector<float>(rows * bins));
     for (const float calls : {1.0F, 2.0F}) {
-      test::run(kerf::device::histogram_rows(one_row(samples), one_row(sums), kerf::weights(one_row(weights)),
-                                             kerf::keep_counts, force({strategy})));
-      CHECK(sums.to_host() == std::vector<float>{calls * 10 * 1e-40F, calls * 2});
+      test::run(kerf::device::histogram_rows(repeated(samples, rows), kerf::image(sums.data(), rows, bins),
+                                             kerf::weights(repeated(weights, rows)), kerf::keep_counts));
+      CHECK(sums.to_host()[0] == calls * 10 * 1e-40F);
+      CHECK(sums.to_host()[1] == calls * 2);
     }
   }
 }
 
 TEST_CASE_TEMPLATE("kept counts may reach the most that their type holds", Count, float, int) {
   constexpr auto most = static_cast<Count>(std::is_integral_v<Count> ? std::numeric_limits<int>::max() : 1 << 24);
-  const device_vector<int> samples{0, 1, 0, 0};
-  for (const auto strategy :
-       {histogram_strategy::shared, histogram_strategy::global, histogram_strategy::partitioned}) {
-    device_vector<Count> counts{most - 3, -5};
-    test::run(kerf::device::histogram(samples, counts, kerf::keep_counts, force({strategy})));
-    CHECK(counts.to_host() == std::vector<Count>{most, -4});
+  [[maybe_unused]] const test::scoped_small_card small;
+  const device_vector<int> ids(test::padded_for_partition({0, 1, 0, 0}));
+  for (const int bins : {2, test::many_bins, test::partitioned_bins}) {
+    std::vector<Count> values = {most - 3, -5};
+    values.resize(bins);
+    device_vector<Count> counts(values);
+    const auto samples = ids.span().first(bins == test::partitioned_bins ? ids.size() : 4);
+    test::run(kerf::device::histogram(samples, counts, kerf::keep_counts));
+    values[0] = most;
+    values[1] = -4;
+    CHECK(test::first_difference(counts.to_host(), values) == "");
   }
 }
 
@@ -72,10 +80,10 @@ TEST_CASE("fixed point sums up to twice its bound, and ignores the weights of sa
   }
   const device_vector<int> samples(ids);
   const device_vector<float> weights(values);
-  for (const histogram_strategy strategy : row_strategies) {
-    device_vector<long long> sums(2);
-    test::run(kerf::device::histogram_rows(one_row(samples), one_row(sums), kerf::weights(one_row(weights), format),
-                                           force({strategy})));
+  for (const auto& [rows, bins] : row_shapes) {
+    device_vector<long long> sums(rows * bins);
+    test::run(kerf::device::histogram_rows(repeated(samples, rows), kerf::image(sums.data(), rows, bins),
+                                           kerf::weights(repeated(weights, rows), format)));
     CHECK(format.decode(sums.to_host()[0]) == 20);
     CHECK(format.decode(sums.to_host()[1]) == -20);
   }

@@ -1,6 +1,7 @@
 // The planners of the device-wide histogram, at sizes that are too large to run in a test.
 #include <kerf/histogram/device_plan.cuh>
 
+#include "histogram_sizes.cuh"
 #include "support/support.cuh"
 
 namespace {
@@ -12,6 +13,7 @@ using kerf::detail::histogram_strategy;
 
 constexpr device_limits h100 = {132, 227 << 10};
 constexpr device_limits t4 = {40, 64 << 10};
+constexpr device_limits tiny = {1, 64 << 10};  // test::scoped_small_card on the emulator
 
 histogram_shape range_of_ints(size_t samples, size_t bins) {
   histogram_shape shape;
@@ -48,6 +50,34 @@ TEST_CASE("only a large unweighted histogram with many bins is partitioned, and 
   histogram_shape weighted = range_of_ints(1 << 28, 1 << 20);
   weighted.weighted = true;
   CHECK_FALSE(partitions(weighted, h100));
+}
+
+TEST_CASE("the sizes that the other tests use reach each strategy, on a large card and a small one") {
+  for (const device_limits& device : {h100, t4}) {
+    CHECK(choose_strategy(range_of_ints(test::many_bins - 1, test::many_bins), device) == histogram_strategy::global);
+    CHECK(choose_strategy(range_of_ints(test::many_bins, test::many_bins), device) == histogram_strategy::shared);
+    CHECK(choose_strategy(rows_of_ints(2, 4096, 2), device) == histogram_strategy::batched);
+  }
+  const histogram_shape large = range_of_ints(test::partitioned_samples, test::partitioned_bins);
+  CHECK(choose_strategy(large, test::on_gpu ? h100 : tiny) == histogram_strategy::partitioned);
+}
+
+TEST_CASE("a partition's rounds are shorter only on a very small card") {
+  const histogram_shape shape = range_of_ints(1 << 28, 1 << 20);
+  CHECK(kerf::detail::plan_partition(shape, t4).round_tiles == kerf::detail::plan_partition(shape, h100).round_tiles);
+  CHECK(kerf::detail::plan_partition(shape, tiny).round_tiles == 50);
+}
+
+TEST_CASE("more channels than a warp has lanes are read together only in a large image") {
+  const auto strategy_for = [](size_t bytes, const device_limits& device) {
+    histogram_shape shape = rows_of_ints(128, bytes / 128 / sizeof(int), 20);
+    shape.column_major = true;
+    shape.pixel_stride = shape.rows;
+    return choose_strategy(shape, device);
+  };
+  CHECK(strategy_for(64 << 20, h100) == histogram_strategy::channels);
+  CHECK(strategy_for(63 << 20, h100) == histogram_strategy::batched);
+  CHECK(strategy_for(1 << 19, tiny) == histogram_strategy::channels);
 }
 
 TEST_CASE("short rows and columns go in batches, and interleaved channels are read once") {

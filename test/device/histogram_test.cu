@@ -4,19 +4,24 @@
 #include <limits>
 #include <numeric>
 
+#include "histogram_sizes.cuh"
 #include "support/images.cuh"
 #include "support/support.cuh"
 
 namespace {
 
 using cuda::std::span;
-using kerf::detail::force;
-using kerf::detail::histogram_strategy;
 using test::device_vector;
 using counts_of = std::vector<unsigned>;
 
-constexpr histogram_strategy strategies[] = {histogram_strategy::automatic, histogram_strategy::shared,
-                                             histogram_strategy::partitioned, histogram_strategy::global};
+/// For a few samples: counted in shared memory, and by global atomics.
+constexpr int few_and_many_bins[] = {3, test::many_bins};
+
+/// `first`, followed by zeros.
+counts_of padded(counts_of first, size_t bins) {
+  first.resize(bins);
+  return first;
+}
 
 /// Where an image's elements lie in an allocation that ends with the last of them.
 struct geometry {
@@ -74,20 +79,20 @@ counts_of binned(const std::vector<T>& values, Binner binner) {
 
 /// Counts random samples in a random geometry, and compares with a serial count.
 template <class T>
-void check_random(std::mt19937_64& engine, size_t size, int bins, kerf::detail::histogram_overrides overrides) {
+void check_random(std::mt19937_64& engine, size_t size, int bins) {
   const auto rows = test::uniform<size_t>(engine, 1, engine() % 2 == 0 ? 3 : 200);
   const geometry where = random_geometry(engine, rows, (size / rows) + 1, test::uniform(engine, 0, 3));
   const auto values = random_bins<T>(engine, where.extent(), bins, test::uniform(engine, 0, 3));
   const device_vector<T> samples(values);
   device_vector<unsigned> counts(static_cast<size_t>(bins));
   CAPTURE(bins);
-  CAPTURE(static_cast<int>(overrides.strategy));
-  test::run(kerf::device::histogram(where.view(samples.data()), counts, force(overrides)));
+  CAPTURE(size);
+  test::run(kerf::device::histogram(where.view(samples.data()), counts));
   CHECK(test::first_difference(counts.to_host(), serial_counts(values, where, bins)) == "");
 }
 
 template <class T>
-void check_rows(std::mt19937_64& engine, const geometry& where, int bins, kerf::detail::histogram_overrides overrides) {
+void check_rows(std::mt19937_64& engine, const geometry& where, int bins) {
   const auto values = random_bins<T>(engine, where.extent(), bins, 0);
   const geometry out = random_geometry(engine, where.rows, static_cast<size_t>(bins), test::uniform(engine, 0, 3));
   const device_vector<T> samples(values);
@@ -97,16 +102,18 @@ void check_rows(std::mt19937_64& engine, const geometry& where, int bins, kerf::
     const auto row = serial_counts(values, {where.index(y, 0), 1, where.cols, 0, where.col_stride}, bins);
     for (size_t bin = 0; bin < row.size(); ++bin) expected[out.index(y, bin)] = row[bin];
   }
-  test::run(kerf::device::histogram_rows(where.view(samples.data()), out.view(counts.data()), force(overrides)));
+  test::run(kerf::device::histogram_rows(where.view(samples.data()), out.view(counts.data())));
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
 /// `encode` gives what a weight adds, and `option` makes the weights option. Every sum is exact in any order.
 template <class Weight, class Count, class Encode, class Option>
 void check_weighted(std::mt19937_64& engine, int round, Encode encode, Option option) {
-  const int bins = test::uniform(engine, 1, 3000);
+  // By turns: global atomics, two slices, and one.
+  [[maybe_unused]] const test::scoped_shared_memory small(32);
+  const int bins = round % 3 == 2 ? test::uniform(engine, 1, 3000) : test::bins_to_fill(1.1, sizeof(Count));
   const auto rows = test::uniform<size_t>(engine, 1, 4);
-  const auto cols = test::uniform<size_t>(engine, 1, 1500);
+  const auto cols = test::uniform<size_t>(engine, 1, 1000) + (round % 3 == 1 ? bins / rows : 0);
   const geometry where = random_geometry(engine, rows, cols, round);
   const geometry beside = round % 5 < 3 ? where : random_geometry(engine, rows, cols, test::uniform(engine, 0, 3));
   const auto ids = random_bins<int>(engine, where.extent(), bins, round / 2);
@@ -121,8 +128,7 @@ void check_weighted(std::mt19937_64& engine, int round, Encode encode, Option op
   const device_vector<Weight> weights(values);
   device_vector<Count> counts(expected.size());
   CAPTURE(round);
-  test::run(kerf::device::histogram(where.view(samples.data()), counts, option(beside.view(weights.data())),
-                                    force({strategies[round % 3 == 0 ? 3 : 1], 8 << 10})));
+  test::run(kerf::device::histogram(where.view(samples.data()), counts, option(beside.view(weights.data()))));
   CHECK(test::first_difference(counts.to_host(), expected) == "");
 }
 
@@ -170,16 +176,26 @@ TEST_CASE("bytes of any geometry equal a serial count") {
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(12); ++round) {
     const auto size = test::uniform<size_t>(engine, 0, test::on_gpu ? 3'000'000 : 40'000) >> (round % 3 * 5);
-    check_random<unsigned char>(engine, size, round % 2 == 0 ? 256 : test::uniform(engine, 1, 400), {});
+    check_random<unsigned char>(engine, size, round % 2 == 0 ? 256 : test::uniform(engine, 1, 400));
   }
 }
 
-TEST_CASE("every strategy equals a serial count, also with 64 KB of shared memory") {
+TEST_CASE("one slice of the bins, several, and global atomics each equal a serial count") {
+  [[maybe_unused]] const test::scoped_shared_memory small(32);
   auto engine = test::random_engine(2);
-  for (int round = 0; round < test::rounds(test::on_gpu ? 48 : 12); ++round) {
-    const auto size = test::uniform<size_t>(engine, 0, test::on_gpu ? 300'000 : 36'000) >> (round % 5 == 0 ? 8 : 0);
-    const int bins = test::uniform(engine, 1, round % 3 == 0 ? 300 : test::on_gpu ? 600'000 : 40'000);
-    check_random<int>(engine, size, bins, {strategies[round % 4], size_t{64} << (round < 16 ? 10 : 20), 2});
+  for (int round = 0; round < test::rounds(test::on_gpu ? 36 : 9); ++round) {
+    const int most = test::bins_to_fill(4, sizeof(unsigned));
+    const int bins = round % 3 == 0 ? test::uniform(engine, 1, 300) : test::uniform(engine, most / 4, most);
+    const auto size = test::uniform<size_t>(engine, 0, most / 5) >> (round % 5 == 0 ? 8 : 0);
+    check_random<int>(engine, size + (round % 3 == 1 ? bins : 0), bins);
+  }
+}
+
+TEST_CASE("a partition of an image equals a serial count") {
+  [[maybe_unused]] const test::scoped_small_card small;
+  auto engine = test::random_engine(11);
+  for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 2); ++round) {
+    check_random<int>(engine, test::partitioned_samples, test::partitioned_bins + test::uniform(engine, 0, 9000));
   }
 }
 
@@ -192,23 +208,24 @@ TEST_CASE("ranges of any address and length equal a serial count") {
       const auto values = random_bins<decltype(type)>(engine, offset + size, bins, round / 4);
       const device_vector<decltype(type)> samples(values);
       device_vector<unsigned> counts(static_cast<size_t>(bins));
-      test::run(
-          kerf::device::histogram(samples.span().subspan(offset), counts, force({strategies[round % 4], 64 << 10, 1})));
+      test::run(kerf::device::histogram(samples.span().subspan(offset), counts));
       CHECK(test::first_difference(counts.to_host(), serial_counts(values, {offset, 1, size, 0, 1}, bins)) == "");
     };
     CAPTURE(round);
     check_as(static_cast<unsigned char>(0), 256);
-    check_as(0, test::uniform(engine, 1, 20'000));
+    check_as(0, round % 4 == 3 ? test::many_bins : test::uniform(engine, 1, 20'000));
   }
 }
 
 TEST_CASE("each row gets its own histogram") {
   auto engine = test::random_engine(3);
   for (int round = 0; round < test::rounds(12); ++round) {
-    const auto rows = test::uniform<size_t>(engine, 1, test::on_gpu ? 300 : 12);
-    const geometry where = random_geometry(engine, rows, test::uniform<size_t>(engine, 1, 900), round);
+    // By turns: global atomics, batches, and a block or more for each row.
+    const auto rows = test::uniform<size_t>(engine, 1, round % 3 != 1 ? 3 : test::on_gpu ? 300 : 12);
+    const size_t cols = test::uniform<size_t>(engine, 1, 900) + (round % 3 == 2 ? 4096 : 0);
+    const geometry where = random_geometry(engine, rows, cols, round);
     CAPTURE(round);
-    check_rows<int>(engine, where, test::uniform(engine, 1, 1200), {strategies[round % 3 == 0 ? 3 : 0], 4 << 10});
+    check_rows<int>(engine, where, round % 3 == 0 ? test::many_bins : test::uniform(engine, 1, 1200));
   }
 }
 
@@ -217,19 +234,24 @@ TEST_CASE("the channels of interleaved pixels get their own histograms") {
   const size_t pixels = test::on_gpu ? 500'000 : 12'000;
   for (const auto& [channels, period] : {std::pair<size_t, size_t>{3, 3}, {3, 4}, {4, 4}, {2, 7}}) {
     const auto offset = test::uniform<size_t>(engine, 0, 16);
-    check_rows<unsigned char>(engine, {offset, channels, pixels + offset, 1, period}, 256, {});
-    check_rows<int>(engine, {offset, channels, (pixels / 4) + offset, 1, period}, 100, {});
+    check_rows<unsigned char>(engine, {offset, channels, pixels + offset, 1, period}, 256);
+    check_rows<int>(engine, {offset, channels, (pixels / 4) + offset, 1, period}, 100);
   }
 }
 
 TEST_CASE("more channels than a warp has lanes are read at once") {
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute one_block(cudaDevAttrMultiProcessorCount, 1);
+#endif
+  // That takes half a megabyte for each multiprocessor.
+  constexpr size_t bytes = test::on_gpu ? 64 << 20 : 1 << 19;
   auto engine = test::random_engine(14);
-  for (const size_t channels : {33, 100, 200}) {
-    const auto offset = test::uniform<size_t>(engine, 0, 16);
-    const geometry where = {offset, channels, (test::on_gpu ? 30'000 : 200) + offset, 1, channels};
-    if (channels < 50) check_rows<unsigned char>(engine, where, 256, {kerf::detail::histogram_strategy::shared});
-    check_rows<int>(engine, where, 20, {kerf::detail::histogram_strategy::shared});
-  }
+  const auto pixels_of = [&](size_t channels, size_t sample_bytes) {
+    const auto offset = test::uniform<size_t>(engine, 1, 16);
+    return geometry{offset, channels, (bytes / sample_bytes / channels) + offset, 1, channels};
+  };
+  if (!test::on_gpu) check_rows<unsigned char>(engine, pixels_of(33, 1), 256);  // the serial count would take too long
+  check_rows<int>(engine, pixels_of(test::on_gpu ? 151 : 200, sizeof(int)), 20);
 }
 
 TEST_CASE("integer, float, double and fixed-point weights equal a serial sum") {
@@ -273,14 +295,14 @@ TEST_CASE("each row has its own weights") {
 
 TEST_CASE("keep_counts adds chunks up, and no samples clear the counts") {
   const device_vector<int> samples{0, 2, 2, 1, 2};
-  device_vector<unsigned> counts(3);
-  for (const histogram_strategy strategy : strategies) {
-    test::run(kerf::device::histogram(span<const int>(), counts, force({strategy})));
-    CHECK(counts.to_host() == counts_of{0, 0, 0});
+  for (const int bins : few_and_many_bins) {
+    device_vector<unsigned> counts(bins);
+    test::run(kerf::device::histogram(span<const int>(), counts));
+    CHECK(test::first_difference(counts.to_host(), counts_of(bins)) == "");
     for (const auto chunk : {samples.span().first(2), samples.span().first(0), samples.span().last(3)}) {
-      test::run(kerf::device::histogram(chunk, counts, kerf::keep_counts, force({strategy})));
+      test::run(kerf::device::histogram(chunk, counts, kerf::keep_counts));
     }
-    CHECK(counts.to_host() == counts_of{1, 1, 3});
+    CHECK(test::first_difference(counts.to_host(), padded({1, 1, 3}, bins)) == "");
   }
 }
 
@@ -298,20 +320,21 @@ TEST_CASE("scratch is none for few bins, and does not grow with the samples") {
 }
 
 TEST_CASE("a workspace of the size asked for is used, on the caller's stream") {
-  const device_vector<int> samples{0, 2, 2};
-  device_vector<unsigned> counts{7, 7, 7};
-  const auto partitioned = force({histogram_strategy::partitioned});
+  [[maybe_unused]] const test::scoped_small_card small;
+  const device_vector<int> ids(test::padded_for_partition({1, 0, 2, 2}));
+  const auto samples = ids.span().subspan(1);
+  const counts_of before(test::partitioned_bins, 7);
+  device_vector<unsigned> counts(before);
   size_t bytes = 0;
-  test::run(kerf::device::histogram(samples, counts, partitioned, kerf::workspace_size_to(bytes)));
+  test::run(kerf::device::histogram(samples, counts, kerf::workspace_size_to(bytes)));
   device_vector<char> scratch(bytes + 1);
-  CHECK_FALSE(
-      kerf::device::histogram(samples, counts, partitioned, kerf::workspace(scratch.span().last(bytes - 1))).ok());
-  CHECK(counts.to_host() == counts_of{7, 7, 7});
+  CHECK_FALSE(kerf::device::histogram(samples, counts, kerf::workspace(scratch.span().last(bytes - 1))).ok());
+  CHECK(test::first_difference(counts.to_host(), before) == "");
   cudaStream_t stream = nullptr;
   REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
-  test::run(kerf::device::histogram(samples, counts, partitioned, kerf::workspace(scratch.span().last(bytes)),
-                                    kerf::stream(stream)));
-  CHECK(counts.to_host() == counts_of{1, 0, 2});
+  test::run(
+      kerf::device::histogram(samples, counts, kerf::workspace(scratch.span().last(bytes)), kerf::stream(stream)));
+  CHECK(test::first_difference(counts.to_host(), padded({1, 0, 2}, counts.size())) == "");
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 
@@ -353,26 +376,23 @@ TEST_CASE("bad input is refused with its cause, and the counts stay as they were
 TEST_SUITE("races") {
   TEST_CASE("no strategy has a race") {
     auto engine = test::random_engine(6);
-    for (const histogram_strategy strategy : {strategies[1], strategies[3]}) {
-      check_random<int>(engine, 300, 100, {strategy});
-    }
-    check_random<int>(engine, 300, 20'000, {histogram_strategy::partitioned, 64 << 10});
-    check_rows<int>(engine, {1, 3, 100, 1, 3}, 10, {});
+    for (const int bins : {100, test::many_bins}) check_random<int>(engine, 300, bins);
+    check_rows<int>(engine, {1, 3, 100, 1, 3}, 10);
     check_plain_weights<short, long long>(engine, 0);
   }
 }
 
 #ifdef __CUDACC__
 TEST_CASE("a histogram can be captured in a graph") {
-  const device_vector<int> samples{0, 2, 2};
-  device_vector<unsigned> counts(3);
+  const device_vector<int> ids(test::padded_for_partition({0, 2, 2}));
   cudaStream_t stream = nullptr;
   REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
-  for (const histogram_strategy strategy : strategies) {
-    test::replay_as_graph(stream, 2, [&] {
-      CHECK(kerf::device::histogram(samples, counts, kerf::stream(stream), force({strategy})).ok());
-    });
-    CHECK(counts.to_host() == counts_of{1, 0, 2});
+  for (const int bins : {3, test::many_bins, test::partitioned_bins}) {
+    const auto samples = ids.span().first(bins == test::partitioned_bins ? ids.size() : 3);
+    device_vector<unsigned> counts(bins);
+    test::replay_as_graph(stream, 2,
+                          [&] { CHECK(kerf::device::histogram(samples, counts, kerf::stream(stream)).ok()); });
+    CHECK(test::first_difference(counts.to_host(), padded({1, 0, 2}, bins)) == "");
   }
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
@@ -398,9 +418,18 @@ TEST_SUITE("large") {
 
   TEST_CASE("millions of bins equal a serial count") {
     auto engine = test::random_engine(8);
-    check_random<int>(engine, 30'000'000, 1 << 22, {});
-    check_random<int>(engine, 1'000'000, 1 << 26, {histogram_strategy::partitioned});
-    check_random<int>(engine, 1'000'000, (1 << 26) + 1, {});
+    check_random<int>(engine, 30'000'000, 1 << 22);
+    check_random<int>(engine, 1'000'000, (1 << 26) + 1);
+  }
+
+  TEST_CASE("the most bins that are partitioned each get their samples") {
+    if (!test::has_free_memory(size_t{1} << 30)) return;
+    std::vector<int> values(1 << 26);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int>(i * 40'503 % values.size());
+    const device_vector<int> samples(values);
+    device_vector<unsigned> counts(values.size());
+    test::run(kerf::device::histogram(samples, counts));
+    CHECK(test::first_difference(counts.to_host(), counts_of(values.size(), 1)) == "");
   }
 }
 #endif

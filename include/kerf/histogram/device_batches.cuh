@@ -1,5 +1,8 @@
 // The batched strategy, for the histograms of many short rows, or of columns. A block counts a batch of neighbouring
 // histograms at once, so that it reads and writes whole cache lines.
+//
+// A batch is one block_histogram, with one histogram's bins after another's. That lets warp aggregation tell all its
+// bins apart by one index, and the flush read them as one array.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>

@@ -3,75 +3,71 @@
 #pragma once
 
 #include <kerf/arch/dependent_launch.cuh>
+#include <kerf/block/block_histogram_set.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
 
-/// The reader's payload for an element of interleaved pixels: the first bin of its channel. The block's size
-/// is a multiple of `period`, so every vector that a thread reads starts in the same channel.
-struct channel_starts {
+/// The reader's payload for an element of interleaved pixels: its channel. The block's size is a multiple of `period`,
+/// so every vector that a thread reads starts in the same channel.
+struct channel_numbers {
   static constexpr size_t loaded_bytes = 0;
   static constexpr int ahead = loads_in_flight - 1;
 
   unsigned period;
-  unsigned bins;
 
   // A tile has fewer than 2^32 elements.
-  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const {
-    return static_cast<unsigned>(x) % period * bins;
-  }
+  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const { return static_cast<unsigned>(x) % period; }
 
   template <int Width>
   KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
-    items<unsigned, Width> starts;
-    starts[0] = (*this)(y, first);
+    items<unsigned, Width> channels;
+    channels[0] = (*this)(y, first);
     KERF_DETAIL_UNROLL
-    for (int i = 1; i < Width; ++i) {
-      const unsigned next = starts[i - 1] + bins;
-      starts[i] = kept_in_register(next == period * bins ? 0 : next);
-    }
-    return [=](size_t /*x*/) { return starts; };
+    for (int i = 1; i < Width; ++i) channels[i] = channels[i - 1] + 1 == period ? 0 : channels[i - 1] + 1;
+    return [=](size_t /*x*/) { return channels; };
   }
 };
 
-template <class Table>
-__host__ __device__ auto channel_layout(const shared_plan& plan, Table table) {
-  return kerf::layout(kerf::array<unsigned>(plan.cells), table.layout());
+template <class Job, class Table>
+__host__ __device__ auto channel_layout(const Job& job, const shared_plan& plan, Table table) {
+  const set_order order = bins_across_banks(static_cast<unsigned>(job.samples.rows), job.block_bins(), plan.copy_shift);
+  return kerf::layout(detail::set_part<unsigned, 1>(order), table.layout());
 }
 
 namespace {
 
+/// A pixel may have unused channels, such as alpha. They have no histogram, so the set drops them.
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan, Table table) {
   await_previous_kernel();
   assume_flat_block();
-  const auto period = static_cast<unsigned>(job.samples.col_stride);
+  const auto channels = static_cast<unsigned>(job.samples.rows);
   const unsigned bins = job.block_bins();
+  const auto [cells, table_views] = detail::channel_layout(job, plan, table).carve();
+  auto bin_of = job.block_binner(table.build(job.table_binner(), 0, bins, table_views));
+  const block_histogram_set histograms(cells, synced);
+
   const sample_tile tile = plan.tiles.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + tile.x, 1, tile.cols, tile.cols, 1};
-  const unsigned discard = plan.slice_bins;  // the bin for samples in no bin, and for unused channels such as alpha
-  const auto [cells, table_views] = detail::channel_layout(plan, table).carve();
-  auto bin_of = job.block_binner(table.build(job.table_binner(), 0, bins, table_views));
-  block_histogram histogram(cells, discard + 1, synced);
-  const auto add = [&](auto bin, unsigned start) {
-    const bool binned = Job::counts_bytes || bin < bins;
-    detail::add_in_range(histogram, binned ? smaller(start + static_cast<unsigned>(bin), discard) : discard, 1U);
-  };
-  detail::read_unordered<unsigned>(this_block(), elements, channel_starts{period, bins}, [&](const auto& loaded) {
+  const channel_numbers numbers = {static_cast<unsigned>(job.samples.col_stride)};
+  const auto add = [&](auto bin, unsigned channel) { histograms.add(channel, bin, 1U); };
+  detail::read_unordered<unsigned>(this_block(), elements, numbers, [&](const auto& loaded) {
     if constexpr (Job::counts_bytes) {
       detail::binning(bin_of, add)(loaded);
     } else {
       const auto& samples = loaded.samples();
       KERF_DETAIL_UNROLL
       for (int i = 0; i < plain<decltype(loaded)>::width; ++i) {
-        const unsigned start = loaded.payloads[i];
-        if (start < discard)
-          add(detail::bin_index(bin_of(samples[i])), start);  // the binner must not see an unused channel
+        // The binner must not see an unused channel.
+        if (loaded.payloads[i] < channels) add(bin_of(samples[i]), loaded.payloads[i]);
       }
     }
   });
-  const auto totals = histogram.counts();
-  for (unsigned i = threadIdx.x; i < plan.slice_bins; i += blockDim.x) job.flush(i / bins, i % bins, totals[i]);
+  __syncthreads();  // all samples have been added
+  for (unsigned i = threadIdx.x; i < channels * bins; i += blockDim.x) {
+    job.flush(i / bins, i % bins, histograms.totals(i / bins, i % bins)[0]);
+  }
 }
 
 }  // namespace

@@ -10,21 +10,11 @@
 #include <kerf/histogram/device_lookup_table.cuh>
 #include <kerf/histogram/device_partition.cuh>
 #include <kerf/histogram/device_shared.cuh>
-#include <kerf/histogram/device_validation.cuh>
+#include <kerf/runtime/binner_validation.cuh>
 
 namespace kerf::detail {
 
 struct keep_counts_option;
-struct overrides_option;
-
-/// Lets tests reach every kernel with small inputs on any GPU, and lets benchmarks compare the strategies.
-struct histogram_overrides {
-  histogram_strategy strategy = histogram_strategy::automatic;
-  size_t shared_bytes = ~size_t{0};  // plan as if the device gave a block no more
-  size_t round_tiles = 0;            // as plan_partition takes it
-};
-
-inline option<overrides_option, histogram_overrides> force(histogram_overrides overrides) { return {overrides}; }
 
 /// What every strategy needs besides the job.
 struct histogram_call {
@@ -56,6 +46,49 @@ histogram_shape shape_of_histogram(const Job& job) {
 }
 
 namespace {
+
+/// Refuses binners and sizes that are bad or that disagree, and bad memory.
+template <class Job, class... Options>
+status check_histogram(const Job& job, bool by_rows, bool may_overlap, const Options&... options) {
+  using count = plain<decltype(*job.counts.data)>;
+  const auto& samples = job.samples;
+  KERF_DETAIL_TRY(detail::check_binner(job.binner));
+  KERF_DETAIL_TRY(check_bin_count(job.counts.cols, "the counts"));
+  KERF_DETAIL_TRY(check_shape({job.counts, "the counts"}));
+  KERF_DETAIL_TRY(check_shape({samples, "the samples", may_overlap}));
+  const operand edges(detail::memory_of_binner(job.binner), "the edges");
+  KERF_DETAIL_TRY(check_shape(edges));
+  operand of_weights(plane<const byte>{}, "the weights");
+  if constexpr (has_size<decltype(job.binner)>) {
+    if (const auto bins = static_cast<size_t>(job.binner.size()); bins != job.counts.cols) {
+      return refuse(cudaErrorInvalidValue, "kerf: the binner has %zu bins, and the counts have %zu", bins,
+                    job.counts.cols);
+    }
+  }
+  if (by_rows && job.counts.rows != samples.rows) {
+    return refuse(cudaErrorInvalidValue, "kerf: the samples have %zu rows, and the counts have %zu", samples.rows,
+                  job.counts.rows);
+  }
+  if constexpr (Job::weighted) {
+    const auto& weights = job.weights.values;
+    of_weights = {weights, of_weights.name, true};
+    if (weights.rows != samples.rows || weights.cols != samples.cols) {
+      return refuse(cudaErrorInvalidValue, "kerf: there are %zu x %zu samples, and %zu x %zu weights", samples.rows,
+                    samples.cols, weights.rows, weights.cols);
+    }
+    KERF_DETAIL_TRY(check_shape(of_weights));
+    if constexpr (has_valid<decltype(job.encode)>) {
+      if (!job.encode.valid()) {
+        return refuse(cudaErrorInvalidValue, "kerf: the bound of fixed_point is negative, NaN or infinite");
+      }
+    }
+  } else if (const size_t each = by_rows ? samples.cols : samples.size(); each > detail::largest_count<count>()) {
+    return refuse(cudaErrorInvalidValue, "kerf: %zu samples could overflow the count type, which holds up to %llu",
+                  each, detail::largest_count<count>());
+  }
+  return detail::check_memory({{samples, "the samples"}, edges, of_weights, {job.counts, "the counts"}},
+                              in_place::refused, options...);
+}
 
 template <class Count>
 __global__ void clear_counts(plane<Count> counts) {
@@ -123,7 +156,7 @@ status run_channels(const Job& job, const histogram_call& call) {
   const table_budget budget = {job.block_bins(), plan.table_room, smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_channels<Job, decltype(table)>, plan.tiles.count, plan.threads,
-                                   detail::channel_layout(plan, table), job, plan, table);
+                                   detail::channel_layout(job, plan, table), job, plan, table);
   });
 }
 
@@ -201,13 +234,11 @@ status run_histogram(Job job, const Options&... options) {
   call.shape = detail::shape_of_histogram<ByRows>(job);
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, call.device.multiprocessors));
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, call.device.shared_bytes));
-  const auto overrides = detail::option_or<overrides_option>(histogram_overrides{}, options...);
-  call.device.shared_bytes = smaller(call.device.shared_bytes, overrides.shared_bytes);
 
-  const histogram_strategy strategy = choose_strategy(call.shape, call.device, overrides.strategy);
+  const histogram_strategy strategy = choose_strategy(call.shape, call.device);
   if constexpr (!ByRows && !Job::weighted && !Job::counts_bytes) {
     if (strategy == histogram_strategy::partitioned) {
-      const partition_plan plan = plan_partition(call.shape, call.device, overrides.round_tiles);
+      const partition_plan plan = plan_partition(call.shape, call.device);
       const auto work = [&](byte* scratch) { return detail::run_partitioned(job, call, plan, scratch); };
       return detail::with_scratch(partition_scratch(plan).bytes(), work, options...);
     }
@@ -217,8 +248,7 @@ status run_histogram(Job job, const Options&... options) {
 
 template <bool ByRows, class Samples, class Binner, class Count, class... Options>
 status histogram(const Samples& memory, const Binner& binner, plane<Count> counts, const Options&... options) {
-  takes<stream_option, weights_option, keep_counts_option, workspace_option, workspace_size_option,
-        overrides_option>::check(options...);
+  takes<stream_option, weights_option, keep_counts_option, workspace_option, workspace_size_option>::check(options...);
   static_assert(is_counter<Count> && !cuda::std::is_const_v<Count>,
                 "kerf: a histogram's counts must be writable 32- or 64-bit integers, float or double");
   const auto given = detail::weighting_of<Count>(options...);

@@ -2,8 +2,8 @@
 // Each is a pure function of the call's shape and the device's limits.
 #pragma once
 
-#include <kerf/histogram/device_batch_plan.cuh>
 #include <kerf/histogram/device_hot_bins.cuh>
+#include <kerf/histogram/device_tiling.cuh>
 #include <kerf/scan/storage.cuh>
 
 namespace kerf::detail {
@@ -39,7 +39,7 @@ struct shared_plan {
   unsigned threads;
   unsigned hot_copies;  // as hot_bins takes it
   unsigned table_room;  // bytes of shared memory that are left for a lookup table
-  bool aggregates;      // whether to use warp aggregation
+  int copy_shift;       // log2 of the privatised copies
 };
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
@@ -92,15 +92,18 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
           static_cast<unsigned>(threads / warp_size * warp_size),
           probes ? unsigned{warp_size} >> shift : 0,
           static_cast<unsigned>(room - (probes ? hot_bytes : 0)),
-          aggregation_pays(shift)};
+          shift};
 }
+
+/// The bins of all channels. Each channel has up to two more, as `bins_across_banks` lays them out.
+inline size_t channel_bins(const histogram_shape& shape) { return shape.rows * (shape.block_bins() + 2); }
 
 /// The shared plan for interleaved channels. Their pixels are one range, and their bins one histogram.
 inline shared_plan plan_channels(const histogram_shape& shape, const device_limits& device) {
   const size_t period = shape.pixel_stride;
   histogram_shape elements;
   elements.cols = ((shape.cols - 1) * period) + shape.rows;
-  elements.bins = shape.rows * shape.block_bins();
+  elements.bins = channel_bins(shape);
   elements.sample_bytes = shape.sample_bytes;
   shared_plan plan = plan_shared(elements, device);
   // A tile starts at a pixel, and a block's size is a multiple of the period.
@@ -109,6 +112,98 @@ inline shared_plan plan_channels(const histogram_shape& shape, const device_limi
   const size_t threads_step = period <= warp_size ? period * warp_size : period;
   plan.threads = static_cast<unsigned>(larger<size_t>(plan.threads / threads_step, 1) * threads_step);
   return plan;
+}
+
+struct batch_plan {
+  tiling tiles;         // of the samples in memory order, so those of a column-major image are transposed
+  bool by_columns;      // whether each column of a tile has a histogram, or else each row
+  bool stores;          // whether a block has all the samples of its histograms, and overwrites their counts
+  bool aggregates;      // whether to use warp aggregation
+  unsigned pitch;       // from one histogram's first bin to the next one's
+  unsigned batch_bins;  // the bins of a whole batch
+  unsigned cells;
+  unsigned threads;
+  unsigned blocks;
+  unsigned table_room;  // bytes of shared memory that are left for a lookup table
+};
+
+/// A discard bin follows the last, for the samples in no bin. An odd pitch puts equal bins in different banks.
+inline size_t batch_pitch(const histogram_shape& shape) { return (shape.bins + 1) | 1; }
+
+/// The histograms in a batch: at most `most`, and a multiple of `step`, such that equal batches fill whole waves of
+/// `blocks` blocks.
+inline size_t even_batch(size_t histograms, size_t most, size_t step, size_t blocks) {
+  if (most < step) return most;
+  const size_t batches = divide_up(histograms, most / step * step);
+  return round_up(divide_up(histograms, divide_up(batches, blocks) * blocks), step);
+}
+
+/// How many blocks share the samples of one batch, so that the last wave of `blocks` blocks is nearly full.
+inline size_t parts_of_batch(size_t batches, size_t blocks, size_t most_parts) {
+  constexpr size_t most_waves = 4;
+  for (size_t waves = 1; waves <= most_waves; ++waves) {
+    const size_t parts = smaller(waves * blocks / batches, waves == 1 ? most_parts : most_parts / most_waves);
+    if (8 * parts * batches >= 7 * waves * blocks) return parts;
+  }
+  return larger<size_t>(smaller(blocks / batches, most_parts), 1);
+}
+
+/// `width` is the samples in a vector.
+inline batch_plan plan_batches(const histogram_shape& shape, size_t width, const device_limits& device) {
+  constexpr size_t blocks_at_once = 4;      // on a multiprocessor, so that one reads while another writes
+  constexpr size_t batch_bytes = 64 << 10;  // of short rows; enough that a batch's barriers hardly matter
+  constexpr size_t safe_size = 1 << 30;     // samples in a tile
+  constexpr int least_useful_shift = 4;     // without weights, under 16 copies hardly lessen the bank conflicts
+
+  // A batch of columns should be a cache line wide. To reach half a line, it may take the L1 cache's memory too.
+  const bool by_columns = shape.column_major;
+  const size_t line = width * (line_bytes / vector_bytes);
+  const size_t histogram_bytes = batch_pitch(shape) * shape.cell_bytes;
+  const size_t least = by_columns ? smaller(shape.rows, line) : 1;
+  const size_t usual_bytes = smaller(most_privatised_bytes, device.shared_bytes);
+  size_t resident = blocks_at_once;
+  while (resident > 1 && least * histogram_bytes > usual_bytes / resident) resident /= 2;
+  const bool needs_all = smaller(least, divide_up<size_t>(line, 2)) * histogram_bytes > usual_bytes;
+  const size_t budget = needs_all ? device.shared_bytes : usual_bytes / resident;
+  const size_t blocks = device.multiprocessors * resident;
+
+  const size_t most = smaller(budget / histogram_bytes, safe_size / shape.cols + least);
+  const size_t sample_bytes = shape.cols * shape.sample_bytes;  // of one histogram
+  size_t batch = 0;
+  tiling tiles{};
+  if (by_columns) {
+    const size_t step = most >= line ? line : most >= 2 * width ? 2 * width : width;
+    batch = smaller(most >= shape.rows && shape.rows <= 4 * line ? most : even_batch(shape.rows, most, step, blocks),
+                    shape.rows);
+    const size_t parts = larger(parts_of_batch(divide_up(shape.rows, batch), blocks, sample_bytes / histogram_bytes),
+                                divide_up(batch * shape.cols, safe_size));
+    histogram_shape transposed = shape;
+    transposed.rows = shape.cols;
+    transposed.cols = shape.rows;
+    tiles = cut_into_tiles(transposed, divide_up(shape.cols, parts), batch);
+  } else {
+    batch = even_batch(shape.rows, smaller(most, divide_up(batch_bytes, sample_bytes)), 1, blocks);
+    tiles = cut_into_tiles(shape, batch, smaller(shape.cols, safe_size));
+  }
+
+  // Clearing and summing the copies must not take longer than reading the samples.
+  const size_t batch_bins = batch * batch_pitch(shape);
+  const size_t samples = tiles.rows * tiles.cols;
+  const size_t worthwhile = shape.weighted ? samples / 2 : shape.sample_bytes < 4 ? samples / 8 : 0;
+  const int fitting =
+      copy_shift(saturated_count(smaller(worthwhile, budget / shape.cell_bytes)), saturated_count(batch_bins));
+  const int shift = shape.weighted || fitting >= least_useful_shift ? fitting : 0;
+  const size_t cell_bytes = (batch_bins << shift) * shape.cell_bytes;
+  return {tiles,
+          by_columns,
+          (by_columns ? tiles.rows : tiles.cols) == shape.cols,
+          aggregation_pays(shift),
+          static_cast<unsigned>(batch_pitch(shape)),
+          static_cast<unsigned>(batch_bins),
+          static_cast<unsigned>(batch_bins << shift),
+          static_cast<unsigned>(max_block_size / resident),
+          static_cast<unsigned>(smaller(blocks, tiles.count)),
+          static_cast<unsigned>(larger(shared_bytes_each(device, resident), cell_bytes) - cell_bytes)};
 }
 
 struct global_plan {
@@ -141,76 +236,67 @@ struct partition_plan {
   int copy_shift;  // log2 of the privatised copies of each bucket's counter in the sort
 };
 
-/// A `round_tiles` of 0 leaves the choice to this function.
-inline partition_plan plan_partition(const histogram_shape& shape, const device_limits& device, size_t round_tiles) {
+inline partition_plan plan_partition(const histogram_shape& shape, const device_limits& device) {
   constexpr size_t scan_bytes = sizeof(scan_storage<unsigned, max_block_size>) + vector_bytes;
   constexpr int most_key_bits = 15;
-  // Every round flushes every bin, so a round is as large as the memory that the scratch pool keeps.
-  constexpr size_t most_round_tiles = 1584;
+  // Every round flushes every bin, so a round is as large as the memory that the scratch pool keeps. A very small
+  // device has little memory, and takes only 1.6 MB for each multiprocessor.
+  const size_t most_round_tiles = smaller<size_t>(1584, 50 * device.multiprocessors);
 
   int key_bits = most_key_bits;
   while ((padded_bins{1U << key_bits}.size() * sizeof(unsigned)) + scan_bytes > device.shared_bytes) --key_bits;
   const size_t buckets = divide_up(shape.bins, size_t{1} << key_bits);
   const size_t cols = smaller<size_t>(shape.cols, partition_plan::tile_size);
   const tiling tiles = cut_into_tiles(shape, partition_plan::tile_size / cols, cols);
-  return {tiles, smaller(tiles.count, round_tiles == 0 ? most_round_tiles : round_tiles),
-          static_cast<unsigned>(buckets), key_bits, copy_shift(partition_plan::sort_cells, saturated_count(buckets))};
+  return {tiles, smaller(tiles.count, most_round_tiles), static_cast<unsigned>(buckets), key_bits,
+          copy_shift(partition_plan::sort_cells, saturated_count(buckets))};
 }
 
 /// kerf/device/histogram.cuh describes them.
-enum class histogram_strategy : unsigned char { automatic, shared, channels, batched, partitioned, global };
+enum class histogram_strategy : unsigned char { shared, channels, batched, partitioned, global };
 
 /// Whether the rows are interleaved channels whose bins fit in shared memory together.
 ///
 /// More than 32 channels could also go in batches, which are faster for small inputs and for bytes in few bins. But on
 /// an H100, reading them as channels is 1.8 times as fast for the per-cycle quality of a million 151-byte DNA reads.
-inline bool suits_channels(const histogram_shape& shape, const device_limits& device, histogram_strategy forced) {
+inline bool suits_channels(const histogram_shape& shape, const device_limits& device) {
   constexpr size_t most_channels = 200;
-  constexpr size_t large_bytes = 64 << 20;
+  // Each block flushes all the channels, which pays only if it reads half a megabyte.
+  const size_t large_bytes = smaller<size_t>(device.multiprocessors, 128) << 19;
   constexpr size_t least_byte_bins = 32;
   if (!shape.by_rows || shape.weighted || shape.pixel_stride == 0) return false;
-  if (shape.rows * shape.block_bins() > padded_bins::most_bins_in(device.shared_bytes / shape.cell_bytes)) return false;
+  if (channel_bins(shape) > padded_bins::most_bins_in(device.shared_bytes / shape.cell_bytes)) return false;
   if (shape.pixel_stride <= warp_size) return true;
   if (shape.pixel_stride != shape.rows || shape.rows > most_channels) return false;
-  if (forced != histogram_strategy::automatic) return forced == histogram_strategy::shared;
   return shape.rows * shape.cols * shape.sample_bytes >= large_bytes &&
          (!shape.counts_bytes || shape.bins >= least_byte_bins);
 }
 
 /// Whether batches are faster than a block for each row. The thresholds are where the times cross on an H100.
-inline bool suits_batches(const histogram_shape& shape, const device_limits& device, histogram_strategy forced) {
+inline bool suits_batches(const histogram_shape& shape, const device_limits& device) {
   const size_t short_row = shape.sample_bytes == 1 ? 24'576 : 4096;
   constexpr size_t samples_per_bin = 4;  // with fewer, a batch wins because it stores its counts without atomics
   if (!shape.by_rows || shape.generated_weights) return false;
   if (batch_pitch(shape) * shape.cell_bytes > device.shared_bytes) return false;
-  if (forced != histogram_strategy::automatic) return forced == histogram_strategy::batched;
   if (shape.rows == 1) return false;
   return shape.column_major || shape.cols <= short_row ||
          (shape.cols <= samples_per_bin * shape.bins && shape.rows >= device.multiprocessors);
 }
 
-/// The thresholds are where the strategies' times cross on an H100. Tests and benchmarks may give a `forced`
-/// strategy, which is taken if it can do the job.
-inline histogram_strategy choose_strategy(const histogram_shape& shape, const device_limits& device,
-                                          histogram_strategy forced = histogram_strategy::automatic) {
+/// The thresholds are where the strategies' times cross on an H100.
+inline histogram_strategy choose_strategy(const histogram_shape& shape, const device_limits& device) {
   constexpr size_t slices_before_partition = 7;
   constexpr size_t slices_before_global = 16;
   constexpr size_t heavy_slices_before_global = 7;  // each of which reads weights or searches edges
-  constexpr size_t least_partitioned = 1 << 21;     // samples
+  // A small card has slower atomics too, so fewer samples pay for the partition's fixed costs.
+  const size_t least_partitioned = smaller<size_t>(device.multiprocessors, 32) << 16;
 
-  if (suits_channels(shape, device, forced)) return histogram_strategy::channels;
-  if (suits_batches(shape, device, forced)) return histogram_strategy::batched;
-  if (shape.counts_bytes) return histogram_strategy::shared;
-  if (forced == histogram_strategy::channels || forced == histogram_strategy::batched) {
-    forced = histogram_strategy::automatic;
-  }
+  if (suits_channels(shape, device)) return histogram_strategy::channels;
+  if (suits_batches(shape, device)) return histogram_strategy::batched;
   const size_t slices = slices_of(shape, device);
-  if (slices == 1 && forced == histogram_strategy::automatic) return histogram_strategy::shared;
+  if (slices == 1 || shape.counts_bytes) return histogram_strategy::shared;
   const bool can_partition =
-      !shape.weighted && !shape.by_rows && plan_partition(shape, device, 0).buckets <= partition_plan::max_buckets;
-  if (forced != histogram_strategy::automatic && (forced != histogram_strategy::partitioned || can_partition)) {
-    return forced;
-  }
+      !shape.weighted && !shape.by_rows && plan_partition(shape, device).buckets <= partition_plan::max_buckets;
   // With fewer samples than bins, clearing and flushing the cells is most of the work.
   if (shape.samples_each() < shape.bins) return histogram_strategy::global;
   if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {

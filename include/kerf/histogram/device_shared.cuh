@@ -62,22 +62,23 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   if constexpr (Job::floating_cells) {
     const hot_bins hot(shared.hot, bins, indices, hot_copies,
                        [&] { return detail::bin_index(bin_of(job.pick(tile))) - first; });
-    job.template read<true>(tile, bin_of, plan.aggregates, [&](auto bin, cell weight) {
+    job.template read<true>(tile, bin_of, aggregation_pays(plan.copy_shift), [&](auto bin, cell weight) {
       const auto own = static_cast<unsigned>(bin - first);
       if (bin - first < bins) detail::add_in_range(histogram, hot.index_of(own, index_of(own)), weight);
     });
     __syncthreads();  // all samples have been added
     hot.fold(histogram, index_of);
   } else {
-    job.template read<Job::weighted>(tile, bin_of, plan.aggregates, [&](auto bin, [[maybe_unused]] cell weight) {
-      if constexpr (Job::counts_bytes) {
-        detail::add_in_range(histogram, bin, 1U);
-      } else if constexpr (!Job::weighted) {
-        detail::count_padded(histogram, {bins}, bin - first);
-      } else if (bin - first < bins) {
-        detail::add_in_range(histogram, index_of(static_cast<unsigned>(bin - first)), weight);
-      }
-    });
+    job.template read<Job::weighted>(
+        tile, bin_of, aggregation_pays(plan.copy_shift), [&](auto bin, [[maybe_unused]] cell weight) {
+          if constexpr (Job::counts_bytes) {
+            detail::add_in_range(histogram, bin, 1U);
+          } else if constexpr (!Job::weighted) {
+            detail::count_padded(histogram, {bins}, bin - first);
+          } else if (bin - first < bins) {
+            detail::add_in_range(histogram, index_of(static_cast<unsigned>(bin - first)), weight);
+          }
+        });
     __syncthreads();  // all samples have been added
   }
   for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {

@@ -1,0 +1,50 @@
+// Sizes at which a device-wide histogram takes each of its strategies, on any card. histogram_plan_test.cu checks them.
+#pragma once
+
+#include <vector>
+
+#include "support/support.cuh"
+
+namespace test {
+
+/// More bins than a block holds. With fewer samples than this they are counted by global atomics, and with more in
+/// slices.
+inline constexpr int many_bins = 60'000;
+
+/// One unweighted histogram with this many samples and bins is partitioned, while there is a `scoped_small_card`.
+inline constexpr std::size_t partitioned_samples = on_gpu ? 1 << 21 : 1 << 17;
+inline constexpr int partitioned_bins = on_gpu ? 400'000 : 120'000;
+
+/// `ids`, followed by as many samples in no bin as a partition needs.
+inline std::vector<int> padded_for_partition(std::vector<int> ids) {
+  ids.resize(ids.size() + partitioned_samples, -1);
+  return ids;
+}
+
+/// For its lifetime, the emulator's card gives a block only `kilobytes` of shared memory. A real card stays as it is.
+struct scoped_shared_memory {
+#ifdef KERF_EMULATOR
+  explicit scoped_shared_memory(int kilobytes) : limit(cudaDevAttrMaxSharedMemoryPerBlockOptin, kilobytes << 10) {}
+
+  kerf_emulator::scoped_attribute limit;
+#else
+  explicit scoped_shared_memory(int /*kilobytes*/) {}
+#endif
+};
+
+/// For its lifetime, the emulator's card has one multiprocessor and 64 KB, so that a small input is partitioned.
+struct scoped_small_card {
+  scoped_shared_memory memory{64};
+#ifdef KERF_EMULATOR
+  kerf_emulator::scoped_attribute one{cudaDevAttrMultiProcessorCount, 1};
+#endif
+};
+
+/// The number of bins that takes `times` a block's shared memory.
+inline int bins_to_fill(double times, std::size_t bytes_for_bin) {
+  int bytes = 0;
+  REQUIRE(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0) == cudaSuccess);
+  return static_cast<int>(times * bytes / static_cast<double>(bytes_for_bin));
+}
+
+}  // namespace test
