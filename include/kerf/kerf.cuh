@@ -27,6 +27,7 @@
 #include <kerf/tile/for_each.cuh>
 #include <kerf/tile/load_store.cuh>
 #include <kerf/warp/warp_scan.cuh>
+#include <kerf/warp/warp_select.cuh>
 
 #ifndef __CUDACC_RTC__
 #include <kerf/device/fit.cuh>

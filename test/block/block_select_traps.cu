@@ -1,5 +1,6 @@
 #include <kerf/block/block_select.cuh>
 #include <kerf/device/launch.cuh>
+#include <kerf/warp/warp_select.cuh>
 
 #include "support/support.cuh"
 
@@ -30,7 +31,27 @@ __global__ void select_into_cells(span<const int> scores, size_t length) {
   kerf::block_select(cells).top_k(scores, cells.last(2), kerf::length(length));
 }
 
+__global__ void select_from_own_array(span<int> indices) {
+  const int own[2] = {indices[0], kerf::thread_rank()};
+  kerf::block_select(kerf::array<unsigned>(enough).carve()).top_k(own, indices);
+}
+
+__global__ void select_in_subwarps(int k, int* out) { *out = kerf::warp_select<8>().top_k(*out, k).index; }
+
 }  // namespace
+
+TEST_CASE("a thread's own array traps as a range") {
+  test::device_vector<int> indices(2);
+  test::expect_trap(
+      [&] { return kerf::launch(select_from_own_array, 1, 32, kerf::array<unsigned>(enough), nullptr, indices); },
+      "call top_k(items, k) of a kerf::warp_select");
+}
+
+TEST_CASE("more winners than a subwarp has lanes trap") {
+  test::device_vector<int> out(1);
+  test::expect_trap([&] { return kerf::launch(select_in_subwarps, 1, 32, kerf::layout(), nullptr, 9, out.data()); },
+                    "a k of 9, and its lanes hold 8 winners");
+}
 
 TEST_CASE("too few cells trap") {
   expect_trap_with(100, 50, 50, kerf::select_cells(50) - 1, "selecting 50 scores was given only");

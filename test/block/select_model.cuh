@@ -1,4 +1,4 @@
-// Scores of every awkward kind, and top-k by a stable sort.
+// Scores of every awkward kind, and top-k by a sort.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -33,10 +33,14 @@ std::vector<long long> expected_winners(const std::vector<T>& scores, size_t k, 
   std::transform(scores.begin(), scores.end(), reals.begin(), as_real<T>);
   std::vector<long long> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [at = reals.data(), smallest](long long a, long long b) {
-    return smallest ? is_lower(at[a], at[b]) : is_lower(at[b], at[a]);
-  });
-  order.resize(std::min(k, scores.size()));
+  const auto beats = [at = reals.data(), smallest](long long a, long long b) {
+    if (is_lower(at[a], at[b])) return smallest;
+    return is_lower(at[b], at[a]) ? !smallest : a < b;
+  };
+  const size_t count = std::min(k, scores.size());
+  std::nth_element(order.data(), order.data() + count, order.data() + order.size(), beats);
+  order.resize(count);
+  if (best_first) std::sort(order.begin(), order.end(), beats);
   if (!best_first) std::sort(order.begin(), order.end());
   order.resize(k, -1);
   return order;

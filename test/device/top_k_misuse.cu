@@ -1,5 +1,6 @@
 #include <kerf/block/block_select.cuh>
 #include <kerf/device/top_k.cuh>
+#include <kerf/warp/warp_select.cuh>
 
 using cuda::std::span;
 
@@ -13,6 +14,17 @@ __global__ void in_kernel(span<unsigned> cells, span<int> ints, span<float> real
   select.top_k(reals, ints, kerf::values_to(ints));  // error: would truncate these scores
   select.top_k(reals, ints, kerf::reverse);          // error: an option that it does not take
   kerf::block_select copy = select;                  // error: deleted function
+}
+
+__global__ void of_items(span<unsigned> cells, span<int> indices, span<float> reals) {
+  const kerf::block_select select(cells);
+  const kerf::warp_select lanes;
+  const float many[33] = {};
+  select.top_k(cuda::std::array<float, 2>{}, indices);  // error: call top_k(items, k) of a kerf::warp_select
+  (void)lanes.top_k(many, 2);                           // error: up to 32 items from a thread
+  (void)lanes.top_k(reals, 2);                          // error: for a range, call top_k(scores, indices)
+  (void)lanes.best(1, kerf::best_first);                // error: an option that it does not take
+  (void)kerf::warp_select<3>();                         // error: width must be 1, 2, 4, 8, 16 or 32
 }
 
 void on_host(span<const float> scores, span<int> indices, span<const int> fixed, kerf::image_view<float> rows,

@@ -1,4 +1,5 @@
 #include <kerf/block/block_select.cuh>
+#include <kerf/device/launch.cuh>
 #include <kerf/device/top_k.cuh>
 
 #include "block/select_model.cuh"
@@ -8,8 +9,6 @@
 namespace {
 
 using cuda::std::span;
-using kerf::detail::top_k_plan;
-using kerf::detail::top_k_scope;
 using indices = std::vector<long long>;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
@@ -41,6 +40,20 @@ test::placing random_placing(std::mt19937_64& engine, size_t rows, size_t cols) 
   return {engine() % 5, (cols * step) + 1 + (engine() % 4), step};
 }
 
+/// For its lifetime, the emulator's device has this many multiprocessors, which decides how many blocks share a row.
+#ifdef KERF_EMULATOR
+struct multiprocessors : kerf_emulator::scoped_attribute {
+  explicit multiprocessors(int count) : scoped_attribute(cudaDevAttrMultiProcessorCount, count) {}
+};
+#else
+struct [[maybe_unused]] multiprocessors {
+  explicit multiprocessors(int /*count*/) {}
+};
+#endif
+
+/// A row of more bytes than this is cut into splits, on the emulator's device or on an H100.
+constexpr size_t split_bytes = size_t{test::on_gpu ? 4200 : 520} << 10;
+
 /// The score of each item is its negative, as a wider type.
 struct negated {
   __host__ __device__ int operator()(unsigned short x) const { return -x; }
@@ -59,11 +72,11 @@ struct blended {
 
 /// Selects from awkward rows of any length, and compares all the memory of the outputs with a stable sort's results.
 template <class T, class Index, class Score = T, class... Options>
-void check_rows(std::mt19937_64& engine, size_t rows, size_t cols, size_t k, Options... options) {
+void check_placed_rows(std::mt19937_64& engine, test::placing in_at, size_t rows, size_t cols, size_t k,
+                       Options... options) {
   constexpr bool smallest = kerf::detail::has_option<kerf::detail::smallest_option, Options...>;
   constexpr bool best_first = kerf::detail::has_option<kerf::detail::best_first_option, Options...>;
   INFO(rows, " x ", cols, ", k ", k);
-  const test::placing in_at = random_placing(engine, rows, cols);
   const test::placing out_at = random_placing(engine, rows, k);
   std::vector<T> items(in_at.index(rows, cols), test::poisoned<T>());
   std::vector<Index> expected(out_at.index(rows, k), test::poisoned<Index>());
@@ -94,49 +107,42 @@ void check_rows(std::mt19937_64& engine, size_t rows, size_t cols, size_t k, Opt
   CHECK(test::first_difference(values.to_host(), expected_values) == "");
 }
 
-/// Small blocks, which the emulator runs quickly.
-kerf::detail::forced_top_k_plan forced(size_t k, int cluster_shift, unsigned splits, bool by_digits = false) {
-  return {{top_k_scope::blocks,
-           64,
-           static_cast<unsigned>(kerf::select_cells(k)),
-           cluster_shift,
-           splits,
-           by_digits,
-           {4, 2}}};
-}
-
-kerf::detail::forced_top_k_plan in_registers(size_t k, int shift) {
-  auto plan = forced(k, 0, 1);
-  plan.value.register_shift = shift;
-  return plan;
-}
-
-constexpr kerf::detail::forced_top_k_plan by_threads = {{top_k_scope::thread}};
-constexpr kerf::detail::forced_top_k_plan by_warps = {{top_k_scope::warp}};
-
-/// Each kernel in turn: threads, warps, blocks, clusters, registers, splits with and without a cluster, and digits.
 template <class T, class Index, class Score = T, class... Options>
-void check_every_kernel(std::mt19937_64& engine, Options... options) {
+void check_rows(std::mt19937_64& engine, size_t rows, size_t cols, size_t k, Options... options) {
+  check_placed_rows<T, Index, Score>(engine, random_placing(engine, rows, cols), rows, cols, k, options...);
+}
+
+/// Rows for each kernel in turn, up to those that a cluster reads.
+template <class T, class Index, class Score = T, class... Options>
+void check_every_size(std::mt19937_64& engine, Options... options) {
+  const auto check = [&](size_t rows, size_t cols, size_t k) {
+    check_rows<T, Index, Score>(engine, rows, cols, k, options...);
+  };
   for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 1); ++round) {
-    const auto check = [&](size_t rows, size_t cols, size_t k, kerf::detail::forced_top_k_plan plan) {
-      check_rows<T, Index, Score>(engine, rows, cols, k, plan, options...);
-    };
-    for (const size_t cols : {1 + (engine() % 16), 17 + up_to_power(engine, 9)}) {
-      const size_t few = 1 + (engine() % std::min<size_t>(cols, 70));
-      check(1 + (12'000 / (cols + 8)), cols, few, by_threads);
+    check(150, 1 + (engine() % 16), 1 + (engine() % 4));
+    check(37, 17 + (engine() % 112), 1 + (engine() % 16));
+    for (const size_t most : {256, 512, 1024}) {
+      check(5, most - (engine() % (most / 2)), 1 + (engine() % 16));
+      check(5, most - (engine() % (most / 2)), 17 + (engine() % 48));
     }
-    check(11, 1 + (engine() % 256), 1 + (engine() % 32), by_warps);
-    check(9, 257 + (engine() % 256), 1 + (engine() % 32), by_warps);
+    const size_t many = 1024 + (engine() % 20);
+    check_placed_rows<T, Index, Score>(engine, {engine() % 5, 1, many + 1}, many, 33 + (engine() % 40),
+                                       1 + (engine() % 8), options...);
     const size_t k = 33 + up_to_power(engine, 9);
-    check(4, 3000 + up_to_power(engine, 13), k, forced(k, 0, 1));
-    check(2, 3000 + up_to_power(engine, 13), k, forced(k, test::uniform(engine, 1, 3), 1));
-    const size_t register_k = kerf::detail::has_option<kerf::detail::best_first_option, Options...> ? 1 + (k % 64) : k;
-    check(3, 513 + up_to_power(engine, 12), register_k,
-          in_registers(register_k, test::uniform(engine, 1, test::on_gpu ? 4 : 2)));
-    check(2, up_to_power(engine, 14), k, forced(k, test::uniform(engine, 0, 1), test::uniform(engine, 2U, 7U)));
-    if constexpr (!kerf::detail::has_option<kerf::detail::best_first_option, Options...>) {
-      check(2, up_to_power(engine, 12), 33 + up_to_power(engine, 12), forced(0, 0, 3, true));
-    }
+    check(3, 1025 + up_to_power(engine, 12), 1 + (k % 64));
+    check(4, 3000 + up_to_power(engine, 13), k);
+    const multiprocessors enough_for_clusters(8);
+    check(2, 17'000 + up_to_power(engine, 13), 1 + (k % 64));
+    check(1, 66'000 + up_to_power(engine, 12), k);
+  }
+}
+
+/// A row that is cut into splits, whose winners are found by lists, and then by digits.
+template <class T, class Index, class Score = T, class... Options>
+void check_split_row(std::mt19937_64& engine, Options... options) {
+  const size_t cols = (split_bytes / sizeof(T)) + up_to_power(engine, 12);
+  for (const size_t k : {33 + up_to_power(engine, 9), 30'000 + up_to_power(engine, 12)}) {
+    check_rows<T, Index, Score>(engine, 1, cols, k, options...);
   }
 }
 
@@ -169,28 +175,33 @@ TEST_CASE("long rows of equal, crowded or masked scores overflow no list") {
   CHECK(winners_of(scores, 50) == expected);
 }
 
-TEST_CASE("a cluster that holds a row shares ties out among its blocks") {
-  std::vector<float> scores(2000, 1);
-  scores[1999] = scores[700] = 2;
-  indices expected = counting(0, 1299);
-  expected.push_back(1999);
-  CHECK(winners_of(scores, 1300, in_registers(1300, 2)) == expected);
-  CHECK(winners_of(scores, 4, in_registers(4, 2), kerf::best_first) == indices{700, 1999, 0, 1});
-  // Only the last of three digits tells these apart, and the places past the end lose to the lowest score.
-  for (size_t i = 0; i < scores.size(); ++i) {
-    const size_t steps = (1999 - i) / 10;
-    scores[i] = -1 - (static_cast<float>(steps) * 0x1p-23F);
+TEST_CASE("a block or a cluster that holds a row shares ties out among its threads") {
+  const multiprocessors enough_for_clusters(8);
+  for (const long long size : {2000, 17'000}) {
+    std::vector<float> scores(size, 1);
+    scores[size - 1] = scores[700] = 2;
+    indices expected = counting(0, size - 701);
+    expected.push_back(size - 1);
+    CHECK(winners_of(scores, size - 700) == expected);
+    CHECK(winners_of(scores, 4, kerf::best_first) == indices{700, size - 1, 0, 1});
+    // Only the last of three digits tells these apart, and the places past the end lose to the lowest score.
+    for (long long i = 0; i < size; ++i) {
+      const long long steps = (size - 1 - i) / 10;
+      scores[i] = -1 - (static_cast<float>(steps) * 0x1p-23F);
+    }
+    CHECK(winners_of(scores, 30) == counting(size - 30, 30));
+    CHECK(winners_of(scores, size, kerf::smallest) == counting(0, size));
   }
-  CHECK(winners_of(scores, 30, in_registers(30, 2)) == counting(1970, 30));
-  CHECK(winners_of(scores, 2000, in_registers(2000, 2), kerf::smallest) == counting(0, 2000));
 }
 
-TEST_CASE("best_first serves a k on both sides of the most that a cluster with a row in its registers can order") {
-  std::vector<float> scores(2000);
-  std::iota(scores.begin(), scores.end(), 0.F);
-  for (const size_t k : {kerf::detail::most_best_first_in_registers, kerf::detail::most_best_first_in_registers + 1}) {
-    const indices ascending = counting(static_cast<long long>(scores.size() - k), k);
-    CHECK(winners_of(scores, k, in_registers(k, 2), kerf::best_first) == indices(ascending.rbegin(), ascending.rend()));
+TEST_CASE("best_first serves a k on both sides of the most that can be ordered in registers") {
+  for (const size_t size : {200, 2000}) {
+    std::vector<float> scores(size);
+    std::iota(scores.begin(), scores.end(), 0.F);
+    for (const size_t k : {32, 33, 64, 65}) {
+      const indices ascending = counting(static_cast<long long>(size - k), k);
+      CHECK(winners_of(scores, k, kerf::best_first) == indices(ascending.rbegin(), ascending.rend()));
+    }
   }
 }
 
@@ -200,18 +211,19 @@ TEST_CASE("best_first orders many winners that tie below a few others") {
   scores[5999] = 5;
   scores[4000] = scores[4001] = -1e30F;
   for (const long long i : counting(0, 597)) expected.push_back(i);
-  CHECK(winners_of(scores, 600, forced(600, 0, 1), kerf::best_first) == expected);
+  CHECK(winners_of(scores, 600, kerf::best_first) == expected);
 }
 
-TEST_CASE("a thread for each row selects from rows and columns that have no lengths") {
+TEST_CASE("the worst score that a type has can win, in short rows and in transposed ones") {
   auto engine = test::random_engine(21);
-  for (int round = 0; round < test::rounds(8); ++round) {
-    const size_t cols = 1 + up_to_power(engine, 7);
-    const size_t rows = 1 + (11'000 / (cols + 8));
-    const size_t k = 1 + (engine() % cols);
-    const test::placing in_at = random_placing(engine, rows, cols);
-    // The worst score has the key of an entry that is none.
-    auto scores = test::random_values<unsigned long long>(engine, in_at.index(rows, cols), 0, round % 2 == 0 ? 2 : 999);
+  for (int round = 0; round < test::rounds(4); ++round) {
+    const bool transposed = round % 2 == 1;
+    const size_t cols = (transposed ? 33 : 1) + up_to_power(engine, 7);
+    const size_t rows = transposed ? 1030 : 40;
+    const size_t k = 1 + (engine() % 8);
+    const test::placing in_at = transposed ? test::placing{0, 1, rows} : test::placing{0, cols, 1};
+    std::vector<unsigned long long> scores(in_at.index(rows, cols));
+    for (auto& x : scores) x = engine() % cols == 0 ? 1 : 0;
     std::vector<int> expected;
     for (size_t y = 0; y < rows; ++y) {
       std::vector<unsigned long long> row(cols);
@@ -220,15 +232,9 @@ TEST_CASE("a thread for each row selects from rows and columns that have no leng
     }
     const test::device_vector<unsigned long long> in(scores);
     test::device_vector<int> out(rows * k);
-    test::run(
-        kerf::device::top_k_rows(in_at.view(in.data(), rows, cols), kerf::image(out.data(), rows, k), by_threads));
+    test::run(kerf::device::top_k_rows(in_at.view(in.data(), rows, cols), kerf::image(out.data(), rows, k)));
     CHECK(test::first_difference(out.to_host(), expected) == "");
   }
-}
-
-TEST_CASE("thousands of very short rows are served on the device's own plan") {
-  auto engine = test::random_engine(23);
-  check_rows<float, int>(engine, 8200, 6, 2);
 }
 
 TEST_CASE("thousands of rows with no scores have no winners, and nothing is read") {
@@ -253,25 +259,32 @@ TEST_CASE("a warp selects more winners than it has lanes, from up to 32 scores i
 
 TEST_CASE("every kernel selects what a stable sort does, for scores of each width") {
   auto engine = test::random_engine(1);
-  check_every_kernel<float, int>(engine);
-  check_every_kernel<float, unsigned long long>(engine, kerf::smallest, kerf::best_first);
-  check_every_kernel<__nv_bfloat16, int>(engine);
-  check_every_kernel<__half, unsigned>(engine, kerf::smallest);
-  check_every_kernel<signed char, long long>(engine, kerf::best_first);
-  check_every_kernel<unsigned long long, int>(engine);
-  check_every_kernel<unsigned short, int, int>(engine, kerf::transform(negated{}));
+  check_every_size<float, int>(engine);
+  check_every_size<float, unsigned long long>(engine, kerf::smallest, kerf::best_first);
+  check_every_size<__nv_bfloat16, int>(engine);
+  check_every_size<__half, unsigned>(engine, kerf::smallest);
+  check_every_size<signed char, long long>(engine, kerf::best_first);
+  check_every_size<unsigned long long, int>(engine);
+  check_every_size<unsigned short, int, int>(engine, kerf::transform(negated{}));
+}
+
+TEST_CASE("a very long row is shared among blocks, for a small k and for one that no list holds") {
+  auto engine = test::random_engine(9);
+  check_split_row<unsigned long long, int>(engine);
+  check_split_row<unsigned short, int, int>(engine, kerf::transform(negated{}));
 }
 
 TEST_CASE("equal items tie under a transform that can be rounded in two ways") {
   auto engine = test::random_engine(8);
   for (int round = 0; round < test::rounds(test::on_gpu ? 16 : 1); ++round) {
     const auto fields = test::random_values(engine, 3, 1.F, 2.F);
-    const test::device_vector<candidate> in(std::vector(6001, candidate{fields[0], fields[1], fields[2]}));
+    const size_t longest = split_bytes / sizeof(candidate);
+    const test::device_vector<candidate> in(std::vector(longest, candidate{fields[0], fields[1], fields[2]}));
     // By a list, by digits in one block, and by digits in several.
-    for (const auto& plan : {forced(5000, 0, 1), forced(0, 0, 1), forced(0, 0, 3, true)}) {
-      test::device_vector<long long> out(in.size());
-      test::run(kerf::device::top_k(in, out.span().first(2000), kerf::transform(blended{}), plan));
-      indices expected = counting(0, 2000);
+    for (const auto& [size, k] : {std::pair<size_t, size_t>{6001, 2000}, {24'000, 20'000}, {longest, 20'000}}) {
+      test::device_vector<long long> out(k + 100);
+      test::run(kerf::device::top_k(in.span().first(size), out.span().first(k), kerf::transform(blended{})));
+      indices expected = counting(0, k);
       expected.resize(out.size(), test::poisoned<long long>());
       CHECK(test::first_difference(out.to_host(), expected) == "");
     }
@@ -298,13 +311,14 @@ TEST_CASE("every plan has room for its list, and keeps its scratch under 1% of t
     const detail::top_k_shape shape = {any_size(12), any_size(36), any_size(20), item_bytes,
                                        round % 3 == 0 ? 8 : item_bytes};
     const size_t shared_bytes = round % 2 == 0 ? 64 << 10 : 227 << 10;
-    const top_k_plan plan = detail::plan_top_k_blocks(shape, round % 2 == 0 ? 40 : 132, shared_bytes, round % 2 == 1);
+    const detail::top_k_plan plan =
+        detail::plan_top_k_blocks(shape, round % 2 == 0 ? 40 : 132, shared_bytes, round % 2 == 1);
     const size_t scratch = shape.scratch_bytes(plan.splits, plan.by_digits) + detail::scratch_alignment;
     const size_t wanted = std::min(shape.k, shape.cols);
     const bool can_sort = !plan.by_digits && shape.cols / plan.splits < detail::most_listed_size - 4096 &&
                           detail::list_capacity(plan.cells, wanted, shape.score_bytes == 8 ? 3 : 2) >= wanted;
-    const bool holds = plan.register_shift == 0 || shape.cols <= size_t{1024} * detail::keys_in_thread
-                                                                     << plan.register_shift;
+    const bool holds = plan.register_shift < 0 || shape.cols <= size_t{1024} * detail::keys_in_thread
+                                                                    << plan.register_shift;
     const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && holds && (can_sort || shape.k > 4096) &&
                           scratch <= std::max<size_t>(shape.rows * shape.cols * item_bytes / 100, 1 << 20);
     faults += is_right ? 0 : 1;
@@ -316,20 +330,18 @@ TEST_CASE("every plan has room for its list, and keeps its scratch under 1% of t
 
 TEST_CASE("a workspace may hold anything, and a short one is refused") {
   auto engine = test::random_engine(4);
-  const auto scores = test::random_values(engine, 3000, 0.F, 1.F);
-  for (const bool by_digits : {false, true}) {
+  const auto scores = test::random_values(engine, split_bytes / sizeof(float), 0.F, 1.F);
+  const test::device_vector<float> in(scores);
+  for (const size_t k : {40, 30'000}) {
     size_t size = 0;
-    test::run(kerf::device::top_k(span<float>(static_cast<float*>(nullptr), 3000),
-                                  span<int>(static_cast<int*>(nullptr), 40), forced(40, 0, 2, by_digits),
-                                  kerf::workspace_size_to(size)));
+    test::run(kerf::device::top_k(span<float>(static_cast<float*>(nullptr), scores.size()),
+                                  span<int>(static_cast<int*>(nullptr), k), kerf::workspace_size_to(size)));
+    REQUIRE(size > 0);
     test::device_vector<char> bytes(size + 1);
-    CHECK(winners_of(scores, 40, forced(40, 0, 2, by_digits), kerf::workspace(bytes.span().subspan(1))) ==
-          test::expected_winners(scores, 40, false, false));
-    const test::device_vector<float> in(scores);
-    test::device_vector<long long> out(40);
-    test::check_refused(
-        kerf::device::top_k(in, out, forced(40, 0, 2, by_digits), kerf::workspace(bytes.span().subspan(2))),
-        "the workspace has");
+    CHECK(winners_of(scores, k, kerf::workspace(bytes.span().subspan(1))) ==
+          test::expected_winners(scores, k, false, false));
+    test::device_vector<long long> out(k);
+    test::check_refused(kerf::device::top_k(in, out, kerf::workspace(bytes.span().subspan(2))), "the workspace has");
   }
 }
 
@@ -368,10 +380,11 @@ TEST_CASE("bad arguments are refused, and nothing is written") {
 
 TEST_CASE("a smaller cluster, or one block, takes the place of a cluster that cannot be had") {
   auto engine = test::random_engine(5);
+  const multiprocessors enough_for_clusters(16);
   for (const int blocks : {4, 2, 1}) {
     const kerf_emulator::scoped_cluster_limit limit(blocks);
-    check_rows<float, int>(engine, 2, 5000, 40, forced(40, 2, 1));
-    CHECK(winners_of(std::vector<float>(3000), 40, in_registers(40, 2)) == counting(0, 40));
+    check_rows<unsigned long long, int>(engine, 2, 17'000, 40);
+    CHECK(winners_of(std::vector<float>(20'000), 40) == counting(0, 40));
   }
 }
 
@@ -393,14 +406,14 @@ TEST_CASE("a row gets the largest cluster that can be had") {
   const kerf_emulator::scoped_attribute has_clusters(cudaDevAttrClusterLaunch, 1);
   const kerf_emulator::scoped_attribute hopper(cudaDevAttrComputeCapabilityMajor, 9);
   const kerf_emulator::scoped_cluster_limit limit(4);
+  const multiprocessors enough_for_clusters(16);
   test::device_vector<unsigned> blocks(1);
-  CHECK(winners_of(std::vector<float>(3000), 40, forced(40, 3, 1), kerf::transform(noting_cluster{blocks.data()})) ==
-        counting(0, 40));
+  CHECK(winners_of(std::vector<float>(70'000), 40, kerf::transform(noting_cluster{blocks.data()})) == counting(0, 40));
   CHECK(blocks.to_host()[0] == 4);
 }
 
 TEST_CASE("a limit on clusters does not erase the caller's pending error") {
-  const kerf_emulator::scoped_attribute multiprocessors(cudaDevAttrMultiProcessorCount, 132);
+  const multiprocessors of_h100(132);
   const kerf_emulator::scoped_cluster_limit limit(8);
   std::vector<float> scores(128'256);
   std::iota(scores.begin(), scores.end(), 0.F);
@@ -440,6 +453,15 @@ TEST_CASE("the largest cluster that holds a row can be captured in a graph") {
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 
+namespace {
+
+__global__ __launch_bounds__(1024) void select_in_one_block(span<const signed char> scores, span<long long> winners) {
+  __shared__ unsigned cells[kerf::select_cells(50)];
+  kerf::block_select(cells).top_k(scores, winners);
+}
+
+}  // namespace
+
 TEST_SUITE("large") {
   TEST_CASE("long rows take splits, or digits, on the device's own plan") {
     auto engine = test::random_engine(6);
@@ -467,7 +489,13 @@ TEST_SUITE("large") {
     };
     check(50, kerf::best_first);
     check(100'000);
-    check(50, kerf::detail::forced_top_k_plan{{top_k_scope::blocks, 1024, 8192}});  // one block, whose counts pass 2^32
+
+    // In one block, the counts pass 2^32.
+    test::device_vector<long long> out(50);
+    test::run(kerf::launch(select_in_one_block, 1, 1024, kerf::layout(), nullptr, in, out));
+    indices expected = counting(0, 47);
+    expected.insert(expected.end(), raised.rbegin(), raised.rend());
+    CHECK(out.to_host() == expected);
   }
 }
 
@@ -476,9 +504,13 @@ TEST_SUITE("large") {
 TEST_SUITE("races") {
   TEST_CASE("the blocks of a cluster, and the steps of a selection by digits, have their barriers") {
     auto engine = test::random_engine(7);
-    check_every_kernel<float, int>(engine);
-    std::vector<float> scores(2000);
-    scores[700] = scores[1999] = 1;
-    CHECK(winners_of(scores, 3, in_registers(3, 2), kerf::best_first) == indices{700, 1999, 0});
+    check_every_size<float, int>(engine);
+    check_split_row<float, int>(engine);
+    const multiprocessors enough_for_clusters(8);
+    for (const long long size : {2000, 17'000}) {
+      std::vector<float> scores(size);
+      scores[700] = scores[size - 1] = 1;
+      CHECK(winners_of(scores, 3, kerf::best_first) == indices{700, size - 1, 0});
+    }
   }
 }

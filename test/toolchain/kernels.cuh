@@ -128,6 +128,12 @@ __device__ inline void select_smallest(cuda::std::span<const int> values, cuda::
   __shared__ unsigned cells[kerf::select_cells(2)];
   const kerf::block_select select(cells);
   select.top_k(values, indices, kerf::smallest, kerf::best_first, kerf::values_to(best));
+  // The same winners again, from registers.
+  const auto rank = static_cast<unsigned>(kerf::thread_rank());
+  const int own[] = {rank < values.size() ? values[rank] : 0};
+  const auto winner = select.top_k(own, 2, kerf::smallest, kerf::best_first, kerf::length(values.size()));
+  const int least = kerf::warp_select<2>().best(winner.value, kerf::smallest).value;
+  if (rank < 2 && (least != best[0] || winner.index != indices[rank])) indices[rank] = -1;
 }
 
 struct remainder {

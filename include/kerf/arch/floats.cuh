@@ -37,6 +37,20 @@ __host__ __device__ inline float fused(float a, float b, float c) {
 
 __host__ __device__ inline double fused(double a, double b, double c) { return fma(a, b, c); }
 
+/// The bits of `x`, where -0 has those of +0, and every NaN has 0x7fffffff. On a GPU, adding +0 does both.
+KERF_DETAIL_DEVICE unsigned canonical_bits(float x) {
+  unsigned bits = 0;
+#ifdef __CUDA_ARCH__
+  asm("{.reg .f32 sum; add.rn.f32 sum, %1, 0f00000000; mov.b32 %0, sum;}" : "=r"(bits) : "f"(x));
+  return bits;
+#else
+  memcpy(&bits, &x, sizeof bits);
+  const unsigned magnitude = bits & 0x7fffffffU;
+  if (magnitude > 0x7f800000U) return 0x7fffffffU;
+  return magnitude == 0 ? 0 : bits;
+#endif
+}
+
 /// `a <= b`. It too keeps subnormals under --use_fast_math.
 __host__ __device__ inline bool float_at_most(float a, float b) {
 #ifdef __CUDA_ARCH__

@@ -77,6 +77,16 @@ KERF_DETAIL_DEVICE unsigned and_of(unsigned a, unsigned b, unsigned c) {
 #endif
 }
 
+/// `a * b + c` in the multiplier, where the compiler would give more work to an integer unit that is already busy.
+KERF_DETAIL_DEVICE unsigned multiply_add(unsigned a, unsigned b, unsigned c) {
+#ifdef __CUDA_ARCH__
+  asm("mad.lo.u32 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+#else
+  return (a * b) + c;
+#endif
+}
+
 /// `a + b` if `condition` holds, and otherwise `b`, for unsigned words of 32 or 64 bits. Left to itself the compiler
 /// selects and then adds, which is two dependent instructions where one predicated add will do.
 template <class Word>

@@ -94,6 +94,13 @@ KERF_DETAIL_DEVICE unsigned warp_sum(unsigned x, [[maybe_unused]] int lane, [[ma
 #endif
 }
 
+/// Whether `warp_min` is one instruction. It then also serves a partial warp.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+inline constexpr bool has_warp_reductions = false;
+#else
+inline constexpr bool has_warp_reductions = true;
+#endif
+
 /// The least `x` in a whole warp.
 KERF_DETAIL_DEVICE unsigned warp_min(unsigned x) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800

@@ -1,13 +1,17 @@
-// Exact top-k by a block, or another group, of a range in shared or global memory.
+// Exact top-k by a block, or another group: of a range in shared or global memory, or of items in registers.
 //
-// The method is in top_k/select_row.cuh. Scores become keys (keys.cuh). A sample gives a threshold (sample.cuh), and
-// one reading of the row keeps the candidates that pass it (filter.cuh). The winners are found among those
-// (candidates.cuh), and put in order (sort_winners.cuh). radix_select.cuh is the fallback, and in_warp.cuh serves short
-// rows in a warp.
+// A map of top_k/. device/top_k.cuh maps the files whose names begin with device_.
+//
+//   keys           scores as unsigned integers, of which the least wins
+//   tournament     a few winners from keys in registers; `item_select` adds the options
+//   select_row     a range: it calls the four files below in turn, and falls back on `radix_select`
+//   sample         a threshold that a few more than k scores pass
+//   filter         the one reading of the range, which lists those candidates
+//   candidates     that list, and the winners in it
+//   sort_winners   their order
 #pragma once
 
-#include <kerf/top_k/in_warp.cuh>
-#include <kerf/top_k/options.cuh>
+#include <kerf/top_k/item_select.cuh>
 #include <kerf/top_k/select_row.cuh>
 
 namespace kerf {
@@ -21,7 +25,10 @@ __host__ __device__ constexpr detail::size_t select_cells(Integer k) {
   return detail::smaller(detail::list_overhead(listed) + (2 * detail::usual_capacity(listed)), most_cells);
 }
 
-/// Selects the best scores of a range.
+/// The cells that it needs to select only from items in registers: about 1 KiB.
+__host__ __device__ constexpr detail::size_t select_cells() { return detail::tournament_cells; }
+
+/// Selects the best scores of a range, or the best of its threads' items.
 template <class Group = detail::whole_block>
 class block_select {
  public:
@@ -49,12 +56,13 @@ class block_select {
   /// Sets `indices` to those of the `indices.size()` largest scores, in ascending order, and then to -1 if the scores
   /// are fewer. Of equal scores the lower index wins. NaNs are equal and above +infinity, and -0 equals +0.
   /// Collective; a barrier on entry and on return. Options: smallest, best_first, values_to, transform, length, synced.
-  template <class Scores, class Indices, class... Options>
+  template <class Scores, class Indices, class... Options, detail::unless_count<Indices> = 0>
   KERF_DETAIL_DEVICE void top_k(Scores&& scores, Indices&& indices, Options... options) const {
     using namespace detail;
     takes<smallest_option, best_first_option, values_option, transform_option, length_option, synced_option>::check(
         options...);
     constexpr bool sorted = has_option<best_first_option, Options...>;
+    detail::refuse_own_scores<Scores>(scores);
     const auto in = detail::common_span(group_, scores);
     const auto out = detail::output_span(group_, indices);
     const auto values = detail::option_value<values_option>(options...);
@@ -84,10 +92,12 @@ class block_select {
     detail::enter(group_, options...);
 
     const range_output<plain<element_of<Indices>>, plain<decltype(values)>> winners = {out.data(), values};
-    if (Group::most_threads == warp_size && group_.num_threads() == warp_size && fits_in_warp(size, k)) {
+    if (Group::most_threads == warp_size && group_.num_threads() == warp_size && size <= in_lane * warp_size &&
+        k <= warp_size) {
       if constexpr (Group::most_threads == warp_size) {
-        detail::select_in_warp<most_in_lane>(detail::as_index(group_.thread_rank()), row, static_cast<unsigned>(k),
-                                             sorted, cells_.data(), winners);
+        const subwarp_players<warp_size> lanes(warp_size);
+        const auto few = static_cast<int>(k);
+        detail::play_row<in_lane, 1>(lanes, row, few, sorted).write(lanes, row, few, winners);
       }
     } else {
       detail::select_from_row(group_, cells_, row, k, sorted, winners, no_cluster{});
@@ -95,7 +105,39 @@ class block_select {
     group_.sync_all();  // with `synced`, no barrier has counted the threads yet
   }
 
+  /// The `k` best of the threads' own `items`, as in warp_select. Lane j of each warp gets winner j. Collective.
+  /// Options: smallest, best_first, length.
+  template <class Items, class Integer, class... Options, detail::if_count<Integer> = 0>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+    return top_k<1>(items, k, options...)[0];
+  }
+
+  /// The same, where lane j gets an array with the winners from `Each` * j on.
+  template <int Each, class Items, class Integer, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+    const auto winners = detail::select_items<Each>(players(), items, k, options...);
+    group_.sync_all();  // the next call may write the cells at once
+    return winners;
+  }
+
+  /// The argmax: every thread gets the one best item. Collective. Options: smallest, length.
+  template <class Items, class... Options>
+  [[nodiscard]] KERF_DETAIL_DEVICE auto best(const Items& items, Options... options) const {
+    const auto winner = detail::best_item(players(), items, options...);
+    group_.sync_all();
+    return winner;
+  }
+
  private:
+  /// A whole warp keeps a short range in its registers, with this many scores in each lane.
+  static constexpr unsigned in_lane = 16;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::group_players<Group> players() const {
+    detail::require(cells_.size() >= kerf::select_cells(), "kerf: selecting from items needs %lld cells, not %lld\n",
+                    kerf::select_cells(), cells_.size());
+    return {group_, cells_};
+  }
+
   Group group_;
   cuda::std::span<unsigned> cells_;
 };

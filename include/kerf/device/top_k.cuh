@@ -1,12 +1,13 @@
 // Exact top-k of a range, or of each row of an image, by the whole device.
 //
-// In top_k/, device_launch.cuh checks the arguments, makes a job of them (device_job.cuh), and runs what
-// device_plan.cuh chooses:
-//   - device_rows.cuh gives each row a warp, a block or a cluster (device_cluster.cuh), which works as block_select
-//   does;
-//   - device_many_rows.cuh gives each of very many short rows a thread;
-//   - device_in_registers.cuh keeps each of a few rows in the registers of a cluster;
-//   - device_radix_select.cuh serves a k that is too large for shared memory.
+// A map of the files in top_k/ whose names begin with device_. block/block_select.cuh maps the others.
+//
+//   launch         checks the arguments, makes a `job` of them, and runs what `plan` chooses
+//   short_rows     a warp, or a part of one, for each row of up to 1,024 scores
+//   transposed     a few threads for each of many rows that lie side by side in memory
+//   in_registers   a block or a `cluster` for each row that fits in its registers
+//   rows           a block or a cluster for any other row, which works as block_select does
+//   radix_select   many blocks for each row, if k is too large for shared memory
 #pragma once
 
 #include <kerf/top_k/device_launch.cuh>

@@ -38,28 +38,6 @@ __host__ __device__ constexpr unsigned list_capacity(unsigned cells, size_t k, u
   return smaller((cells - smaller(overhead, cells)) / words, unsigned{most_entries}) & ~(cells_in_vector - 1);
 }
 
-/// An entry as a list stores it, with no padding.
-template <class Key>
-struct alignas(sizeof(Key) == 4 ? 8 : 4) stored_entry {
-  unsigned words[(sizeof(Key) / sizeof(unsigned)) + 1];
-
-  KERF_DETAIL_DEVICE void set(entry<Key> x) {
-    if constexpr (sizeof(Key) == 4) {
-      *this = {{x.key, x.index}};
-    } else {
-      *this = {{static_cast<unsigned>(x.key), static_cast<unsigned>(x.key >> 32), x.index}};
-    }
-  }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE entry<Key> get() const {
-    if constexpr (sizeof(Key) == 4) {
-      return {words[0], words[1]};
-    } else {
-      return {(Key{words[1]} << 32) | words[0], words[2]};
-    }
-  }
-};
-
 template <class Key>
 struct select_views {
   struct list_views {

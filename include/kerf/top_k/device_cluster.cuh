@@ -53,9 +53,13 @@ struct row_cluster {
   }
 
   /// A barrier after which each block may read what the others wrote to their own shared memory.
-  KERF_DETAIL_DEVICE static void sync() {
-    cluster_arrive_with_shared();
-    cluster_wait();
+  KERF_DETAIL_DEVICE void sync() const {
+    if (shift == 0) {
+      __syncthreads();
+    } else {
+      cluster_arrive_with_shared();
+      cluster_wait();
+    }
   }
 
  private:

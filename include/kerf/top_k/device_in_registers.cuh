@@ -29,27 +29,30 @@ struct cluster_digit_counts {
   static constexpr int most_passes = 3;
   static constexpr int pitch = (1 << digit_bits) + cells_in_vector;  // one more counts the keys that are no candidates
 
-  /// The counts of the digits up to each one, in the whole cluster and in the blocks before this one.
+  /// The counts of one search, added over the whole cluster and over the blocks before this one.
   struct sums {
-    unsigned all[searched + 2];
-    unsigned earlier[searched + 2];
+    unsigned all[searched];
+    unsigned earlier[searched];
   };
 
   // Each pass has counters of its own, since another block may still read those of the pass before.
   alignas(vector_bytes) unsigned digits[(2 * pitch) + (1 << (32 - (2 * digit_bits))) + 1];
   alignas(vector_bytes) unsigned ranges[most_passes][searched];
-  sums searches[most_passes][2];
+  alignas(vector_bytes) sums searches[most_passes][2];
 };
 
 struct in_registers_views {
   cluster_digit_counts& counts;
   scan_storage<unsigned>& scan;
-  span<entry<unsigned>> winners;  // in the leader, for best_first
+  span<entry<unsigned>> unsorted;  // all winners, in the leader, for best_first
+  span<unsigned short> winners;    // this block's, by their places in its part of the row
 };
 
-__host__ __device__ constexpr auto in_registers_layout() {
-  return kerf::layout(kerf::object<cluster_digit_counts>(), kerf::object<scan_storage<unsigned>>(),
-                      kerf::array<entry<unsigned>>(most_best_first_in_registers));
+__host__ __device__ constexpr auto in_registers_layout(unsigned threads, size_t k) {
+  return kerf::layout(
+      kerf::object<cluster_digit_counts>(), kerf::object<scan_storage<unsigned>>(),
+      kerf::array<entry<unsigned>>(most_best_first_in_registers),
+      kerf::array<unsigned short>(static_cast<unsigned short>(smaller<size_t>(threads * keys_in_thread, k))));
 }
 
 /// What the searches have found so far. The *candidates* are the keys that have the known bits.
@@ -59,27 +62,36 @@ struct cluster_search {
   unsigned earlier_winners = 0;  // in the blocks before this one, and not among the candidates
   unsigned earlier_candidates = 0;
 
-  /// Finds which of 64 `counts`, added over the cluster, holds the last winner. `found` starts as zeros. Collective.
-  KERF_DETAIL_DEVICE unsigned narrow(row_cluster cluster, unsigned* counts, cluster_digit_counts::sums& found) {
+  /// Finds which of 64 `counts`, added over the cluster, holds the last winner. `sums` start as zeros. Collective.
+  KERF_DETAIL_DEVICE unsigned narrow(row_cluster cluster, unsigned* counts, cluster_digit_counts::sums& sums) {
     const unsigned lane = threadIdx.x % warp_size;
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned block = threadIdx.x / warp_size; block >> cluster.shift == 0; block += blockDim.x / warp_size) {
-      const uint2 pair = detail::in_cluster_block(reinterpret_cast<uint2*>(counts), block)[lane];
-      const unsigned through = warp_scan<unsigned>{}.inclusive(pair.x + pair.y).value;
-      const auto add_to = [&](unsigned* sums) {
-        atomicAdd(sums + (2 * lane) + 1, through - pair.y);
-        atomicAdd(sums + (2 * lane) + 2, through);
-      };
-      add_to(found.all);
-      if (block < row_cluster::rank()) add_to(found.earlier);
+    const auto own_pair = [&](const unsigned* all) { return detail::load_words<unsigned, 2>(all + (2 * lane)); };
+    if (cluster.shift > 0) {
+      KERF_DETAIL_NO_UNROLL
+      for (unsigned block = threadIdx.x / warp_size; block >> cluster.shift == 0; block += blockDim.x / warp_size) {
+        const auto pair = own_pair(detail::in_cluster_block(counts, block));
+        KERF_DETAIL_UNROLL
+        for (int i = 0; i < 2; ++i) {
+          atomicAdd(sums.all + (2 * lane) + i, pair[i]);
+          if (block < row_cluster::rank()) atomicAdd(sums.earlier + (2 * lane) + i, pair[i]);
+        }
+      }
+      __syncthreads();
+      counts = sums.all;
     }
-    __syncthreads();
-    const auto passed = [&](unsigned at) { return __popc(__ballot_sync(all_lanes, found.all[at + 1] < wanted)); };
-    const unsigned at = as_index(passed(lane) + passed(lane + warp_size));
-    wanted -= found.all[at];
-    candidates = found.all[at + 1] - found.all[at];
-    earlier_winners += found.earlier[at];
-    earlier_candidates = found.earlier[at + 1] - found.earlier[at];
+    // Each warp searches for itself, which saves a barrier.
+    const auto pair = own_pair(counts);
+    const unsigned through = warp_scan<unsigned>{}.inclusive(pair[0] + pair[1]).value;
+    const bool passed[] = {through - pair[1] < wanted, through < wanted};
+    const auto sum_of_passed = [&](const auto& own) {
+      return warp_sum((passed[0] ? own[0] : 0) + (passed[1] ? own[1] : 0), static_cast<int>(lane), warp_size);
+    };
+    const unsigned at =
+        as_index(__popc(__ballot_sync(all_lanes, passed[0])) + __popc(__ballot_sync(all_lanes, passed[1])));
+    wanted -= sum_of_passed(pair);
+    candidates = counts[at];
+    earlier_winners += sum_of_passed(own_pair(sums.earlier));
+    earlier_candidates = sums.earlier[at];
     return at;
   }
 };
@@ -105,7 +117,7 @@ KERF_DETAIL_DEVICE unsigned find_last_key_in_cluster(row_cluster cluster, const 
       const unsigned total = own[0] + own[1] + own[2] + own[3];
       if (total > 0) atomicAdd(&counts.ranges[pass][at / cluster_digit_counts::searched], total);
     }
-    row_cluster::sync();
+    cluster.sync();
     const unsigned first =
         search.narrow(cluster, counts.ranges[pass], counts.searches[pass][0]) * cluster_digit_counts::searched;
     known += (first + search.narrow(cluster, digits + first, counts.searches[pass][1])) << unknown;
@@ -132,7 +144,7 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
   typename decltype(row)::item scores[keys_in_thread] = {};
   const int present = kerf::load(span(slice.data, slice.size), scores) - (thread_rank() * keys_in_thread);
 
-  const auto shared = in_registers_layout().carve<in_registers_views>();
+  const auto shared = in_registers_layout(blockDim.x, job.k()).template carve<in_registers_views>();
   cluster_digit_counts& counts = shared.counts;
   KERF_DETAIL_UNROLL_IF(true, 4)
   for (unsigned i = threadIdx.x; i < sizeof counts / vector_bytes; i += blockDim.x) {
@@ -142,7 +154,7 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
   // The places past the end have the worst key and the highest indices, so they never win.
   unsigned keys[keys_in_thread];
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < keys_in_thread; ++i) keys[i] = row.key_of(scores[i]);
+  for (int i = 0; i < keys_in_thread; ++i) keys[i] = row.quick_key_of(scores[i]);
   if (present < keys_in_thread) {
     keep_memory_order();  // keeps this a branch, which most warps skip
     KERF_DETAIL_UNROLL
@@ -152,24 +164,39 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
   if (wanted > 0) {
     cluster_search search = {wanted};
     const unsigned last_key = detail::find_last_key_in_cluster<order::width>(cluster, keys, counts, search);
-    // No block may end while another reads its counts, or writes to its list.
-    if (!job.best_first) cluster_arrive<true>();
-    const span<entry<unsigned>> list = shared.winners;
+    // No block may end while another reads its counts, or writes to its list. This block's reads have all arrived.
+    if (cluster.shift > 0 && !job.best_first) cluster_arrive_with_shared();
+    const unsigned earlier_ties = smaller(search.earlier_candidates, search.wanted);
+    unsigned ties = search.wanted - earlier_ties;
+    unsigned count = 0;
+    detail::pick_winners(block_scan(shared.scan, synced), keys, keys_in_thread, last_key, ties, count,
+                         [&](unsigned place, unsigned i) {
+                           shared.winners[place] = static_cast<unsigned short>((threadIdx.x * keys_in_thread) + i);
+                         });
+    __syncthreads();  // neighbouring threads now write neighbouring winners
+
+    entry<unsigned>* list = shared.unsorted.data();
+    entry<unsigned>* leaders_list = cluster.shift > 0 ? detail::in_cluster_block(list, 0) : list;
     const auto write = [&](unsigned place, unsigned index) {
       winners.set_index(place, index);
       if (winners.has_values()) winners.set_value(place, row[index]);
     };
-    const unsigned earlier_ties = smaller(search.earlier_candidates, search.wanted);
-    unsigned ties = search.wanted - earlier_ties;
-    unsigned next = search.earlier_winners + earlier_ties;
-    detail::pick_winners(block_scan(shared.scan, synced), keys, keys_in_thread, last_key, ties, next,
-                         [&](unsigned place, unsigned i) {
-                           const unsigned index = first + (threadIdx.x * keys_in_thread) + i;
-                           if (!job.best_first) return write(place, index);
-                           detail::in_cluster_block(list.data(), 0)[place] = {row.key_of(row[index]), index};
-                         });
-    if (job.best_first) cluster_arrive<true>();
-    cluster_wait();
+    KERF_DETAIL_UNROLL_IF(true, 2)
+    for (unsigned own = threadIdx.x; own < count; own += blockDim.x) {
+      const unsigned place = search.earlier_winners + earlier_ties + own;
+      const unsigned index = first + shared.winners[own];
+      if (job.best_first) {
+        leaders_list[place] = entry<unsigned>{row.key_of(row[index]), index};
+      } else {
+        write(place, index);
+      }
+    }
+    if (cluster.shift > 0) {
+      if (job.best_first) cluster_arrive<true>();
+      cluster_wait();
+    } else if (job.best_first) {
+      __syncthreads();
+    }
     KERF_DETAIL_NO_UNROLL
     for (unsigned own = threadIdx.x; own < wanted && job.best_first && row_cluster::is_leader(); own += blockDim.x) {
       unsigned place = 0;

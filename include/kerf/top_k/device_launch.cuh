@@ -2,27 +2,35 @@
 #pragma once
 
 #include <kerf/runtime/clusters.cuh>
-#include <kerf/top_k/device_many_rows.cuh>
 #include <kerf/top_k/device_plan.cuh>
 
 namespace kerf::detail {
 namespace {
 
 template <class Job>
-status launch_many_rows(const Job& job, launch_stream on_stream) {
-  using widest_key = cuda::std::conditional_t<Job::most_score_bytes == 8, unsigned long long, unsigned>;
-  const many_rows_plan plan =
-      detail::plan_many_rows<widest_key>(static_cast<int>(job.scores.cols), static_cast<int>(job.k()));
-  return detail::launch_own(select_many_rows<Job>,
-                            static_cast<unsigned>(divide_up<size_t>(job.scores.rows, as_index(plan.rows.value))),
-                            many_rows_plan::threads, plan.layout<widest_key>(), on_stream, job, plan);
-}
-
-template <int InLane, class Job>
-status launch_short_rows(const Job& job, launch_stream on_stream) {
-  const auto blocks = static_cast<unsigned>(divide_up<size_t>(job.scores.rows, short_rows_warps));
-  return detail::launch_own(select_short_rows<Job, InLane>, blocks, short_rows_threads, short_rows_layout(InLane),
-                            on_stream, job);
+status launch_short_rows(const Job& job, const short_rows_plan& plan, launch_stream on_stream) {
+  using method = short_rows_plan::method;
+  const unsigned threads = plan.by == method::transposed ? transposed_threads : short_rows_threads;
+  const auto blocks = static_cast<unsigned>(divide_up<size_t>(job.scores.rows, threads >> plan.width_shift));
+  if constexpr (Job::in_memory) {
+    using widest_key = cuda::std::conditional_t<Job::most_score_bytes == 8, unsigned long long, unsigned>;
+    if (plan.by == method::transposed) {
+      return detail::launch_own(select_transposed_rows<Job>, blocks, threads, detail::transposed_layout<widest_key>(),
+                                on_stream, job, plan.width_shift);
+    }
+  }
+  if (plan.by == method::bisection) {
+    auto kernel = bisect_short_rows<Job, 32>;
+    if (plan.in_lane == 16) kernel = bisect_short_rows<Job, 16>;
+    if (plan.in_lane == 8) kernel = bisect_short_rows<Job, 8>;
+    return detail::launch_own(kernel, blocks, threads, bisection_layout(detail::as_index(plan.in_lane)), on_stream,
+                              job);
+  }
+  auto kernel = select_short_rows<Job, 32, winners_in_lane, warp_size>;
+  if (plan.in_lane == 16) kernel = select_short_rows<Job, 16, winners_in_lane, warp_size>;
+  if (plan.in_lane == 8) kernel = select_short_rows<Job, 8, 1, warp_size>;
+  if (1 << plan.width_shift < warp_size) kernel = select_short_rows<Job, subwarp_in_lane, winners_in_lane, any_size>;
+  return detail::launch_own(kernel, blocks, threads, kerf::array<byte>(0), on_stream, job, plan.width_shift);
 }
 
 /// Gives each of `tasks` the cluster that the plan asks for, or the largest that can be had, or else one block.
@@ -42,20 +50,23 @@ status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, launch_
                             plan.pacing);
 }
 
-/// Gives each row a cluster of up to 2^`shift` blocks that holds it. If the device or the context has no such cluster,
-/// it launches nothing and gives cudaErrorInvalidClusterSize.
+/// Gives each row a block, or a cluster of up to 2^`shift` blocks, that holds it. If the device or the context has no
+/// such cluster, it launches nothing and gives cudaErrorInvalidClusterSize.
 template <class Job>
 status launch_in_registers(const Job& job, int shift, launch_stream on_stream) {
   const auto kernel = select_in_registers<Job>;
+  const auto rows = static_cast<unsigned>(job.scores.rows);
   bool has_clusters = false;
-  KERF_DETAIL_TRY(detail::allow_large_clusters(kernel, has_clusters));
-  for (; has_clusters && shift > 0; --shift) {
+  if (shift > 0) KERF_DETAIL_TRY(detail::allow_large_clusters(kernel, has_clusters));
+  for (shift = has_clusters ? shift : 0; shift >= 0; --shift) {
     const auto warps =
         divide_up<size_t>(larger<size_t>(job.scores.cols, 1), size_t{keys_in_thread} * warp_size << shift);
     if (warps > max_block_size / warp_size) break;
-    const status launched = detail::launch_clusters(kernel, static_cast<unsigned>(job.scores.rows), 1U << shift,
-                                                    static_cast<unsigned>(warps) * warp_size, in_registers_layout(),
-                                                    on_stream, job, row_cluster{shift});
+    const unsigned threads = static_cast<unsigned>(warps) * warp_size;
+    const auto layout = in_registers_layout(threads, job.k());
+    if (shift == 0) return detail::launch_own(kernel, rows, threads, layout, on_stream, job, row_cluster{0});
+    const status launched =
+        detail::launch_clusters(kernel, rows, 1U << shift, threads, layout, on_stream, job, row_cluster{shift});
     if (launched.code() != cudaErrorInvalidClusterSize) return launched;
   }
   return refuse(cudaErrorInvalidClusterSize, "kerf: no cluster can hold a row of %zu scores", job.scores.cols);
@@ -66,7 +77,7 @@ status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, 
                      launch_stream on_stream) {
   if constexpr (Job::is_direct && Job::most_score_bytes <= sizeof(unsigned)) {
     const bool suits = job.scores.col_stride == 1 && (!job.best_first || shape.k <= most_best_first_in_registers);
-    if (suits && plan.register_shift > 0) {
+    if (suits && plan.register_shift >= 0) {
       const status launched = detail::launch_in_registers(job, plan.register_shift, on_stream);
       if (launched.code() != cudaErrorInvalidClusterSize) return launched;
     }
@@ -96,38 +107,29 @@ status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, 
 /// Runs a job whose arguments have been checked.
 template <class Job, class... Options>
 status launch_top_k(const Job& job, const Options&... options) {
-  constexpr size_t most_blocks = 0x7fffffff;
+  constexpr size_t most_rows = 0x7fffffff;
   launch_stream on_stream = detail::stream_of(options...);
   const top_k_shape shape = {job.scores.rows, larger<size_t>(job.scores.cols, 1), job.k(),
                              sizeof(*detail::as_pointer(job.scores.data)), Job::most_score_bytes};
   if (shape.rows == 0 || shape.k == 0)
     return detail::with_scratch(0, [](byte* /*scratch*/) { return status{}; }, options...);
-  constexpr bool in_memory = !is_counted<plain<decltype(*job.scores.data)>>;
-  top_k_plan plan = {
-      plan_top_k_scope(shape, job.best_first, in_memory && job.scores.cols > 0, detail::is_column_major(job.scores))};
-  if (const size_t most = most_blocks * (plan.scope == top_k_scope::warp ? short_rows_warps : 1); shape.rows > most) {
-    return refuse(cudaErrorInvalidValue, "kerf: top-k takes up to %zu rows of this shape, and was given %zu", most,
-                  shape.rows);
+  if (shape.rows > most_rows) {
+    return refuse(cudaErrorInvalidValue, "kerf: top-k takes up to %zu rows, and was given %zu", most_rows, shape.rows);
   }
-  if (plan.scope == top_k_scope::blocks) {
-    size_t multiprocessors = 0;
-    size_t shared_bytes = 0;
-    size_t has_clusters = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
-    plan = plan_top_k_blocks(shape, multiprocessors, shared_bytes, has_clusters != 0);
+  const short_rows_plan short_rows =
+      plan_short_rows(shape, job.best_first, Job::in_memory && detail::is_column_major(job.scores));
+  if (short_rows.by != short_rows_plan::method::none) {
+    const auto launch = [&](byte* /*scratch*/) { return detail::launch_short_rows(job, short_rows, on_stream); };
+    return detail::with_scratch(0, launch, options...);
   }
-  plan = detail::option_or<top_k_plan_option>(plan, options...);
-  const auto launch = [&](byte* scratch) {
-    if constexpr (in_memory) {
-      if (plan.scope == top_k_scope::thread) return detail::launch_many_rows(job, on_stream);
-    }
-    if (plan.scope == top_k_scope::blocks) return detail::launch_blocks(job, shape, plan, scratch, on_stream);
-    if (shape.cols <= 8 * warp_size) return detail::launch_short_rows<8>(job, on_stream);
-    if (shape.cols <= 16 * warp_size) return detail::launch_short_rows<16>(job, on_stream);
-    return detail::launch_short_rows<32>(job, on_stream);
-  };
+  size_t multiprocessors = 0;
+  size_t shared_bytes = 0;
+  size_t has_clusters = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
+  const top_k_plan plan = plan_top_k_blocks(shape, multiprocessors, shared_bytes, has_clusters != 0);
+  const auto launch = [&](byte* scratch) { return detail::launch_blocks(job, shape, plan, scratch, on_stream); };
   return detail::with_scratch(shape.scratch_bytes(plan.splits, plan.by_digits), launch, options...);
 }
 
@@ -136,7 +138,7 @@ status check_and_select(Scores& input, plane<Index> indices, const Options&... o
   const auto given = detail::as_plane(input);
   using item = plain<decltype(*given.data)>;
   takes<smallest_option, best_first_option, values_option, transform_option, length_option, length_from_option,
-        stream_option, workspace_option, workspace_size_option, top_k_plan_option>::check(options...);
+        stream_option, workspace_option, workspace_size_option>::check(options...);
   constexpr bool has_values = has_option<values_option, Options...>;
   constexpr bool has_lengths = has_option<length_from_option, Options...>;
   constexpr bool sorted = has_option<best_first_option, Options...>;

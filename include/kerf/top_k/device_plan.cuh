@@ -6,28 +6,30 @@
 #include <kerf/top_k/device_in_registers.cuh>
 #include <kerf/top_k/device_radix_select.cuh>
 #include <kerf/top_k/device_rows.cuh>
+#include <kerf/top_k/device_short_rows.cuh>
+#include <kerf/top_k/device_transposed.cuh>
 
 namespace kerf::detail {
 
-/// What selects from one row.
-enum class top_k_scope { thread, warp, blocks };
+/// The plan for rows that a warp or less selects from.
+struct short_rows_plan {
+  enum class method : unsigned char { none, tournament, bisection, transposed };
 
+  method by = method::none;
+  int in_lane = 0;      // scores
+  int width_shift = 0;  // log2 of the threads for a row
+};
+
+/// The plan for rows that get one block or more.
 struct top_k_plan {
-  top_k_scope scope;
-
-  // The rest is only for top_k_scope::blocks.
   unsigned threads = max_block_size;
   unsigned cells = 0;
   int cluster_shift = 0;   // log2 of the blocks that read a row, or the winners of its splits, as a cluster
   unsigned splits = 1;     // of a row
   bool by_digits = false;  // whether the splits go to `radix_select_step`
   top_k_pacing pacing = {};
-  int register_shift = 0;  // log2 of the blocks of `select_in_registers`, which goes first if it can run; or 0
+  int register_shift = -1;  // log2 of the blocks of `select_in_registers`, which goes first if it can run; or -1
 };
-
-/// An option with which tests replace the plan, so that a few short rows reach every kernel.
-struct top_k_plan_option;
-using forced_top_k_plan = option<top_k_plan_option, top_k_plan>;
 
 /// A selection, as far as its plan depends on it. No size is 0.
 struct top_k_shape {
@@ -55,25 +57,33 @@ struct top_k_shape {
 
 // The limits in this file are where one plan overtook another on an H100.
 
-/// Whether a warp for each row is faster than a block. It orders its winners by comparing all pairs.
-inline bool suits_warps(const top_k_shape& shape, bool best_first) {
-  return shape.cols <= 1024 && shape.k <= (best_first ? 64 : most_k_of_short_rows);
-}
+/// The least n for which 2^n parts of `each` hold `count`, which is not 0.
+inline int shift_to_hold(size_t count, size_t each) { return bit_length((count - 1) / each); }
 
-/// Whether a thread for each row is faster still. Its time grows with k.
-inline bool suits_threads(const top_k_shape& shape, bool best_first, bool column_major) {
-  constexpr size_t least_rows = 8192;
-  if (shape.cols > 2048 || shape.k > shape.cols || shape.rows < least_rows || shape.rows > 0x7fffffff) return false;
-  if (shape.cols <= 96) return shape.k <= 64;
-  if (shape.cols <= 208) return shape.k * larger<size_t>(shape.score_bytes, 4) <= (best_first ? 192 : 64);
-  // A block would list the whole of a row that is a little too long for a warp.
-  return shape.k <= 8 && (column_major || (shape.cols > 1024 && shape.cols <= 1280));
-}
+inline constexpr int subwarp_in_lane = 8;
+inline constexpr int winners_in_lane = 2;
 
-/// This much of a plan needs no device facts. `has_loads` is false if the scores are computed, or if there are none.
-inline top_k_scope plan_top_k_scope(const top_k_shape& shape, bool best_first, bool has_loads, bool column_major) {
-  if (has_loads && suits_threads(shape, best_first, column_major)) return top_k_scope::thread;
-  return suits_warps(shape, best_first) ? top_k_scope::warp : top_k_scope::blocks;
+/// This plan needs no device facts.
+inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool best_first, bool column_major) {
+  using method = short_rows_plan::method;
+  constexpr size_t least_transposed_rows = 1024;
+  constexpr size_t transposed_threads_wanted = 1 << 17;
+  constexpr int warp_shift = 5;
+  const int for_winners = shift_to_hold(shape.k, winners_in_lane);
+  if (column_major && shape.k <= most_transposed_k && shape.rows >= least_transposed_rows && shape.cols > 32 &&
+      shape.cols < size_t{1} << 31) {
+    const int useful = smaller(shift_to_hold(transposed_threads_wanted, shape.rows), shift_to_hold(shape.cols, 32));
+    return {method::transposed, 0, larger(smaller(useful, warp_shift), for_winners)};
+  }
+  if (shape.cols > size_t{most_own_keys} * warp_size) return {};
+  const int in_lane = 8 << shift_to_hold(shape.cols, 8 * warp_size);
+  if (!best_first && shape.k > 16) {
+    return {shape.k <= most_bisected_k ? method::bisection : method::none, in_lane, warp_shift};
+  }
+  if (for_winners > warp_shift) return {};
+  const int width_shift = larger(shift_to_hold(shape.cols, subwarp_in_lane), for_winners);
+  if (width_shift < warp_shift) return {method::tournament, subwarp_in_lane, width_shift};
+  return {method::tournament, shape.k > warp_size ? larger(in_lane, 16) : in_lane, warp_shift};
 }
 
 /// The bytes that one block reads in the time of a cluster's barriers, and in the time of one more launch.
@@ -113,10 +123,11 @@ inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors) 
   constexpr size_t most_blocks = 16;  // in a cluster of an H100
   const size_t blocks = smaller(smaller(shape.cols / best_in_block, multiprocessors / shape.rows / 2), most_blocks);
   const int shift = bit_length(blocks | 1) - 1;
-  return shape.cols >= least_cols && shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift : 0;
+  return shape.cols >= least_cols && shift > 0 && shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift
+                                                                                                                 : -1;
 }
 
-/// The plan for top_k_scope::blocks. Many rows get a block each. Fewer get a cluster each, and a few very long ones are
+/// Many rows get a block each. Fewer get a cluster each, and a few very long ones are
 /// cut into splits.
 inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes,
                                     bool clusters) {
@@ -130,8 +141,8 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
     return smaller(larger(list_overhead(listed) + (detail::round_up(entries, cells_in_vector) * entry_cells), fewest),
                    most_cells);
   };
-  top_k_plan plan = {top_k_scope::blocks, max_block_size, cells_for(smaller(usual_capacity(listed), size))};
-  if (clusters) plan.register_shift = register_shift_for(shape, multiprocessors);
+  top_k_plan plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size))};
+  plan.register_shift = shape.cols <= 8192 ? 0 : clusters ? register_shift_for(shape, multiprocessors) : -1;
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
   const size_t row_bytes = shape.cols * shape.item_bytes;

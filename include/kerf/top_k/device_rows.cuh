@@ -1,4 +1,4 @@
-// The two general kernels of top-k: a warp for each short row, and a block or a cluster for each longer one.
+// The general kernel of top-k: a block or a cluster for each row, which works as block_select does.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
@@ -6,18 +6,8 @@
 #include <kerf/memory/layout.cuh>
 #include <kerf/top_k/device_cluster.cuh>
 #include <kerf/top_k/device_job.cuh>
-#include <kerf/top_k/in_warp.cuh>
 
 namespace kerf::detail {
-
-inline constexpr unsigned short_rows_threads = 256;
-inline constexpr unsigned short_rows_warps = short_rows_threads / warp_size;
-inline constexpr unsigned most_k_of_short_rows = 512;
-
-/// A row for each warp, with a cell for each winner that it can have. As a `repeat`, it made the longest rows spill.
-__host__ __device__ constexpr auto short_rows_layout(unsigned in_lane) {
-  return kerf::matrix<unsigned>(short_rows_warps, smaller(in_lane * warp_size, +most_k_of_short_rows));
-}
 
 /// What `stagger` needs.
 struct top_k_pacing {
@@ -38,21 +28,6 @@ KERF_DETAIL_DEVICE void stagger(size_t row_bytes, top_k_pacing pacing) {
 }
 
 namespace {
-
-/// Gives each row a warp, with up to `InLane` scores in each lane.
-template <class Job, int InLane>
-__global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job) {
-  await_previous_kernel();
-  assume_flat_block();
-  assume(blockDim.x == short_rows_threads);
-  job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
-  const unsigned warp = threadIdx.x / warp_size;
-  unsigned* cells = &short_rows_layout(InLane).carve()(warp, 0);
-  const size_t y = (size_t{blockIdx.x} * short_rows_warps) + warp;
-  if (y >= job.scores.rows) return;
-  detail::select_in_warp<InLane>(threadIdx.x % warp_size, job.row(y), static_cast<unsigned>(job.k()), job.best_first,
-                                 cells, row_output<Job>{job, y, 0, 0});
-}
 
 /// Gives each row, or each split of one, a block or a cluster. The winners of splits are stored as scores. If the items
 /// have another type or a transform, the second launch needs a kernel of its own, with `OfScores`.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/arch/floats.cuh>
+#include <kerf/arch/registers.cuh>
 #include <kerf/core/items.cuh>
 #include <kerf/core/operators.cuh>
 
@@ -60,6 +61,38 @@ struct ascending {
   }
 };
 
+/// Keys for scores that are only compared, never cut into digits. Those of floats take half the instructions of
+/// `ascending`, which keeps its keys dense.
+template <class Score>
+struct compared_keys {
+  using key = typename ascending<Score>::key;
+  static constexpr bool as_float = ascending<Score>::is_float && sizeof(Score) <= 4;
+  static constexpr unsigned sign = 1U << 31;
+
+  bool largest;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE key key_of(Score x) const {
+    if constexpr (as_float) {
+      // An ascending key has the sign of a positive float inverted, and all bits of a negative one.
+      const unsigned bits = canonical_bits(detail::unpacked(x));
+      return bits ^ multiply_add(bits >> 31, flipped(~0U) - flipped(sign), flipped(sign));
+    } else {
+      return flipped(ascending<Score>::key_of(x));
+    }
+  }
+
+  /// A zero comes back as +0, and a NaN as some NaN.
+  [[nodiscard]] KERF_DETAIL_DEVICE Score score_of(key x) const {
+    if constexpr (as_float) {
+      return detail::convert<Score>(detail::bits_as<float>(flipped(x) >= sign ? flipped(x) ^ sign : ~flipped(x)));
+    } else {
+      return ascending<Score>::score_of(flipped(x));
+    }
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE key flipped(key x) const { return x ^ (largest ? ~key{0} : 0); }
+};
+
 /// A key with its index. The least entry wins. No two of a row are equal, so ties need no further rule.
 template <class Key>
 struct entry {
@@ -74,6 +107,28 @@ struct entry {
       return ((both{key} << 32) | index) < ((both{other.key} << 32) | other.index);
     } else {
       return key < other.key || (key == other.key && index < other.index);
+    }
+  }
+};
+
+/// An entry as shared memory stores it, with no padding.
+template <class Key>
+struct alignas(sizeof(Key) == 4 ? 8 : 4) stored_entry {
+  unsigned words[(sizeof(Key) / sizeof(unsigned)) + 1];
+
+  KERF_DETAIL_DEVICE void set(entry<Key> x) {
+    if constexpr (sizeof(Key) == 4) {
+      *this = {{x.key, x.index}};
+    } else {
+      *this = {{static_cast<unsigned>(x.key), static_cast<unsigned>(x.key >> 32), x.index}};
+    }
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE entry<Key> get() const {
+    if constexpr (sizeof(Key) == 4) {
+      return {words[0], words[1]};
+    } else {
+      return {(Key{words[1]} << 32) | words[0], words[2]};
     }
   }
 };
@@ -113,6 +168,15 @@ struct score_row {
 
   [[nodiscard]] KERF_DETAIL_DEVICE key key_of(const item& x) const { return flipped(order::key_of(score_of(x))); }
 
+  /// Another key of the same order and width, for a caller that never turns it back into a score.
+  [[nodiscard]] KERF_DETAIL_DEVICE key quick_key_of(const item& x) const {
+    if constexpr (cuda::std::is_same_v<score, float>) {
+      return compared_keys<float>{largest}.key_of(score_of(x));
+    } else {
+      return key_of(x);
+    }
+  }
+
   /// `key_of` in two steps. The first takes no instruction, so the filter leaves the second until its loop is done.
   [[nodiscard]] KERF_DETAIL_DEVICE key bits_of(const item& x) const { return order::bits_of(score_of(x)); }
   [[nodiscard]] KERF_DETAIL_DEVICE key key_of_bits(key bits) const { return flipped(order::key_of_bits(bits)); }
@@ -131,21 +195,36 @@ struct score_row {
     return {left == 0 ? data : data + (first * stride), smaller(count, left), stride, transform, largest};
   }
 
-  /// Sets the keys of the items from `first` on, and gives how many there are. The others get the worst key.
+  /// Sets the scores of the items from `first` on, and gives how many there are. The others are left alone.
   template <int Count>
-  KERF_DETAIL_DEVICE int load_keys(size_t first, key (&keys)[Count]) const {
+  KERF_DETAIL_DEVICE int load_scores(size_t first, score (&scores)[Count]) const {
     const auto present = static_cast<int>(smaller<size_t>(size - smaller(first, size), Count));
     if constexpr (in_memory) {
-      if (present == Count && stride == 1) {
-        const auto loaded = detail::load_items<Count>(data + first, Count).unpacked();
+      if (present == Count && stride == 1 && detail::aligned_for_words<item, Count>(data + first)) {
+        const auto loaded = detail::load_packed<Count>(data + first).unpacked();
         KERF_DETAIL_UNROLL
-        for (int i = 0; i < Count; ++i) keys[i] = key_of(loaded[i]);
+        for (int i = 0; i < Count; ++i) scores[i] = score_of(loaded[i]);
         return present;
       }
     }
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) {
-      keys[i] = i < present ? key_of((*this)[first + detail::as_index(i)]) : order::all_ones;
+      if (i < present) scores[i] = score_of((*this)[first + detail::as_index(i)]);
+    }
+    return present;
+  }
+
+  /// The same for keys. The others get the worst key.
+  template <int Count>
+  KERF_DETAIL_DEVICE int load_keys(size_t first, key (&keys)[Count]) const {
+    score scores[Count] = {};
+    const int present = load_scores(first, scores);
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) keys[i] = flipped(order::key_of(scores[i]));
+    if (present < Count) {
+      keep_memory_order();  // keeps this a branch, which whole rows skip
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) keys[i] = i < present ? keys[i] : order::all_ones;
     }
     return present;
   }

@@ -66,10 +66,26 @@ template <class Group, class Key>
 KERF_DETAIL_DEVICE void find_next_digit(const Group& group, radix_prefix<Key>& prefix, int digit_bits,
                                         scan_storage<digit_total>& storage, span<const digit_total> totals) {
   const block_scan scan(group, storage);
-  const auto found = scan.find(totals.first(prefix.digits(digit_bits)), prefix.wanted - 1, synced);
+  // Each thread has some neighbouring digits. `scan.find` would do this too, but made `select_rows` spill registers.
+  const unsigned digits = prefix.digits(digit_bits);
+  const unsigned each = divide_up(digits, detail::as_index(group.num_threads()));
+  const unsigned first = detail::as_index(group.thread_rank()) * each;
+  const unsigned end = smaller(first + each, digits);
+  digit_total own = 0;
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned digit = first; digit < end; ++digit) own += totals[digit];
+  digit_total before = scan.exclusive(own).value;
+  digit_total found = 0;  // in one thread, the digit, and above it the count of keys with a lower one
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned digit = first; digit < end && before < prefix.wanted; ++digit) {
+    if (before + totals[digit] >= prefix.wanted) found = (before << most_digit_bits) | digit;
+    before += totals[digit];
+  }
+  found = scan.reduce(found);
+  group.sync();
   prefix.unknown = prefix.next_shift(digit_bits);
-  prefix.key |= static_cast<Key>(found.index) << prefix.unknown;
-  prefix.wanted -= found.before;
+  prefix.key |= static_cast<Key>(found % (1U << most_digit_bits)) << prefix.unknown;
+  prefix.wanted -= found >> most_digit_bits;
 }
 
 /// Stream compaction of one tile, in which thread t has `present` keys from t * `Count` on. The winners are the keys
@@ -91,14 +107,13 @@ KERF_DETAIL_DEVICE void pick_winners(const Scan& scan, const Key (&keys)[Count],
   const auto ties_in = [&](unsigned both) { return static_cast<unsigned>(smaller<Size>(both >> 16, ties)); };
   Size own_place = place + (sums.value & 0xffff) + ties_in(sums.value);
   unsigned own_ties = ties_in(sums.total) - ties_in(sums.value);
-  for (unsigned left = below | (own_ties > 0 ? tied : 0); left != 0; left &= left - 1) {
-    const int i = __ffs(static_cast<int>(left)) - 1;
-    if ((tied >> i & 1) != 0) {
-      if (own_ties == 0) continue;
-      --own_ties;
-    }
-    emit(own_place++, detail::as_index(i));
+  unsigned winners = below | tied;
+  if (own_ties < detail::as_index(__popc(tied))) {
+    for (; own_ties > 0; --own_ties) tied &= tied - 1;
+    winners -= tied;
   }
+  for (; winners != 0; winners &= winners - 1)
+    emit(own_place++, detail::as_index(__ffs(static_cast<int>(winners)) - 1));
   place += (sums.total & 0xffff) + ties_in(sums.total);
   ties -= ties_in(sums.total);
 }
