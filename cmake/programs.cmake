@@ -50,7 +50,8 @@ function(kerf_add_program target source flavour)
   endif()
 endfunction()
 
-# Writes `unit` from the further arguments. Half of nvcc's time on a file goes into reading the same headers.
+# Writes `unit` from the further arguments. A compiler then reads the headers once, and compiles the templates
+# that the files share once. That halves its time.
 function(kerf_join_sources unit)
   set(script "${PROJECT_SOURCE_DIR}/cmake/join_sources.cmake")
   add_custom_command(OUTPUT "${unit}" DEPENDS ${ARGN} "${script}" VERBATIM
@@ -71,12 +72,14 @@ else()
   set(KERF_EMULATED_RUNS random.sm_90 reverse.sm_86)
 endif()
 
-# Runs `target`, with any further arguments, once for each item of `runs`.
-function(kerf_add_emulated_tests target runs)
+# Adds the tests <name>.<run>, which run `target` with any further arguments, for each item of `runs`.
+function(kerf_add_emulated_tests name target runs)
   foreach(run IN LISTS runs)
     string(REGEX REPLACE "(.+)\\.(.+)" "KERF_EMULATOR_ORDER=\\1;KERF_EMULATOR_CARD=\\2" settings ${run})
-    add_test(NAME ${target}.${run} COMMAND ${KERF_SANITIZER_LAUNCHER} $<TARGET_FILE:${target}> ${ARGN})
-    set_tests_properties(${target}.${run} PROPERTIES LABELS emulator ENVIRONMENT "${settings}" SKIP_RETURN_CODE 77)
+    add_test(NAME ${name}.${run} COMMAND ${KERF_SANITIZER_LAUNCHER} $<TARGET_FILE:${target}> ${ARGN})
+    # doctest succeeds if its filters leave no case.
+    set_tests_properties(${name}.${run} PROPERTIES LABELS emulator ENVIRONMENT "${settings}" SKIP_RETURN_CODE 77
+                         FAIL_REGULAR_EXPRESSION "test cases: +0 ")
   endforeach()
 endfunction()
 

@@ -54,7 +54,7 @@ foreach(source IN LISTS sources)
     if(writes_pictures)
       set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift-base)
     endif()
-    kerf_add_emulated_tests(${name}.emulated "${KERF_EMULATED_RUNS}")
+    kerf_add_emulated_tests(${name}.emulated ${name}.emulated "${KERF_EMULATED_RUNS}")
   endif()
 endforeach()
 

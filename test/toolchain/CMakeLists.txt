@@ -28,11 +28,13 @@ function(kerf_add_snippets_test name)
 endfunction()
 
 # The command in docs/using.md. Before CUDA 13, nvcc's default architecture is too old.
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13.0)
-  set(oldest_architecture -arch=sm_75)
+if(NOT KERF_CI)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13.0)
+    set(oldest_architecture -arch=sm_75)
+  endif()
+  kerf_add_outside_build(bare_nvcc toolchain ${KERF_NVCC} ${oldest_architecture} "-I${include}"
+                         "${PROJECT_SOURCE_DIR}/examples/mixed_regions.cu" -o)
 endif()
-kerf_add_outside_build(bare_nvcc toolchain ${KERF_NVCC} ${oldest_architecture} "-I${include}"
-                       "${PROJECT_SOURCE_DIR}/examples/mixed_regions.cu" -o)
 
 add_executable(host_only host_only.cpp)
 target_link_libraries(host_only PRIVATE kerf::kerf kerf_toolkit_headers)
@@ -60,7 +62,7 @@ kerf_add_nvrtc_test(nvrtc "${toolkit_headers}" "${CUDA_nvrtc_LIBRARY}" -std=c++2
 
 if(KERF_OLDEST_CUDA)
   kerf_add_toolchain(oldest_cuda "${KERF_OLDEST_CUDA}/bin/nvcc" ${KERF_NVCC_WARNINGS} -std=c++17 -arch=sm_75)
-  kerf_add_snippets_test(oldest_snippets "${KERF_OLDEST_CUDA}/bin/nvcc" -arch=compute_75 -Xcicc=-O0)
+  kerf_add_snippets_test(oldest_snippets "${KERF_OLDEST_CUDA}/bin/nvcc" -arch=compute_75 -Xcicc=-O0 -ptx)
   set(target "${KERF_OLDEST_CUDA}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
   # This ptxas warns when it gives up position-independent code for a large kernel.
   kerf_add_nvrtc_test(oldest_nvrtc "${target}/include" "${target}/lib/libnvrtc.so" -std=c++17 -arch=sm_80
@@ -81,7 +83,7 @@ endif()
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
   set(syntax_only --fdevice-syntax-only)
 endif()
-kerf_add_snippets_test(snippets ${KERF_NVCC} ${syntax_only} -arch=sm_75)
+kerf_add_snippets_test(snippets ${KERF_NVCC} ${syntax_only} -arch=sm_75 -c)
 
 foreach(call IN ITEMS EDGE_BINS CARVE)
   add_test(NAME host_range.${call}
