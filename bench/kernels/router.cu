@@ -48,10 +48,14 @@ __global__ void __launch_bounds__(threads) with_kerf(routing<InLane, Width, Chos
 
 template <int Width>
 __device__ unsigned greatest(unsigned x) {
+  int done = 1;
 #if __CUDA_ARCH__ >= 800
-  if constexpr (Width == 32) return __reduce_max_sync(all_lanes, x);
+  if constexpr (Width == 32) {
+    x = __reduce_max_sync(all_lanes, x);
+    done = Width;
+  }
 #endif
-  for (int distance = 1; distance < Width; distance *= 2) x = max(x, __shfl_xor_sync(all_lanes, x, distance));
+  for (; done < Width; done *= 2) x = max(x, __shfl_xor_sync(all_lanes, x, done));
   return x;
 }
 
