@@ -18,6 +18,7 @@ class group_scanner {
   using value = T;
   static constexpr int most_threads = Threads == any_size ? Group::most_threads : Threads;
   static constexpr bool short_chains = Threads <= 2 * warp_size;  // also any_size, where they take fewer registers
+  static constexpr size_t neighbour_bytes = most_neighbour_bytes<T>;
 
   /// With `counts`, its barriers count the threads. kerf's own kernels, in which no thread returns early, do without.
   KERF_DETAIL_DEVICE group_scanner(const Group& group, Storage& storage, bool counts = false)
@@ -79,8 +80,6 @@ class group_scanner {
   /// The `x` of the next thread, or without `Next` of the previous one, if there is such a thread.
   template <bool Next, class Item>
   KERF_DETAIL_DEVICE maybe<Item> from_neighbour(const Item& x) {
-    static_assert(sizeof(Item) <= most_neighbour_bytes<T>,
-                  "kerf: for items of over 16 bytes, call previous or next on a block_scan of their own type");
     const int lane = rank_ & (warp_size - 1);
     const int edge =
         detail::first_visited<warp_size, Next>(lane, of_group == presence::full ? warp_size : size() - warp_start_);

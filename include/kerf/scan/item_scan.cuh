@@ -16,6 +16,7 @@ template <int Width>
 class subwarp_scanner {
  public:
   static constexpr bool short_chains = true;
+  static constexpr size_t neighbour_bytes = ~size_t{0};  // shuffles pass an item of any size
 
   KERF_DETAIL_DEVICE subwarp_scanner() : rank_(thread_rank() & (Width - 1)) {
     const int first = thread_rank() - rank_;

@@ -15,8 +15,6 @@ KERF_DETAIL_DEVICE cuda::std::array<Item, sizeof...(I)> neighbours_of_own(Scanne
                                                                           const Item& outer,
                                                                           cuda::std::index_sequence<I...> /*each*/,
                                                                           const Options&... options) {
-  takes<length_option>::check(options...);
-  static_assert(is_copied_as_bytes<Item>, "kerf: previous and next take items that are trivially copyable");
   constexpr int count = sizeof...(I);
   const maybe<Item> across = scanner.template from_neighbour<Next>(own[Next ? 0 : count - 1]);
   const int present = detail::length_within(scanner.size() * count, options...) - (scanner.rank() * count);
@@ -35,6 +33,10 @@ KERF_DETAIL_DEVICE cuda::std::array<Item, sizeof...(I)> neighbours_of_own(Scanne
 template <bool Next, class Scanner, class Item, size_t Size, class Outer, class... Options>
 KERF_DETAIL_DEVICE auto neighbours_in_array(Scanner& scanner, own_items<const Item, Size> own, const Outer& outer,
                                             const Options&... options) {
+  takes<length_option>::check(options...);
+  static_assert(is_copied_as_bytes<Item>, "kerf: previous and next take items that are trivially copyable");
+  static_assert(sizeof(Item) <= Scanner::neighbour_bytes,
+                "kerf: for items of over 16 bytes, call previous or next on a block_scan of their own type");
   static_assert(!truncates<Item, Outer>, "kerf: the items are integers, so the tile's neighbour cannot be a float");
   return detail::neighbours_of_own<Next>(scanner, own.data, detail::convert<Item>(outer),
                                          cuda::std::make_index_sequence<Size>{}, options...);
