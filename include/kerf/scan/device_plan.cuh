@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/scan/device_job.cuh>
-#include <kerf/tile/block_transfer.cuh>
+#include <kerf/tile/rectangle.cuh>
 
 namespace kerf::detail {
 

@@ -8,7 +8,7 @@
 #include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/device_job.cuh>
-#include <kerf/tile/block_transfer.cuh>
+#include <kerf/tile/rectangle.cuh>
 
 namespace kerf::detail {
 

@@ -1,14 +1,13 @@
 // A tile that waits in shared memory instead of registers, so that more of them fit on a multiprocessor at once.
 #pragma once
 
-#include <kerf/arch/global_memory.cuh>
 #include <kerf/arch/registers.cuh>
 #include <kerf/core/items.cuh>
 #include <kerf/core/options.cuh>
 #include <kerf/core/thread.cuh>
 #include <kerf/memory/regions.cuh>
 #include <kerf/tile/places.cuh>
-#include <kerf/tile/warp_mover.cuh>
+#include <kerf/tile/warp_words.cuh>
 
 namespace kerf {
 namespace detail {
@@ -103,6 +102,13 @@ class staged_tile {
 
  private:
   template <class T>
+  struct item_place {
+    T* global;
+    byte* shared;
+    bool exists;
+  };
+
+  template <class T>
   [[nodiscard]] KERF_DETAIL_DEVICE items<T, 1> copy_of(int item) const {
     return detail::load_words<T, 1>(slot<T>(item));
   }
@@ -152,7 +158,7 @@ class staged_tile {
       if (row >= place_.rows || col >= place_.cols) return;
       const int rows =
           smaller(place_.row_of(first_of_warp() + (warp_size * Shape::run) - 1) + 1, int{place_.rows}) - row;
-      const warp_mover<Shape, Reverse, cuda::std::is_same_v<Place, part_of_row>> mover = {
+      const warp_words<Shape, Reverse, cuda::std::is_same_v<Place, part_of_row>> mover = {
           vector_at(first_of_warp()), detail::as_index(lane()), as_index(rows),
           detail::as_index(smaller(place_.cols - col, warp_size * Shape::run)), place_.shift};
       mover.move(&detail::visited<Reverse>(memory, place_.first_row + as_index(row), place_.first_col + as_index(col)),
@@ -173,16 +179,15 @@ class staged_tile {
       return ahead >= (Shape::run <= warp_size ? Shape::run : vector_size) ? move_in_row<true>(memory, bits, ahead)
                                                                            : move_in_row<false>(memory, bits, 1);
     }
-    move_items<T>([&](int turn, T*& unit, byte*& kept) {
+    move_items<T>([&](int turn) -> item_place<T> {
       const int own = (turn * block_size()) + rank_;
       const int row = across ? own & ((1 << bits) - 1) : own >> bits;
       const int col = across ? own >> bits : own & ((1 << bits) - 1);
-      if (row >= place_.rows || col >= place_.cols_in(row)) return false;
+      const int real_row = smaller(row, place_.rows - 1);  // a later one has no length to read
       const size_t step = place_.first_col + as_index(col);
-      unit = corner + (as_index(row) * memory.row_stride) +
-             ((Reverse ? place_.length(row, memory.cols) - 1 - step : step) * memory.col_stride);
-      kept = slot<T>((row << place_.shift) + col);
-      return true;
+      const size_t in_row = Reverse ? place_.length(real_row, memory.cols) - 1 - step : step;
+      return {corner + static_cast<ptrdiff_t>((as_index(row) * memory.row_stride) + (in_row * memory.col_stride)),
+              slot<T>((row << place_.shift) + col), row < place_.rows && col < place_.cols_in(real_row)};
     });
   }
 
@@ -198,55 +203,27 @@ class staged_tile {
     T* start = &memory(place_.first_row + as_index(row), Reverse ? place_.length(row, memory.cols) - 1 - step : step);
     const ptrdiff_t stride = static_cast<ptrdiff_t>(memory.col_stride) * (Reverse ? -ahead : ahead);
     byte* own = InTurn ? slot<T>((row << place_.shift) + first) : vector_at((row << place_.shift) + first);
-    const auto locate = [&](int turn, T*& unit, byte*& kept) {
-      unit = start + (turn * stride);
-      kept = own + (InTurn ? offset_in_turn(turn, ahead) : offset_in_run<T>(turn));
-      return true;
+    const auto locate = [&](int turn, bool exists) -> item_place<T> {
+      return {start + (turn * stride), own + (InTurn ? offset_in_turn(turn, ahead) : offset_in_run<T>(turn)), exists};
     };
-    if (turns >= Shape::run) return move_items<T>(locate);
-    move_items<T>([&](int turn, T*& unit, byte*& kept) { return turn < turns && locate(turn, unit, kept); });
+    if (turns >= Shape::run) return move_items<T>([&](int turn) { return locate(turn, true); });
+    move_items<T>([&](int turn) { return locate(turn, turn < turns); });
   }
 
-  /// Moves this thread's share. `locate(turn, unit, kept)` sets where a unit is in both memories, if there is one.
+  /// Moves this thread's items, in words of their alignment. `locate(turn)` says where one is.
   template <class T, class Locate>
   KERF_DETAIL_DEVICE static void move_items(Locate locate) {
-    using unit_word = word_of<alignof(T)>;
-    constexpr int words = sizeof(T) / sizeof(unit_word);
-    // The items in flight at once. Narrow ones cannot be loaded in the background, so each batch is waited for.
-    constexpr int batch = smaller(Shape::run, sizeof(T) < 4 && cuda::std::is_const_v<T> ? 16 : 8);
+    using word = const_as<T, word_of<alignof(T)>>;
+    constexpr int words = sizeof(T) / sizeof(word);
+    constexpr int batch = smaller(Shape::run, sizeof(T) < 4 && is_waited_for<word> ? 16 : 8);
     KERF_DETAIL_NO_UNROLL
     for (int done = 0; done < Shape::run; done += batch) {
-      [[maybe_unused]] unit_word held[batch * words] = {};
-      const auto each_word = [&](bool from_held) {
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < batch; ++i) {
-          T* unit = nullptr;
-          byte* kept = nullptr;
-          if (!locate(done + i, unit, kept)) continue;
-          KERF_DETAIL_UNROLL_WORDS(words)
-          for (int word = 0; word < words; ++word) {
-            move_word(from_held, unit, reinterpret_cast<unit_word*>(kept), word, held[(i * words) + word]);
-          }
-        }
-      };
-      each_word(false);
-      // Without copies in the background, all of a batch is loaded into registers before any is waited for.
-      if constexpr (cuda::std::is_const_v<T> && !copies_in_background<unit_word>) each_word(true);
-    }
-  }
-
-  template <class T, class Word>
-  KERF_DETAIL_DEVICE static void move_word([[maybe_unused]] bool from_held, T* unit, Word* kept, int i,
-                                           [[maybe_unused]] Word& held) {
-    if constexpr (!cuda::std::is_const_v<T>) {
-      // Results are marked to leave L2 first, so that they do not push out prefetched input.
-      detail::store_streaming(reinterpret_cast<Word*>(unit) + i, kept[i]);
-    } else if constexpr (copies_in_background<Word>) {
-      detail::start_copy(kept + i, reinterpret_cast<const Word*>(unit) + i);
-    } else if (from_held) {
-      kept[i] = held;
-    } else {
-      held = reinterpret_cast<const Word*>(unit)[i];
+      item_place<T> item = {};
+      detail::move_words<batch * words, true>([&](int i) {
+        if (i % words == 0) item = locate(done + (i / words));  // once for all its words
+        return word_place<word>{reinterpret_cast<word*>(item.global) + (i % words),
+                                reinterpret_cast<plain<word>*>(item.shared) + (i % words), item.exists};
+      });
     }
   }
 

@@ -1,7 +1,7 @@
 // The staged kernel, for short windows. A block copies a tile and its halo into shared memory, reduces it there, and
 // copies the results out. So any strides and any width are the same work, and a box needs no second launch.
 //
-// device_staged_plan.cuh plans the tiles, tile/block_transfer.cuh copies them, and device_staged_pass.cuh reduces them.
+// device_staged_plan.cuh plans the tiles, tile/rectangle.cuh copies them, and device_staged_pass.cuh reduces them.
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>

@@ -8,7 +8,7 @@
 // Chunks count from a line's first output. So the order of the operations depends on neither the tile nor the strides.
 #pragma once
 
-#include <kerf/tile/block_transfer.cuh>
+#include <kerf/tile/rectangle.cuh>
 #include <kerf/window/reduction.cuh>
 
 namespace kerf::detail {

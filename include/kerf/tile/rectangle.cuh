@@ -5,11 +5,10 @@
 // alignment, so nothing outside the rectangle is touched.
 #pragma once
 
-#include <kerf/arch/global_memory.cuh>
 #include <kerf/arch/registers.cuh>
 #include <kerf/core/divisor.cuh>
-#include <kerf/core/items.cuh>
 #include <kerf/core/thread.cuh>
+#include <kerf/tile/mover.cuh>
 
 namespace kerf::detail {
 
@@ -136,7 +135,7 @@ class tile_transfer {
   static constexpr bool loads = cuda::std::is_const_v<T>;
   using item = plain<T>;
   using unit = word_of<alignof(T)>;
-  using global_bytes = cuda::std::conditional_t<loads, const byte*, byte*>;
+  using global_bytes = const_as<T, byte>*;
 
  public:
   /// Pairs the `width` x `height` items from `corner` on with those from (`x`, `y`) on in the buffer. `buffer` is the
@@ -237,50 +236,29 @@ class tile_transfer {
   }
 
   template <class Word>
-  static constexpr bool is_async = loads && copies_in_background<Word> && sizeof(Word) == alignof(Word);
-
-  template <class Word>
   KERF_DETAIL_DEVICE static void move_sequence(global_bytes global, int shared, const word_sequence& sequence) {
-    // Loads that are not asynchronous go in batches even at the end, so that their latencies overlap.
-    constexpr bool is_blocking_load = loads && !is_async<Word>;
-    constexpr int batch = sizeof(Word) > vector_bytes ? 1 : (is_blocking_load && sizeof(Word) < 4 ? 8 : 4);
+    using word = const_as<T, Word>;
+    constexpr int batch = sizeof(Word) > vector_bytes ? 1 : (is_waited_for<word> && sizeof(Word) < 4 ? 8 : 4);
+    // Loads that are waited for go in batches even at the end, so that their latencies overlap.
+    constexpr bool ends_singly = !is_waited_for<word>;
     int left = sequence.end - sequence.first;
+    const auto locate = [&](int i) {
+      return word_place<word>{reinterpret_cast<word*>(global + (as_index(i) * sequence.global_step)),
+                              &detail::at_shared_address<Word>(shared + (i * sequence.shared_step)),
+                              ends_singly || i * sequence.stride < left};
+    };
+    const auto advance = [&](int words) {
+      global += as_index(words) * sequence.global_step;
+      shared += words * sequence.shared_step;
+      left -= words * sequence.stride;
+    };
     KERF_DETAIL_NO_UNROLL
-    for (; left > (is_blocking_load ? 0 : (batch - 1) * sequence.stride); left -= batch * sequence.stride) {
-      move_words<Word, batch>(global, shared, sequence, is_blocking_load ? left : batch * sequence.stride);
+    for (; left > (ends_singly ? (batch - 1) * sequence.stride : 0); advance(batch)) {
+      detail::move_words<batch, false>(locate);
     }
-    if constexpr (!is_blocking_load) {
+    if constexpr (ends_singly) {
       KERF_DETAIL_NO_UNROLL
-      for (; left > 0; left -= sequence.stride) move_words<Word, 1>(global, shared, sequence, left);
-    }
-  }
-
-  /// Moves the next `Count` words of a sequence, as far as `left` reaches, and steps past them.
-  template <class Word, int Count>
-  KERF_DETAIL_DEVICE static void move_words(global_bytes& global, int& shared, const word_sequence& sequence,
-                                            int left) {
-    const shared_lines<Word> in_shared = {shared, 0, sequence.shared_step};
-    shared += Count * sequence.shared_step;
-    [[maybe_unused]] items<Word, Count> words;
-    if constexpr (!loads) {
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Count; ++i) words[i] = in_shared[i];
-    }
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i, global += sequence.global_step) {
-      if constexpr (!loads) {
-        *reinterpret_cast<Word*>(global) = words[i];
-      } else if constexpr (is_async<Word>) {
-        detail::start_copy(&in_shared[i], reinterpret_cast<const Word*>(global));
-      } else if (i * sequence.stride < left) {
-        words[i] = *reinterpret_cast<const Word*>(global);
-      }
-    }
-    if constexpr (loads && !is_async<Word>) {
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Count; ++i) {
-        if (i * sequence.stride < left) in_shared[i] = words[i];
-      }
+      for (; left > 0; advance(1)) detail::move_words<1, false>(locate);
     }
   }
 

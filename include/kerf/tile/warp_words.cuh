@@ -1,16 +1,16 @@
-// How a warp moves its runs of a staged tile between global and shared memory. Whatever the address, the width and the
-// size of an item, neighbouring lanes move neighbouring words, and nothing outside the rows is touched.
+// Which words each lane of a warp moves, for its threads' runs of a staged tile. Whatever the address, the width and
+// the size of an item, neighbouring lanes move neighbouring words, and nothing outside the rows is touched.
 #pragma once
 
-#include <kerf/arch/global_memory.cuh>
 #include <kerf/core/divisor.cuh>
+#include <kerf/tile/mover.cuh>
 #include <kerf/tile/shape.cuh>
 
 namespace kerf::detail {
 
 /// The warp's part is `rows` rows of `cols` items, which are `1 << shift` items apart in the tile at `storage`.
 template <class Shape, bool Reverse, bool OneRow>
-struct warp_mover {
+struct warp_words {
   byte* storage;
   unsigned lane;
   unsigned rows;
@@ -34,7 +34,7 @@ struct warp_mover {
       if (1 << shift >= (sizeof(word) >= 4 ? 4 : 8) * Shape::run) {
         KERF_DETAIL_NO_UNROLL
         for (unsigned row = 0; row < rows; ++row) {
-          const warp_mover<Shape, Reverse, true> of_row = {storage + offsets::of_vector(row << shift), lane, 1, cols,
+          const warp_words<Shape, Reverse, true> of_row = {storage + offsets::of_vector(row << shift), lane, 1, cols,
                                                            0};
           of_row.move_unaligned(first + (row * row_stride), 0, col_stride);
         }
@@ -90,71 +90,35 @@ struct warp_mover {
     return Reverse ? -static_cast<ptrdiff_t>(distance) : static_cast<ptrdiff_t>(distance);
   }
 
-  /// Calls `f(own, ahead)` for each `own + ahead` below `count`, which is at most `Turns` for each lane. `ahead` is a
-  /// multiple of 32, so that addresses which follow from it alone cost no instruction.
+  /// The words that a lane has in flight at once, of at most `turns`.
+  KERF_DETAIL_DEVICE static constexpr unsigned batch(unsigned turns) { return smaller(turns, 8U); }
+
+  /// Calls `f(own)` for each batch of `count` words. This lane's words in it are `own + ahead`, where `ahead` is a
+  /// multiple of 32. An address that is linear in `ahead` then costs no instruction.
   template <unsigned Turns, class Function>
-  KERF_DETAIL_DEVICE void for_each(unsigned count, Function f) const {
-    constexpr unsigned batch = smaller(Turns, 8U);
+  KERF_DETAIL_DEVICE void in_batches(unsigned count, Function f) const {
     KERF_DETAIL_NO_UNROLL
-    for (unsigned done = 0; done < Turns && done * warp_size < count; done += batch) {
-      KERF_DETAIL_UNROLL
-      for (unsigned i = 0; i < batch; ++i) {
-        if (lane + ((done + i) * warp_size) < count) f(lane + (done * warp_size), i * warp_size);
-      }
+    for (unsigned done = 0; done < Turns && done * warp_size < count; done += batch(Turns)) {
+      f(lane + (done * warp_size));
     }
   }
 
-  /// Loads the word at `global(own, ahead)` to `kept(own, ahead)`, for the same turns. It is there after
-  /// `await_copies`.
-  template <unsigned Turns, class Word, class Global, class Kept>
-  KERF_DETAIL_DEVICE void load_each(unsigned count, Global global, Kept kept) const {
-    if constexpr (copies_in_background<Word>) {
-      for_each<Turns>(count,
-                      [&](unsigned own, unsigned ahead) { detail::start_copy(kept(own, ahead), global(own, ahead)); });
-    } else {
-      // Past the end, the last word is loaded again. With a predicate for each load, the compiler runs out of them,
-      // and waits for one load before it starts the next.
-      const auto fetch = [&](unsigned own, unsigned ahead) { return *global(smaller(own + ahead, count - 1), 0); };
-      keep_each<Turns, Word>(count, fetch, kept);
-    }
-  }
-
-  /// Sets each `*kept(own, ahead)` to `fetch(own, ahead)`, which is also called past `count`. The warp fetches a whole
-  /// batch before it keeps any.
-  template <unsigned Turns, class Word, class Fetch, class Kept>
-  KERF_DETAIL_DEVICE void keep_each(unsigned count, Fetch fetch, Kept kept) const {
-    constexpr unsigned batch = smaller(Turns, 8U);
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned done = 0; done < Turns && done * warp_size < count; done += batch) {
-      const unsigned own = lane + (done * warp_size);
-      Word held[batch];
-      KERF_DETAIL_UNROLL
-      for (unsigned i = 0; i < batch; ++i) held[i] = fetch(own, i * warp_size);
-      __syncwarp();
-      KERF_DETAIL_UNROLL
-      for (unsigned i = 0; i < batch; ++i) {
-        if (own + (i * warp_size) < count) *kept(own, i * warp_size) = held[i];
-      }
-    }
-  }
-
-  /// `load_each` if `Word` is const, and otherwise the reverse.
+  /// Moves `count` words, which are at `global(own, ahead)` and `kept(own, ahead)`.
   template <unsigned Turns, class Word, class Global, class Kept>
   KERF_DETAIL_DEVICE void move_each(unsigned count, Global global, Kept kept) const {
-    if constexpr (cuda::std::is_const_v<Word>) {
-      load_each<Turns, plain<Word>>(count, global, kept);
-    } else {
-      // Results are marked to leave L2 first, so that they do not push out prefetched input.
-      for_each<Turns>(
-          count, [&](unsigned own, unsigned ahead) { detail::store_streaming(global(own, ahead), *kept(own, ahead)); });
-    }
+    in_batches<Turns>(count, [&](unsigned own) {
+      detail::move_words<batch(Turns), true>([&](int i) {
+        const unsigned ahead = as_index(i) * warp_size;
+        return word_place<Word>{global(own, ahead), kept(own, ahead), own + ahead < count};
+      });
+    });
   }
 
   /// Moves `units` units of `Count` items in each row. After the edge of a row, `skipped` items are left out.
   template <unsigned Count, class Word, class T>
   KERF_DETAIL_DEVICE void move_units(T* first, size_t row_stride, size_t col_stride, unsigned units,
                                      unsigned skipped) const {
-    using global_word = cuda::std::conditional_t<cuda::std::is_const_v<T>, const Word, Word>;
+    using global_word = const_as<T, Word>;
     constexpr unsigned words = Count * sizeof(T) / sizeof(Word);  // of a unit
     constexpr unsigned turns = Shape::run / Count * words;
     constexpr bool is_linear = OneRow && words == 1 && (Count > 1 || sizeof(Word) >= 4);
@@ -182,7 +146,7 @@ struct warp_mover {
   template <class T>
   KERF_DETAIL_DEVICE void move_as_words(T* first) const {
     using word = word_of<alignof(T)>;
-    using global_word = cuda::std::conditional_t<cuda::std::is_const_v<T>, const word, word>;
+    using global_word = const_as<T, word>;
     constexpr unsigned in_item = sizeof(T) / sizeof(word);
     constexpr unsigned in_run = Shape::run * in_item;
     constexpr unsigned padding = (Shape::run_bytes / sizeof(word)) - in_run;
@@ -200,8 +164,8 @@ struct warp_mover {
   template <class T>
   KERF_DETAIL_DEVICE void move_shifted(T* first, size_t row_stride, unsigned words) const {
     constexpr bool loads = cuda::std::is_const_v<T>;
-    using global_byte = cuda::std::conditional_t<loads, const byte, byte>;
-    using global_word = cuda::std::conditional_t<loads, const unsigned, unsigned>;
+    using global_byte = const_as<T, byte>;
+    using global_word = const_as<T, unsigned>;
     constexpr unsigned turns = Shape::run * sizeof(T) / 4;
     constexpr bool is_linear = OneRow && warp_size % turns == 0;
     const row_splitter split = {words};
@@ -232,16 +196,27 @@ struct warp_mover {
     const unsigned count = rows * words;
     if constexpr (loads) {
       const auto second_on = [&](unsigned own, unsigned ahead) { return kept(own, ahead, 1); };
-      load_each<turns, unsigned>(count, global, second_on);
+      move_each<turns, global_word>(count, global, second_on);
       await_copies();
-      __syncwarp();
-      const auto shifted = [&](unsigned own, unsigned ahead) {
-        return own + ahead < count && split.col(own + ahead) + 1 < words ? cut(own, ahead, 1) : 0;
-      };
-      keep_each<turns, unsigned>(count, shifted, second_on);
+      __syncwarp();  // a word is cut from those of two lanes
+      in_batches<turns>(count, [&](unsigned own) {
+        unsigned shifted[batch(turns)];
+        KERF_DETAIL_UNROLL
+        for (unsigned i = 0, ahead = 0; i < batch(turns); ++i, ahead += warp_size) {
+          shifted[i] = own + ahead < count && split.col(own + ahead) + 1 < words ? cut(own, ahead, 1) : 0;
+        }
+        __syncwarp();  // all lanes have read the words that are overwritten
+        KERF_DETAIL_UNROLL
+        for (unsigned i = 0, ahead = 0; i < batch(turns); ++i, ahead += warp_size) {
+          if (own + ahead < count) *second_on(own, ahead) = shifted[i];
+        }
+      });
     } else {
-      for_each<turns>(count, [&](unsigned own, unsigned ahead) {
-        detail::store_streaming(global(own, ahead), cut(own, ahead, 0));
+      in_batches<turns>(count, [&](unsigned own) {
+        KERF_DETAIL_UNROLL
+        for (unsigned ahead = 0; ahead < batch(turns) * warp_size; ahead += warp_size) {
+          if (own + ahead < count) detail::store_streaming(global(own, ahead), cut(own, ahead, 0));
+        }
       });
     }
   }
