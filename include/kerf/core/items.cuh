@@ -11,8 +11,9 @@ namespace kerf::detail {
 inline constexpr int vector_bytes = 16;
 inline constexpr unsigned cells_in_vector = vector_bytes / sizeof(unsigned);
 
-/// A line of the caches.
+/// A line of the caches, and the part of one that memory moves at once.
 inline constexpr unsigned line_bytes = 128;
+inline constexpr int sector_bytes = 32;
 
 /// The first of `cells` that is aligned for vectors.
 template <class Cell>

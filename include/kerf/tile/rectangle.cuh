@@ -39,9 +39,6 @@ struct shared_lines {
 template <class T>
 inline constexpr int bank_word_bytes = larger<int>(alignof(T), 4);
 
-/// A copy from global memory is slower if the two halves of a sector land in different sectors of shared memory.
-inline constexpr int sector_bytes = 32;
-
 /// Whether the image is column-major. One of a single column counts as that.
 template <class T>
 bool runs_down(const plane<T>& memory) {
@@ -105,7 +102,8 @@ struct transfer_plan {
     } else if (dense && sizeof(T) != narrow_word && (alignof(T) >= 4 || pays(narrow_word))) {
       word = narrow_word;
     }
-    // Pad the pitch until each row has the same alignment in both memories.
+    // Pad the pitch until each row has the same alignment in both memories. A copy from global memory is slower if the
+    // two halves of a sector land in different sectors of shared memory.
     const int matched_alignment =
         word == vector_bytes && !avoids_conflicts && moved_bytes >= 2 * int{line_bytes} ? sector_bytes : word;
     if (word != 0 && !as_one_row)
@@ -250,15 +248,18 @@ class tile_transfer {
     const auto advance = [&](int words) {
       global += as_index(words) * sequence.global_step;
       shared += words * sequence.shared_step;
-      left -= words * sequence.stride;
     };
     KERF_DETAIL_NO_UNROLL
-    for (; left > (ends_singly ? (batch - 1) * sequence.stride : 0); advance(batch)) {
+    for (; left > (ends_singly ? (batch - 1) * sequence.stride : 0); left -= batch * sequence.stride) {
       detail::move_words<batch, false>(locate);
+      advance(batch);
     }
     if constexpr (ends_singly) {
       KERF_DETAIL_NO_UNROLL
-      for (; left > 0; advance(1)) detail::move_words<1, false>(locate);
+      for (; left > 0; left -= sequence.stride) {
+        detail::move_words<1, false>(locate);
+        advance(1);
+      }
     }
   }
 

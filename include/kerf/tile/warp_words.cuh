@@ -90,8 +90,10 @@ struct warp_words {
     return Reverse ? -static_cast<ptrdiff_t>(distance) : static_cast<ptrdiff_t>(distance);
   }
 
-  /// The words that a lane has in flight at once, of at most `turns`.
-  KERF_DETAIL_DEVICE static constexpr unsigned batch(unsigned turns) { return smaller(turns, 8U); }
+  /// The words that a lane has in flight at once, of at most `turns`. Rows of wide items often have only a few.
+  KERF_DETAIL_DEVICE static constexpr unsigned batch(unsigned turns) {
+    return turns > 8 && Shape::widest > 4 ? 4 : smaller(turns, 8U);
+  }
 
   /// Calls `f(own)` for each batch of `count` words. This lane's words in it are `own + ahead`, where `ahead` is a
   /// multiple of 32. An address that is linear in `ahead` then costs no instruction.
