@@ -106,8 +106,12 @@ template <scan_kind Kind, int Count, bool Whole, class Scanner, class Item, clas
 KERF_DETAIL_DEVICE T scan_present_without_heads(Scanner& scanner, Item* values, int present, int threads,
                                                 const maybe<T>& init, Op& op, const Options&... options) {
   constexpr bool reversed = has_option<reverse_option, Options...>;
-  const thread_scan<T, Count, reversed, Whole && Scanner::short_chains> own(values, present, op);
-  const scanned<T> across = scanner.template scan<reversed, Whole, Count>(own.total().value, threads, op);
+  const thread_scan<T, Count, reversed, Whole && Scanner::short_chains, !Whole> own(values, present, op);
+  // With `length`, an operator's scan has branches, so the caller's work cannot fill its waits. It then takes the
+  // method for one item, which has the fewest barriers.
+  constexpr bool branches = has_option<length_option, Options...> && !sums_numbers<T, Op>;
+  const scanned<T> across =
+      scanner.template scan<reversed, Whole, branches ? 1 : Count>(own.total().value, threads, op);
   const maybe<T> total = {across.total, Whole || threads > 0};
   const maybe<T> start = detail::with_carry(scanner, init, total, op, options...);
   if constexpr (Kind == scan_kind::inclusive && Count == 1) {

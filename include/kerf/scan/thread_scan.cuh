@@ -1,6 +1,7 @@
 // The serial scan of one thread's items, in two steps: reduce them, and later scan them from the thread's prefix.
 #pragma once
 
+#include <kerf/arch/registers.cuh>
 #include <kerf/core/items.cuh>
 #include <kerf/core/operators.cuh>
 
@@ -23,11 +24,13 @@ KERF_DETAIL_DEVICE int pad([[maybe_unused]] items<T, Count>& values, int present
 
 /// Scans the first `present` of `Count` items with at most 2 * Count - 1 operator calls. One dependent chain of calls
 /// has the best throughput. `ShortChains` uses chains of four, whose lower latency matters when few warps are resident.
-template <class T, int Count, bool Reverse, bool ShortChains = false>
+/// `Partial` says that `present` is known only at run time.
+template <class T, int Count, bool Reverse, bool ShortChains = false, bool Partial = false>
 class thread_scan {
  public:
   template <class Op>
   KERF_DETAIL_DEVICE thread_scan(const T* values, int present, Op& op) : present_(present) {
+    present = hidden(present);
     KERF_DETAIL_UNROLL
     for (int step = 0; step < Count; ++step) visited_[step] = {values[place(step)], place(step) < present};
     KERF_DETAIL_UNROLL
@@ -48,11 +51,15 @@ class thread_scan {
   /// Writes the results over the present items. An exclusive result that nothing precedes is `before.value`.
   template <scan_kind Kind, class Op>
   KERF_DETAIL_DEVICE void finish(T* values, const maybe<T>& before, Op& op) const {
+    const int present = hidden(present_);
     maybe<T> running = before;
     maybe<T> base = before;  // what precedes the items that visited_[step] stands for
     KERF_DETAIL_UNROLL
     for (int step = 0; step < Count; ++step) {
-      if (place(step) >= present_) continue;
+      // This is `base` anyway if the item is present. Read like this, it needs no copy under a predicate.
+      if (Partial && !Reverse && Kind == scan_kind::inclusive && !keeps_totals && step > 0)
+        base = {values[step - 1], true};
+      if (place(step) >= present) continue;
       const bool ends_chain = step % chain == chain - 1 || step == Count - 1;
       const T through = detail::combine(ends_chain ? before : base, visited_[step].value, op);
       values[place(step)] = Kind == scan_kind::exclusive ? running.value : through;
@@ -67,6 +74,12 @@ class thread_scan {
   // additions.
   static constexpr int chain = ShortChains ? 4 : Count;
   static constexpr bool keeps_totals = ShortChains && !cuda::std::is_integral_v<T>;
+
+  /// The compiler would keep each item's test across the caller's loop. That costs more than testing again, since a
+  /// thread has only seven predicates.
+  KERF_DETAIL_DEVICE static int hidden(int present) {
+    return Partial && Count > 4 ? static_cast<int>(kept_in_register(static_cast<unsigned>(present))) : present;
+  }
 
   KERF_DETAIL_DEVICE static constexpr int place(int step) { return Reverse ? Count - 1 - step : step; }
 
