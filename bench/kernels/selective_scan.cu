@@ -28,13 +28,43 @@ struct then {
   }
 };
 
+/// `rows` gives a function from a row and a step to the rest of that row.
+template <bool Aligned>
 struct kerf_moves {
-  __device__ void load(span<const narrow> in, float (&own)[items]) { kerf::load(in, own, kerf::fill(0)); }
-  __device__ void store(const float (&own)[items], span<narrow> out) { kerf::store(own, out); }
+  template <class T>
+  __device__ static auto rows(T* data, int count, int steps) {
+    const auto rest_of = [](auto image) {
+      return [image](unsigned y, unsigned first) { return kerf::row(image, y).subspan(first); };
+    };
+    const auto image = kerf::image(data, count, static_cast<unsigned>(steps));
+    if constexpr (Aligned) {
+      return rest_of(kerf::aligned(image));
+    } else {
+      return rest_of(image);
+    }
+  }
+
+  template <class Range>
+  __device__ void load(Range in, float (&own)[items]) {
+    kerf::load(in, own, kerf::fill(0));
+  }
+  template <class Range>
+  __device__ void store(const float (&own)[items], Range out) {
+    kerf::store(own, out);
+  }
+};
+
+struct rows_by_hand {
+  template <class T>
+  __device__ static auto rows(T* data, int /*count*/, int steps) {
+    return [=](unsigned y, int first) {
+      return span(data + (static_cast<int>(y) * steps) + first, static_cast<unsigned>(steps - first));
+    };
+  }
 };
 
 /// Only for rows of whole, aligned vectors.
-struct hand_moves {
+struct hand_moves : rows_by_hand {
   static constexpr int in_vector = 8;
 
   __device__ void load(span<const narrow> in, float (&own)[items]) {
@@ -60,7 +90,7 @@ struct hand_moves {
   }
 };
 
-struct cub_moves {
+struct cub_moves : rows_by_hand {
   using loader = cub::BlockLoad<narrow, threads, items, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
   using storer = cub::BlockStore<narrow, threads, items, cub::BLOCK_STORE_WARP_TRANSPOSE>;
 
@@ -88,7 +118,8 @@ struct kerf_scan {
 
   __device__ explicit kerf_scan(storage& shared) : scan(shared, kerf::synced) {}
 
-  __device__ float2 operator()(float2 (&own)[items], float2 carry, [[maybe_unused]] int left, int /*state*/) const {
+  __device__ float2 operator()(float2 (&own)[items], float2 carry, [[maybe_unused]] int left,
+                               unsigned /*state*/) const {
     if constexpr (Length) {
       return scan.inclusive(own, kerf::op(then{}), kerf::init(carry), kerf::length(left));
     } else {
@@ -102,7 +133,7 @@ struct cub_scan {
   using storage = scan::TempStorage[2];
   storage& shared;
 
-  __device__ float2 operator()(float2 (&own)[items], float2 carry, int /*left*/, int state) const {
+  __device__ float2 operator()(float2 (&own)[items], float2 carry, int /*left*/, unsigned state) const {
     auto prefix = [&](float2 total) { return cuda::std::exchange(carry, then{}(carry, total)); };
     scan(shared[state % 2]).InclusiveScan(own, own, then{}, prefix);
     return carry;
@@ -128,30 +159,36 @@ __global__ __launch_bounds__(threads, Resident) void forward(layer given) {
   if (threadIdx.x < states) carries[0][threadIdx.x] = {1, 0};
   __syncthreads();
   const Scan scan{storage};
-  const size_t row = ((size_t{blockIdx.y} * channels) + blockIdx.x) * static_cast<size_t>(given.steps);
-  const size_t batch = size_t{blockIdx.y} * states * static_cast<size_t>(given.steps);
+  const auto rows = [&](auto* data, size_t first, int count) {
+    return Moves::rows(data + (first * static_cast<unsigned>(given.steps)), count, given.steps);
+  };
+  const size_t row = (size_t{blockIdx.y} * channels) + blockIdx.x;
+  const auto input_row = rows(given.input, row, 1);
+  const auto delta_row = rows(given.delta, row, 1);
+  const auto output_row = rows(given.output, row, 1);
+  const auto to_state = rows(given.to_state, blockIdx.y * states, states);
+  const auto from_state = rows(given.from_state, blockIdx.y * states, states);
   for (int first = 0, side = 0; first < given.steps; first += tile, side ^= 1) {
     const int left = given.steps - first;
-    const auto rest = [&](auto* data) { return span(data + first, static_cast<unsigned>(left)); };
     float input[items];
     float delta[items];
     float output[items] = {};
-    moves.load(rest(given.input + row), input);
-    moves.load(rest(given.delta + row), delta);
+    moves.load(input_row(0, first), input);
+    moves.load(delta_row(0, first), delta);
     for (int i = 0; i < items; ++i) input[i] *= delta[i];
-    for (int state = 0; state < states; ++state) {
-      const float decay = given.decay[(blockIdx.x * states) + static_cast<unsigned>(state)];
+    for (unsigned state = 0; state < states; ++state) {
+      const float decay = given.decay[(blockIdx.x * states) + state];
       float weights[items];
       float2 own[items];
-      moves.load(rest(given.to_state + batch + (state * given.steps)), weights);
+      moves.load(to_state(state, first), weights);
       for (int i = 0; i < items; ++i) own[i] = {exp2f(delta[i] * decay), input[i] * weights[i]};
-      if constexpr (!Late) moves.load(rest(given.from_state + batch + (state * given.steps)), weights);
+      if constexpr (!Late) moves.load(from_state(state, first), weights);
       const float2 total = scan(own, carries[side][state], left, state);
-      if constexpr (Late) moves.load(rest(given.from_state + batch + (state * given.steps)), weights);
+      if constexpr (Late) moves.load(from_state(state, first), weights);
       if (threadIdx.x == 0) carries[side ^ 1][state] = total;
       for (int i = 0; i < items; ++i) output[i] += own[i].y * weights[i];
     }
-    moves.store(output, rest(given.output + row));
+    moves.store(output, output_row(0, first));
     __syncthreads();
   }
 }
@@ -222,10 +259,13 @@ void time_layer(int steps) {
                        random_array<float>(size_t{channels} * states, decays),
                        output.data(),
                        steps};
-  bench::ours(best_us<kerf_moves, kerf_scan<true>>(given, output));
-  bench::ours("Without `kerf::length`", best_us<kerf_moves, kerf_scan<false>>(given, output));
+  const bool aligned = kerf::is_aligned(kerf::image(given.input, batches * channels, steps));
+  const double at_any_address = best_us<kerf_moves<false>, kerf_scan<true>>(given, output);
+  bench::ours(aligned ? best_us<kerf_moves<true>, kerf_scan<true>>(given, output) : at_any_address);
   bench::peer("CUB", best_us<cub_moves, cub_scan>(given, output));
-  if (steps % hand_moves::in_vector != 0) return;
+  if (!aligned) return;
+  bench::note("Without `kerf::aligned`", at_any_address);
+  bench::note("Without `kerf::length`", best_us<kerf_moves<true>, kerf_scan<false>>(given, output));
   bench::peer("Loads by hand", best_us<hand_moves, kerf_scan<false>>(given, output));
   bench::peer("Loads by hand", best_us<hand_moves, cub_scan>(given, output));
 }

@@ -34,6 +34,12 @@ __global__ void scan_with_storage_of_block() {
   const kerf::block_scan scan(kerf::this_warp(), storage);
 }
 
+__global__ void load_aligned(span<int> values, size_t first) {
+  int items[4] = {};
+  kerf::load(kerf::aligned(values).subspan(first), items);
+  values[0] = items[0];
+}
+
 enum class call : unsigned char { load, store, for_each };
 
 __global__ void use_own_array(call which, int* out) {
@@ -100,6 +106,16 @@ TEST_CASE("a thread after its group traps, also in a call with no barrier") {
 
 TEST_CASE("storage for another size than the group's traps") {
   expect_trap("is for 64 threads, and the group has 32", scan_with_storage_of_block, 64);
+}
+
+TEST_CASE("aligned traps on a range that ends within a vector") {
+  test::device_vector<int> values(7);
+  expect_trap("was given 28 bytes", load_aligned, 1, values.span(), size_t{0});
+}
+
+TEST_CASE("a part of an aligned range that starts within a vector traps") {
+  test::device_vector<int> values(8);
+  expect_trap("6 items from 2 on", load_aligned, 1, values.span(), size_t{2});
 }
 
 TEST_CASE("load traps on a thread's own array") { expect_trap_with_own_array(call::load); }

@@ -5,6 +5,7 @@
 #include <cuda/std/array>
 #include <kerf/device/launch.cuh>
 #include <kerf/tile/load_store.cuh>
+#include <numeric>
 
 #include "support/support.cuh"
 
@@ -47,7 +48,16 @@ __device__ span<T> range_in(span<unsigned char> buffer, size_t offset) {
   return {reinterpret_cast<T*>(buffer.data() + offset), (buffer.size() - offset) / sizeof(T)};
 }
 
-template <class T, int Count>
+template <bool Aligned, class T>
+__device__ auto aligned_if(span<T> range) {
+  if constexpr (Aligned) {
+    return kerf::aligned(range);
+  } else {
+    return range;
+  }
+}
+
+template <class T, int Count, bool Aligned>
 __global__ void __launch_bounds__(threads) load_and_store(transfer job) {
   const auto [shared_in, shared_out] = plan(job).carve();
   if (job.in_shared) {
@@ -56,9 +66,10 @@ __global__ void __launch_bounds__(threads) load_and_store(transfer job) {
   }
   T items[Count];
   memcpy(items, job.own + (threadIdx.x * sizeof items), sizeof items);
-  job.counts[threadIdx.x] = kerf::load(range_in<const T>(job.in_shared ? shared_in : job.in, job.in_offset), items);
+  job.counts[threadIdx.x] =
+      kerf::load(aligned_if<Aligned>(range_in<const T>(job.in_shared ? shared_in : job.in, job.in_offset)), items);
   memcpy(job.own + (threadIdx.x * sizeof items), items, sizeof items);
-  kerf::store(items, range_in<T>(job.in_shared ? shared_out : job.out, job.out_offset));
+  kerf::store(items, aligned_if<Aligned>(range_in<T>(job.in_shared ? shared_out : job.out, job.out_offset)));
   if (job.in_shared) copy_bytes(shared_out, job.out);
 }
 
@@ -69,9 +80,9 @@ struct shape {
   size_t count;
 };
 
-template <class T, int Count>
+template <class T, int Count, bool Aligned = false>
 shape shape_of() {
-  return {load_and_store<T, Count>, sizeof(T), alignof(T), Count};
+  return {load_and_store<T, Count, Aligned>, sizeof(T), alignof(T), Count};
 }
 
 struct place {
@@ -174,7 +185,92 @@ void check_conversion(float filler) {
   }
 }
 
+template <class In, int Count>
+__global__ void __launch_bounds__(threads) widen(span<const In> in, int* seen) {
+  int items[Count];
+  kerf::load(in, items, kerf::fill(0));
+  memcpy(seen + (threadIdx.x * Count), items, sizeof items);
+}
+
+// The range ends with its allocation, so that a read past it is seen.
+template <class In, int Count>
+void check_widening() {
+  auto engine = test::random_engine(Count);
+  for (size_t offset = 0; offset < 16 / sizeof(In); ++offset) {
+    for (const size_t size : {size_t{Count}, threads * Count, test::uniform<size_t>(engine, 1, threads * Count)}) {
+      INFO(Count, " items a thread, from ", size, " at ", offset);
+      std::vector<In> values(offset + size);
+      for (In& value : values) value = static_cast<In>(engine());
+      std::vector<int> items(threads * Count, 0);
+      std::copy_n(values.data() + offset, size, items.data());
+      const test::device_vector<In> in(values);
+      test::device_vector<int> seen(items.size());
+      test::run(
+          kerf::launch(widen<In, Count>, 1, threads, kerf::layout(), nullptr, in.span().subspan(offset), seen.data()));
+      CHECK(test::first_difference(seen.to_host(), items) == "");
+    }
+  }
+}
+
+// Each block doubles one row from column 8 on, as floats. `length` cuts the last row inside a vector.
+__global__ void __launch_bounds__(threads) double_rows(kerf::image_view<__nv_bfloat16> pixels, int length) {
+  const auto rest = kerf::row(kerf::aligned(pixels), blockIdx.x).subspan(8);
+  float items[16];
+  kerf::load(rest, items, kerf::fill(0));
+  for (float& item : items) item *= 2;
+  blockIdx.x + 1 < gridDim.x ? kerf::store(items, rest) : kerf::store(items, rest, kerf::length(length));
+}
+
 }  // namespace
+
+TEST_CASE("an aligned range moves in the same way, also where it ends within a thread's items") {
+  auto engine = test::random_engine(2);
+  for (const shape& of : {shape_of<unsigned char, 3, true>(), shape_of<short, 24, true>(),
+                          shape_of<unsigned, 6, true>(), shape_of<record<unsigned, 3>, 4, true>()}) {
+    const size_t step = 16 / std::gcd<size_t>(16, of.item_bytes);
+    const size_t most = (threads * of.count / step) + 2;
+    const auto anywhere = [&] { return place{16, step * test::uniform<size_t>(engine, 0, most)}; };
+    check_transfer(engine, of, {0, 0}, {0, step * most}, false);
+    check_transfer(engine, of, {0, step * most}, {0, step}, true);
+    for (int round = 0; round < test::rounds(4); ++round) {
+      const place from = anywhere();
+      check_transfer(engine, of, from, anywhere(), false);
+    }
+  }
+}
+
+TEST_CASE("the rows of an aligned image and their parts are aligned ranges") {
+  constexpr size_t rows = 3;
+  constexpr size_t cols = 1000;
+  constexpr size_t pitch = 1008;
+  constexpr int length = 13;
+  auto engine = test::random_engine(3);
+  std::vector<__nv_bfloat16> values;
+  std::vector<__nv_bfloat16> doubled;
+  for (size_t i = 0; i < rows * pitch; ++i) {
+    const auto value = static_cast<float>(test::uniform(engine, 1, 100));
+    const bool changes = i % pitch >= 8 && i % pitch < (i / pitch + 1 < rows ? cols : 8 + length);
+    values.emplace_back(value);
+    doubled.emplace_back(changes ? 2 * value : value);
+  }
+  test::device_vector<__nv_bfloat16> pixels(values);
+  test::run(kerf::launch(double_rows, rows, threads, kerf::layout(), nullptr,
+                         kerf::image(pixels.data(), rows, cols, pitch), length));
+  CHECK(test::first_difference(pixels.to_host(), doubled) == "");
+}
+
+TEST_CASE("is_aligned looks at the address, the length and the strides") {
+  alignas(16) float values[32] = {};
+  CHECK(kerf::is_aligned(values));
+  CHECK(kerf::is_aligned(span(values).first(0)));
+  CHECK_FALSE(kerf::is_aligned(span(values).first(5)));
+  CHECK_FALSE(kerf::is_aligned(span(values).subspan(1, 4)));
+  CHECK(kerf::is_aligned(kerf::image(values, 2, 4, 12)));
+  CHECK(kerf::is_aligned(kerf::image(values, 1, 4, 5)));
+  CHECK_FALSE(kerf::is_aligned(kerf::image(values, 2, 4, 5)));
+  CHECK_FALSE(kerf::is_aligned(kerf::image(values, 2, 3, 4)));
+  CHECK_FALSE(kerf::is_aligned(kerf::image(values, 2, 4, 8, 2)));
+}
 
 TEST_CASE("bytes and shorts move at every misalignment") {
   check_shapes({shape_of<unsigned char, 3>(), shape_of<unsigned char, 4>(), shape_of<unsigned char, 24>(),
@@ -201,6 +297,13 @@ TEST_CASE("every length loads and stores") {
 
 TEST_CASE("items convert, and those past the length are left alone") {
   check_conversion<signed char, double, false>(-1);
+}
+
+TEST_CASE("narrow items widen from every misalignment") {
+  check_widening<unsigned char, 16>();
+  check_widening<unsigned char, 24>();
+  check_widening<short, 10>();
+  check_widening<short, 16>();
 }
 
 TEST_CASE("fill sets the items past the end, also to a negative zero") {

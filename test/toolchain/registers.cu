@@ -15,6 +15,7 @@ __global__ void scan_beside_values(span<const T> in, span<T> out, float* values)
 }
 
 template __global__ void scan_beside_values<float, 24>(span<const float>, span<float>, float*);
+template __global__ void scan_beside_values<short, 16>(span<const short>, span<short>, float*);
 template __global__ void scan_beside_values<double, 16>(span<const double>, span<double>, float*);
 
 __global__ void scan_in_reverse(span<const double> in, span<double> out, double* total, int length) {

@@ -165,21 +165,16 @@ class range_scan {
   /// One pass over the tiles. Gives `carry` followed by all the items. A reduction does not use `out`.
   template <scan_kind Kind, class Scanner, class Out>
   KERF_DETAIL_DEVICE maybe<T> scan_tiles(Scanner& scanner, [[maybe_unused]] Out* out, maybe<T> carry) {
-    // A block of 1,024 threads has 64 registers for each, too few to realign both loads and stores by shuffles. A block
-    // of up to 256 can always have enough. test/toolchain/registers.cu checks the limit.
+    // A block of 1,024 threads has 64 registers for each, too few to realign loads and stores in wide words. A block of
+    // up to 256 can always have enough. test/toolchain/registers.cu checks the limit.
     constexpr bool stores = Kind != scan_kind::reduce;
-    constexpr bool by_warp = !stores || Scanner::most_threads <= 256;
+    constexpr bool few_registers = stores && Scanner::most_threads > 256;
     KERF_DETAIL_NO_UNROLL
     for (auto tile = tiles(scanner); tile.length > 0; tile.next()) {
       const place own = {scanner.rank(), tile.length};
-      vector values = load<by_warp>(tile.first, own);
+      vector values = load<!few_registers>(tile.first, own);
       carry = scan_tile<Kind>(scanner, tile.length, values, carry);
-      if constexpr (stores && by_warp) {
-        detail::store_tile(out + tile.first, own, values.at);
-      } else if constexpr (stores) {
-        const size_t first = tile.first + detail::as_index(own.rank * vector_size);
-        if (own.present() > 0) store_vector(out + first, values, own.present());
-      }
+      if constexpr (stores) detail::store_tile<few_registers>(out + tile.first, own, values.at);
     }
     return carry;
   }
@@ -219,12 +214,9 @@ class range_scan {
       values[i] = Kind == scan_kind::exclusive ? running.value : through;
       running = {through, true};
     }
-    if constexpr (Kind != scan_kind::reduce) store_vector(out + first, values, present);
-  }
-
-  template <class Out>
-  KERF_DETAIL_DEVICE static void store_vector(Out* address, const vector& values, int present) {
-    detail::store_items(address, detail::converted<Out, vector_size>(values.at, present), present);
+    if constexpr (Kind != scan_kind::reduce) {
+      detail::store_items(out + first, detail::converted<Out, vector_size>(values.at, present), present);
+    }
   }
 
   span<const In> in_;

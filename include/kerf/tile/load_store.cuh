@@ -3,6 +3,7 @@
 
 #include <kerf/core/operators.cuh>
 #include <kerf/group/collective.cuh>
+#include <kerf/tile/aligned.cuh>
 #include <kerf/tile/prefetch.cuh>
 #include <kerf/tile/striped.cuh>
 #include <kerf/tile/warp_transfer.cuh>
@@ -31,10 +32,22 @@ struct tile_place {
   }
 };
 
-template <int Count, class Group, class... Options>
-KERF_DETAIL_DEVICE tile_place<Count> place_in_tile(const Group& group, size_t size, const Options&... options) {
+/// The same in a tile of whole, aligned vectors.
+template <int Count>
+struct aligned_place : tile_place<Count> {
+  /// Whether this thread's word `i` exists. Then all of it does, so a load or a store needs a predicate and no branch.
+  template <class T>
+  [[nodiscard]] KERF_DETAIL_DEVICE bool has_word(int i) const {
+    return i * int{sizeof(word_of<sizeof(T) * Count>)} / int{sizeof(T)} < this->present();
+  }
+};
+
+template <int Count, class Range, class Group, class... Options>
+KERF_DETAIL_DEVICE auto place_in_tile(const Group& group, size_t size, const Options&... options) {
   const size_t most = detail::as_index(group.num_threads() * Count);
-  return {group.thread_rank(), static_cast<int>(smaller(detail::length_within(size, options...), most))};
+  constexpr bool aligned = is_aligned_span<plain<Range>> && !has_option<length_option, Options...>;
+  return cuda::std::conditional_t<aligned, aligned_place<Count>, tile_place<Count>>{
+      tile_place<Count>{group.thread_rank(), static_cast<int>(smaller(detail::length_within(size, options...), most))}};
 }
 
 /// The widest share of a thread that its warp shuffles. More would not fit in registers.
@@ -76,6 +89,37 @@ KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, tile_place<C
   return values;
 }
 
+template <int Count, class T, class Absent = blank_item<T>>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, aligned_place<Count> place, Absent absent = {}) {
+  using word = word_of<sizeof(T) * Count>;
+  constexpr int count = sizeof(T) * Count / sizeof(word);
+  constexpr int units = packed_items<T, Count>::units / count;
+  const auto* own = reinterpret_cast<const word*>(start + (place.rank * Count));
+  auto values = detail::load_singly<Count>(start, 0, absent);
+  KERF_DETAIL_UNROLL_WORDS(count)
+  for (int i = 0; i < count; ++i) {
+    if (!place.template has_word<T>(i)) continue;
+    const auto loaded = detail::load_words<typename packed_items<T, Count>::unit, units>(own + i);
+    KERF_DETAIL_UNROLL
+    for (int part = 0; part < units; ++part) values.bits[(i * units) + part] = loaded[part];
+  }
+  return values;
+}
+
+/// As `load_tile`, for items that are to become `To`.
+template <class To, int Count, class T, class Place>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_tile_for(const T* start, Place place) {
+  constexpr size_t bytes = sizeof(T) * Count;
+  if constexpr (cuda::std::is_same_v<Place, tile_place<Count>> && alignof(T) < 4 && sizeof(To) > sizeof(T) &&
+                bytes % 4 == 0 && bytes >= vector_bytes && bytes < line_bytes) {
+    // A word may hold a neighbour's items. In shared memory, racecheck would take that for a race with its store.
+    if (!detail::is_shared(start)) {
+      return detail::load_shifted<Count>(start + (place.rank * Count), place.present(), place.rank & (warp_size - 1));
+    }
+  }
+  return detail::load_tile<Count, T>(start, place);
+}
+
 /// The first `present` of `Count` values as `Out`.
 template <class Out, int Count, class T>
 KERF_DETAIL_DEVICE items<Out, Count> converted(const T* values, int present) {
@@ -90,14 +134,17 @@ KERF_DETAIL_DEVICE items<Out, Count> converted(const T* values, int present) {
   return results;
 }
 
-/// Converts this thread's items, and stores those that the tile at `start` has. Collective.
-template <class Out, int Count, class T>
+/// Converts this thread's items, and stores those that the tile at `start` has. With `FewRegisters`, the warp helps
+/// only at a misaligned address, and then in narrow words. That takes up to 20 registers fewer. Collective.
+template <bool FewRegisters = false, class Out, int Count, class T>
 KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T* values) {
   Out* own = start + (place.rank * Count);
   const auto results = detail::converted<Out, Count>(values, place.present());
   if constexpr (moves_by_warp<Out, Count>) {
-    using transfer = warp_transfer<sizeof(Out) * Count, alignof(Out)>;
-    if ((transfer::transposes_stores || seldom(transfer::misalignment(start) != 0)) &&
+    constexpr size_t widest = sizeof(word_of<sizeof(Out) * Count>);
+    using transfer = warp_transfer<sizeof(Out) * Count, alignof(Out),
+                                   FewRegisters && alignof(Out) >= 4 ? smaller(alignof(Out), widest) : widest>;
+    if (((transfer::transposes_stores && !FewRegisters) || seldom(!detail::aligned_for_words<Out, Count>(start))) &&
         detail::gains_from_warp(start, place)) {
       typename transfer::blocked bits;
       detail::copy_bits(bits, results);
@@ -106,6 +153,19 @@ KERF_DETAIL_DEVICE void store_tile(Out* start, tile_place<Count> place, const T*
     }
   }
   detail::store_items(own, results, place.present());
+}
+
+template <class Out, int Count, class T>
+KERF_DETAIL_DEVICE void store_tile(Out* start, aligned_place<Count> place, const T* values) {
+  using word = word_of<sizeof(Out) * Count>;
+  constexpr int count = sizeof(Out) * Count / sizeof(word);
+  auto* own = reinterpret_cast<word*>(start + (place.rank * Count));
+  word words[count];
+  detail::copy_bits(words, detail::converted<Out, Count>(values, place.present()));
+  KERF_DETAIL_UNROLL_WORDS(count)
+  for (int i = 0; i < count; ++i) {
+    if (place.template has_word<Out>(i)) own[i] = words[i];
+  }
 }
 
 /// Unpacks items that are to become `To`. Pairs of bfloat16 become floats here, by one instruction each. CUDA's
@@ -131,13 +191,13 @@ KERF_DETAIL_DEVICE bool has_zero_bits(const T& x) {
   return sizeof(T) <= sizeof bits && bits == 0;
 }
 
-template <class Group, class In, class T, size_t Size, class... Options>
+template <class Range, class Group, class In, class T, size_t Size, class... Options>
 KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Size> own, const Options&... options) {
   takes<fill_option, length_option, prefetch_option, striped_option>::check(options...);
   static_assert(!cuda::std::is_const_v<T>, "kerf: load writes to the items, so they cannot be const");
   static_assert(is_copied_as_bytes<plain<In>>, "kerf: load takes a range of a trivially copyable type");
   constexpr int count = Size;
-  const auto place = detail::place_in_tile<count>(group, in.size(), options...);
+  const auto place = detail::place_in_tile<count, Range>(group, in.size(), options...);
   detail::prefetch_ahead<count>(in, place.rank, options...);
   const auto absent = [&]([[maybe_unused]] int i) {
     if constexpr (has_option<fill_option, Options...>) {
@@ -160,7 +220,7 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
     KERF_DETAIL_UNROLL
     for (int i = 0; i < count; ++i) own.data[i] = values[i];
   } else {
-    const auto values = detail::unpacked_for<T>(detail::load_tile<count, plain<In>>(in.data(), place));
+    const auto values = detail::unpacked_for<T>(detail::load_tile_for<T, count, plain<In>>(in.data(), place));
     bool blank_is_fill = false;
     if constexpr (has_option<fill_option, Options...> && is_number<T> && is_number<plain<In>>) {
       blank_is_fill = detail::has_zero_bits(absent(0)) && !is_one_of<__nv_fp8_e8m0, T, plain<In>>;  // it has no zero
@@ -173,13 +233,13 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
   return place.length;
 }
 
-template <class Group, class T, size_t Size, class Out, class... Options>
+template <class Range, class Group, class T, size_t Size, class Out, class... Options>
 KERF_DETAIL_DEVICE void store_own(const Group& group, own_items<T, Size> own, span<Out> out,
                                   const Options&... options) {
   takes<length_option, striped_option>::check(options...);
   static_assert(is_copied_as_bytes<Out>, "kerf: store takes a range of a trivially copyable type");
   constexpr int count = Size;
-  const auto place = detail::place_in_tile<count>(group, out.size(), options...);
+  const auto place = detail::place_in_tile<count, Range>(group, out.size(), options...);
   if constexpr (has_option<striped_option, Options...>) {
     const lane_place lanes = detail::place_in_warp(group);
     KERF_DETAIL_UNROLL
@@ -209,8 +269,8 @@ KERF_DETAIL_DEVICE int load(const Group& group, In&& in, Items& items, Options..
   static_assert(detail::is_own_items<Items>,
                 "kerf: load takes a range, and then a thread's own T[K] or cuda::std::array");
   const auto threads = detail::as_group(group);
-  return detail::load_own(threads, detail::common_span(threads, in), detail::checked_own_items<false>(items),
-                          options...);
+  return detail::load_own<In>(threads, detail::common_span(threads, in), detail::checked_own_items<false>(items),
+                              options...);
 }
 
 template <class In, class Items, class... Options, detail::unless_group<In> = 0>
@@ -225,7 +285,8 @@ KERF_DETAIL_DEVICE void store(const Group& group, const Items& items, Out&& out,
   static_assert(detail::is_own_items<Items>,
                 "kerf: store takes a thread's own T[K] or cuda::std::array, and then a range");
   const auto threads = detail::as_group(group);
-  detail::store_own(threads, detail::checked_own_items<true>(items), detail::output_span(threads, out), options...);
+  detail::store_own<Out>(threads, detail::checked_own_items<true>(items), detail::output_span(threads, out),
+                         options...);
 }
 
 template <class Items, class Out, class... Options, detail::unless_group<Items> = 0>

@@ -7,23 +7,25 @@
 #pragma once
 
 #include <kerf/arch/registers.cuh>
-#include <kerf/core/items.cuh>
+#include <kerf/tile/shifted_load.cuh>
 
 namespace kerf::detail {
 
-/// For lanes that hold `Bytes` each, a multiple of 4, of a type that is aligned to `Alignment`.
-template <size_t Bytes, size_t Alignment>
+/// For lanes that hold `Bytes` each, a multiple of 4, of a type that is aligned to `Alignment`. Words that are no wider
+/// than that are never misaligned, so they take more instructions and fewer registers.
+template <size_t Bytes, size_t Alignment, size_t WordBytes = sizeof(word_of<Bytes>)>
 class warp_transfer {
-  using word = word_of<Bytes>;
+  using word = word_of<WordBytes>;
   using unit = word_of<smaller<size_t>(Alignment, 4)>;
   static constexpr int count = Bytes / sizeof(word);
   static constexpr int in_word = sizeof(word) / 4;  // registers
   static constexpr int registers = Bytes / 4;
 
   // How many lanes transpose their words, as far as `count` has that factor. In bench/tiles.cu on an H100, loads gained
-  // from it only where a lane holds a whole cache line, and shorter stores only needed to fill sectors of 32 bytes.
+  // from it only where a lane holds a whole cache line, and shorter stores only needed to fill sectors.
   static constexpr int load_lanes = smaller(count & -count, Bytes >= line_bytes ? 8 : 1);
-  static constexpr int store_lanes = smaller(count & -count, Bytes >= line_bytes ? 8 : 2);
+  static constexpr int store_lanes =
+      smaller(count & -count, Bytes >= line_bytes ? 8 : sector_bytes / int{sizeof(word)});
   static constexpr bool rotates = count % 2 == 1 && count > 1 && count < warp_size;
 
  public:
@@ -149,8 +151,8 @@ class warp_transfer {
   template <int Step = 0>
   KERF_DETAIL_DEVICE static blocked shifted(items<unsigned, registers + in_word> window, unsigned offset) {
     if constexpr (registers > 8 || Alignment >= 4) {
-      if constexpr (in_word > 2 && Alignment <= 8) move_down<2>(window, (offset & 8) != 0);
-      if constexpr (in_word > 1 && Alignment <= 4) move_down<1>(window, (offset & 4) != 0);
+      if constexpr (in_word > 2 && Alignment <= 8) detail::move_down<2>(window, (offset & 8) != 0);
+      if constexpr (in_word > 1 && Alignment <= 4) detail::move_down<1>(window, (offset & 4) != 0);
     } else if constexpr (Step + 1 < in_word) {
       if (offset >= 4 * (Step + 1)) return shifted<Step + 1>(window, offset);
     }
@@ -161,16 +163,6 @@ class warp_transfer {
           Alignment < 4 ? __funnelshift_r(window[i + Step], window[i + Step + 1], 8 * offset) : window[i + Step];
     }
     return values;
-  }
-
-  template <int Step>
-  KERF_DETAIL_DEVICE static void move_down(items<unsigned, registers + in_word>& window, bool condition) {
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < registers + Step; ++i) {
-      const unsigned later = window[i + Step];
-      const unsigned own = window[i];
-      window[i] = condition ? later : own;
-    }
   }
 
   /// The word that a lane has as its `i`th after `transpose`, counted from its own first.

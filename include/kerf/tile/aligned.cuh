@@ -1,0 +1,101 @@
+// Ranges and images that are known to consist of whole, aligned vectors, so that `load` and `store` need not test that.
+#pragma once
+
+#include <kerf/group/collective.cuh>
+
+namespace kerf {
+namespace detail {
+
+template <class T>
+__host__ __device__ constexpr bool fills_vectors(size_t count) {
+  return count * sizeof(T) % vector_bytes == 0;
+}
+
+template <class T>
+__host__ __device__ bool has_aligned_rows(const plane<T>& memory) {
+  return address_of(memory.data) % vector_bytes == 0 && detail::fills_vectors<T>(memory.cols) &&
+         (memory.rows <= 1 || detail::fills_vectors<T>(memory.row_stride)) &&
+         (memory.cols <= 1 || memory.col_stride == 1);
+}
+
+// A class in `detail` itself would bring all of that namespace into a user's argument-dependent lookup.
+namespace isolated {
+
+/// What `aligned` gives for a range. Its parts are aligned too.
+template <class T>
+class aligned_span {
+ public:
+  /// The caller has checked `items`.
+  KERF_DETAIL_DEVICE explicit aligned_span(span<T> items) : items_(items) {}
+
+  [[nodiscard]] KERF_DETAIL_DEVICE T* data() const { return items_.data(); }
+  [[nodiscard]] KERF_DETAIL_DEVICE size_t size() const { return items_.size(); }
+  [[nodiscard]] KERF_DETAIL_DEVICE T* begin() const { return data(); }
+  [[nodiscard]] KERF_DETAIL_DEVICE T* end() const { return data() + size(); }
+  KERF_DETAIL_DEVICE T& operator[](size_t i) const { return items_[i]; }
+
+  /// Traps unless `first` and `count` are whole vectors. The compiler drops that test for multiples of a constant.
+  [[nodiscard]] KERF_DETAIL_DEVICE aligned_span subspan(size_t first, size_t count = cuda::std::dynamic_extent) const {
+    detail::require(
+        detail::fills_vectors<T>(first) && (count == cuda::std::dynamic_extent || detail::fills_vectors<T>(count)),
+        "kerf: a part of an aligned range must start and end at multiples of 16 bytes, and this has %lld items from "
+        "%lld on\n",
+        count == cuda::std::dynamic_extent ? size() - first : count, first);
+    return aligned_span(items_.subspan(first, count));
+  }
+
+ private:
+  span<T> items_;
+};
+
+/// What `aligned` gives for an image.
+template <class T>
+struct aligned_image : image_view<T> {};
+
+}  // namespace isolated
+using isolated::aligned_image;
+using isolated::aligned_span;
+
+template <class T>
+inline constexpr bool is_aligned_span = false;
+template <class T>
+inline constexpr bool is_aligned_span<aligned_span<T>> = true;
+
+}  // namespace detail
+
+/// Whether a range, or each row of an image, is contiguous and starts and ends at multiples of 16 bytes.
+template <class RangeOrImage>
+[[nodiscard]] __host__ __device__ bool is_aligned(const RangeOrImage& memory) {
+  if constexpr (detail::is_image<RangeOrImage>) {
+    return detail::has_aligned_rows(detail::as_plane(memory));
+  } else {
+    return detail::has_aligned_rows(detail::as_plane(detail::either_side_span(memory)));
+  }
+}
+
+/// The same range or image, after a check that traps unless it `is_aligned`. `load` and `store` have no branch for it,
+/// nor for its `subspan` or `row`.
+template <class RangeOrImage>
+[[nodiscard]] KERF_DETAIL_DEVICE auto aligned(RangeOrImage&& memory) {
+  static_assert(detail::can_be_kept<RangeOrImage>, "kerf: aligned gives a view, so its argument must outlive the call");
+  detail::check_device_range(memory);
+  const auto items = detail::as_plane(memory);
+  using element = cuda::std::remove_pointer_t<decltype(items.data)>;
+  detail::require(detail::has_aligned_rows(items),
+                  "kerf: aligned needs contiguous rows that start and end at multiples of 16 bytes, and was given "
+                  "%lld bytes that start %lld past one\n",
+                  items.cols * sizeof(element), detail::address_of(items.data) % detail::vector_bytes);
+  if constexpr (detail::is_image<detail::plain<RangeOrImage>>) {
+    return detail::aligned_image<element>{detail::as_image(items)};
+  } else {
+    return detail::aligned_span<element>({items.data, items.cols});
+  }
+}
+
+/// Row `y` of such an image, which is aligned too.
+template <class T, class Index>
+KERF_DETAIL_DEVICE detail::aligned_span<T> row(const detail::aligned_image<T>& pixels, Index y) {
+  return detail::aligned_span<T>(kerf::row(static_cast<const image_view<T>&>(pixels), y));
+}
+
+}  // namespace kerf
