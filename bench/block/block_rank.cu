@@ -4,7 +4,8 @@
 // Built in 2 parts.
 #include <algorithm>
 #include <cub/block/block_radix_rank.cuh>
-#include <kerf/kerf.cuh>
+#include <kerf/block/block_rank.cuh>
+#include <kerf/device/launch.cuh>
 
 #include "../support/bench.cuh"
 

@@ -1,7 +1,7 @@
 // block_scan beside the best of cub::BlockScan's three algorithms, for each type, block size and number of items. Then
 // two common settings: a kernel that loads, scans once and stores; and a scan of an array in shared memory.
 // Built in 9 parts.
-#include <kerf/kerf.cuh>
+#include <kerf/device/launch.cuh>
 #include <numeric>
 
 #include "repeated_scan.cuh"

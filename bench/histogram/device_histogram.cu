@@ -157,10 +157,10 @@ void ids_of_any_type(draws& draw, DrawShape draw_shape) {
   const size_t each = draw.pick<size_t>({1, 2, 4, 4, 8});
   const shape where = draw_shape(each);
   const data values = draw_ids(draw, size_t{1} << std::min<size_t>(8 * each, 27));
-  if (each == 1) return ids_in_image<0, byte>("u8", where, values);
-  if (each == 2) return ids_in_image<1, unsigned short>("u16", where, values);
-  if (each == 4) return ids_in_image<2, int>("i32", where, values);
-  ids_in_image<5, long long>("i64", where, values);
+  if (each == 1) ids_in_image<0, byte>("u8", where, values);
+  if (each == 2) ids_in_image<1, unsigned short>("u16", where, values);
+  if (each == 4) ids_in_image<2, int>("i32", where, values);
+  if (each == 8) ids_in_image<5, long long>("i64", where, values);
 }
 
 void ids(draws& draw) {
@@ -187,9 +187,10 @@ void even(draws& draw) {
   const size_t kind = draw.between(0, 6);
   const bool closed = draw.chance(0.3);
   const shape where = draw_range(draw, kind < 3 ? 4 : kind < 6 ? 8 : 2);
-  if (kind < 3) return even_reals<3, float>("f32", where, draw_reals(draw, 1 << 17), closed);
-  if (kind < 5) return even_reals<4, double>("f64", where, draw_reals(draw, 1 << 17), closed);
-  if (kind == 6) return even_reals<4, __half>("f16", where, draw_reals(draw, 1 << 10), closed);
+  if (kind < 3) even_reals<3, float>("f32", where, draw_reals(draw, 1 << 17), closed);
+  if (kind == 3 || kind == 4) even_reals<4, double>("f64", where, draw_reals(draw, 1 << 17), closed);
+  if (kind == 6) even_reals<4, __half>("f16", where, draw_reals(draw, 1 << 10), closed);
+  if (kind != 5) return;
   data values = draw_ids(draw, 1 << 17);
   if (draw.chance(0.5)) values.kind = pattern::on_edges;
   even_stamps<4>(where, values, draw.pick({1, 60, 3600}));
@@ -198,15 +199,21 @@ void even(draws& draw) {
 void edges(draws& draw) {
   const auto kind = static_cast<spacing>(draw.between(0, 3));
   const data values = draw_reals(draw, 1 << 16);
-  if (draw.chance(0.3)) return between_edges<5, double>("f64", draw_range(draw, 8), values, kind);
-  between_edges<5, float>("f32", draw_range(draw, 4), values, kind);
+  if (draw.chance(0.3)) {
+    between_edges<5, double>("f64", draw_range(draw, 8), values, kind);
+  } else {
+    between_edges<5, float>("f32", draw_range(draw, 4), values, kind);
+  }
 }
 
 void weights(draws& draw) {
   const shape where = draw_range(draw, 8);
   const data values = draw_ids(draw, 1 << 24);
-  if (draw.chance(0.6)) return weighted_ids<1, float>("float", where, values);
-  weighted_ids<1, long long>("fixed point", where, values);
+  if (draw.chance(0.6)) {
+    weighted_ids<1, float>("float", where, values);
+  } else {
+    weighted_ids<1, long long>("fixed point", where, values);
+  }
 }
 
 void draw_rows(draws& draw, bool turned) {
@@ -216,9 +223,10 @@ void draw_rows(draws& draw, bool turned) {
   where.by_rows = true;
   where.turned = turned;
   const size_t most_bins = std::clamp<size_t>(most_counts / where.histograms(), 2, kind == 0 ? 256 : 4096);
-  if (kind == 0) return each_row<0, byte>("u8", where, draw_ids(draw, most_bins));
-  if (kind == 1) return each_row<2, int>("i32", where, draw_ids(draw, most_bins));
-  if (kind == 3) return each_row<3, int, float>("float weights", where, draw_ids(draw, most_bins));
+  if (kind == 0) each_row<0, byte>("u8", where, draw_ids(draw, most_bins));
+  if (kind == 1) each_row<2, int>("i32", where, draw_ids(draw, most_bins));
+  if (kind == 3) each_row<3, int, float>("float weights", where, draw_ids(draw, most_bins));
+  if (kind != 2) return;
   const data values = draw_reals(draw, most_bins);
   each_row<3, float>("f32", where, values, bins_of(values));
 }

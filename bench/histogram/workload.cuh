@@ -6,7 +6,7 @@
 #include <cuda_fp16.h>
 
 #include <cub/device/device_histogram.cuh>
-#include <kerf/kerf.cuh>
+#include <kerf/device/histogram.cuh>
 #include <type_traits>
 
 #include "../support/survey.cuh"
@@ -222,20 +222,20 @@ class trial {
     return *this;
   }
 
-  /// `levels` are CUB's lower and upper level, or its edges.
-  template <class... Levels>
-  trial& beside_cub(Levels... levels) {
+  /// `bounds` are CUB's lower and upper level, or its edges.
+  template <class... Bounds>
+  trial& beside_cub(Bounds... bounds) {
     if (bins_ > 1 << 20) return *this;  // it keeps a copy of the bins for each block
-    return beside([this, levels...](void* scratch, size_t& bytes, const T* samples, Count* counts) {
-      const auto edges = static_cast<int>(bins_ + 1);
+    return beside([this, bounds...](void* scratch, size_t& bytes, const T* samples, Count* counts) {
+      const auto num_levels = static_cast<int>(bins_ + 1);
       const auto cols = static_cast<int>(where_.cols);
       const auto rows = static_cast<int>(where_.rows);
       const size_t pitch = where_.pitch * sizeof(T);
       using histogram = cub::DeviceHistogram;
-      if constexpr (sizeof...(Levels) == 2) {
-        return histogram::HistogramEven(scratch, bytes, samples, counts, edges, levels..., cols, rows, pitch);
+      if constexpr (sizeof...(Bounds) == 2) {
+        return histogram::HistogramEven(scratch, bytes, samples, counts, num_levels, bounds..., cols, rows, pitch);
       } else {
-        return histogram::HistogramRange(scratch, bytes, samples, counts, edges, levels..., cols, rows, pitch);
+        return histogram::HistogramRange(scratch, bytes, samples, counts, num_levels, bounds..., cols, rows, pitch);
       }
     });
   }

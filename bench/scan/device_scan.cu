@@ -72,28 +72,20 @@ workload draw_workload(draws& draw, along axis, size_t item_bytes) {
 template <along Axis>
 void draw_scan(draws& draw) {
   const auto of = [&](size_t item_bytes) { return draw_workload(draw, Axis, item_bytes); };
-  switch (draw.between(0, 11)) {
-    case 0:
-      return measure<1, byte, true>("u8", of(1));
-    case 1:
-    case 2:
-      return measure<1, byte>("u8", of(1));
-    case 3:
-      return measure<2, short>("i16", of(2));
-    case 4:
-      return measure<0, float, true>("f32", of(4));
-    case 5:
-      return measure<2, double>("f64", of(8));
-    case 6:
-      return measure<3, several<byte, 3>>("3 bytes", of(3));
-    case 7:
-      return measure<3, several<float, 3>>("12 bytes", of(12));
-    case 8:
-      return draw.chance(0.5) ? measure<4, several<float, 9>>("36 bytes", of(36))
-                              : measure<4, several<double, 9>>("72 bytes", of(72));
-    default:
-      return measure<0, float>("f32", of(4));
+  const size_t kind = draw.between(0, 11);
+  if (kind == 0) measure<1, byte, true>("u8", of(1));
+  if (kind == 1 || kind == 2) measure<1, byte>("u8", of(1));
+  if (kind == 3) measure<2, short>("i16", of(2));
+  if (kind == 4) measure<0, float, true>("f32", of(4));
+  if (kind == 5) measure<2, double>("f64", of(8));
+  if (kind == 6) measure<3, several<byte, 3>>("3 bytes", of(3));
+  if (kind == 7) measure<3, several<float, 3>>("12 bytes", of(12));
+  if (kind == 8 && draw.chance(0.5)) {
+    measure<4, several<float, 9>>("36 bytes", of(36));
+  } else if (kind == 8) {
+    measure<4, several<double, 9>>("72 bytes", of(72));
   }
+  if (kind > 8) measure<0, float>("f32", of(4));
 }
 
 const bench::table drawn_scans("survey", [] {

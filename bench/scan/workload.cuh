@@ -6,7 +6,7 @@
 #include <thrust/iterator/transform_iterator.h>
 
 #include <cub/device/device_scan.cuh>
-#include <kerf/kerf.cuh>
+#include <kerf/device/scan.cuh>
 
 #include "../support/survey.cuh"
 

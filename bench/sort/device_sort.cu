@@ -2,7 +2,7 @@
 // ready-made, and writes no offsets. Floats and 64-bit ids first become 32-bit keys for it, which is part of its time.
 // Built in 3 parts.
 #include <cub/device/device_radix_sort.cuh>
-#include <kerf/kerf.cuh>
+#include <kerf/device/sort.cuh>
 
 #include "../support/survey.cuh"
 
@@ -174,15 +174,20 @@ workload draw_workload(survey::draws& draw, size_t sample_bytes, size_t most_bin
 void draw_sort(survey::draws& draw) {
   switch (draw.between(0, 5)) {
     case 0:
-      return measure<1, unsigned char, unsigned char>("u8", draw_workload(draw, 1, 1 << 8));
+      measure<1, unsigned char, unsigned char>("u8", draw_workload(draw, 1, 1 << 8));
+      break;
     case 1:
-      return measure<1, unsigned short, unsigned short>("u16", draw_workload(draw, 2, 1 << 16));
+      measure<1, unsigned short, unsigned short>("u16", draw_workload(draw, 2, 1 << 16));
+      break;
     case 2:
-      return measure<0, long long, unsigned>("i64", draw_workload(draw, 8, 1 << 22));
+      measure<0, long long, unsigned>("i64", draw_workload(draw, 8, 1 << 22));
+      break;
     case 3:
-      return measure<2, float, unsigned>("f32", draw_workload(draw, 4, 1 << 20));
+      measure<2, float, unsigned>("f32", draw_workload(draw, 4, 1 << 20));
+      break;
     default:
-      return measure<0, int, unsigned>("i32", draw_workload(draw, 4, 1 << 24));
+      measure<0, int, unsigned>("i32", draw_workload(draw, 4, 1 << 24));
+      break;
   }
 }
 

@@ -151,8 +151,10 @@ double median_of_repeats(const std::function<double()>& once) {
   if (flags["--once"] != "0") return warming;
   std::vector<double> times = {once()};
   if (times[0] > 3000) return times[0];
-  for (double spent = times[0]; times.size() < 5 || (times.size() < 101 && spent < 5000); spent += times.back()) {
+  double spent = times[0];
+  while (times.size() < 5 || (times.size() < 101 && spent < 5000)) {
     times.push_back(once());
+    spent += times.back();
   }
   std::sort(times.begin(), times.end());
   return times[times.size() / 2];

@@ -3,7 +3,7 @@
 // Built in 6 parts.
 #include <cuda_bf16.h>
 
-#include <kerf/kerf.cuh>
+#include <kerf/device/top_k.cuh>
 
 #include "../support/survey.cuh"
 
@@ -302,14 +302,18 @@ workload draw_workload(survey::draws& draw, size_t score_bytes) {
 void draw_selection(survey::draws& draw) {
   switch (draw.between(0, 5)) {
     case 0:
-      return measure<2, signed char>("i8", draw_workload(draw, 1));
+      measure<2, signed char>("i8", draw_workload(draw, 1));
+      break;
     case 1:
-      return measure<3, double>("f64", draw_workload(draw, 8));
+      measure<3, double>("f64", draw_workload(draw, 8));
+      break;
     case 2:
     case 3:
-      return measure<1, __nv_bfloat16>("bf16", draw_workload(draw, 2));
+      measure<1, __nv_bfloat16>("bf16", draw_workload(draw, 2));
+      break;
     default:
-      return measure<0, float>("f32", draw_workload(draw, 4));
+      measure<0, float>("f32", draw_workload(draw, 4));
+      break;
   }
 }
 

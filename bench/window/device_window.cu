@@ -1,5 +1,8 @@
 // Windows along rows and over boxes, of many types and strides, and a user's kernel with a block_window.
 // Built in 4 parts.
+#include <kerf/block/block_window.cuh>
+#include <kerf/device/launch.cuh>
+
 #include "workload.cuh"
 
 namespace {
@@ -115,15 +118,15 @@ void run(const char* kind, draws& draw) {
 template <shape Shape>
 void run_any(draws& draw) {
   const size_t kind = draw.between(0, Shape == shape::box ? 3 : 7);
-  if (kind < 2) return run<0, floats, Shape>("f32 sum", draw);
-  if (kind == 2) return run<1, byte_maximum, Shape>("u8 maximum", draw);
+  if (kind < 2) run<0, floats, Shape>("f32 sum", draw);
+  if (kind == 2) run<1, byte_maximum, Shape>("u8 maximum", draw);
   if constexpr (Shape != shape::box) {
-    if (kind == 4) return run<3, bytes, Shape>("u8 sum", draw);
-    if (kind == 5) return run<1, maximum_of<int>, Shape>("i32 maximum", draw);
-    if (kind == 6) return run<3, sum_of<double>, Shape>("f64 sum", draw);
-    if (kind == 7) return run<2, join_summaries, Shape>("6-byte struct", draw);
+    if (kind == 4) run<3, bytes, Shape>("u8 sum", draw);
+    if (kind == 5) run<1, maximum_of<int>, Shape>("i32 maximum", draw);
+    if (kind == 6) run<3, sum_of<double>, Shape>("f64 sum", draw);
+    if (kind == 7) run<2, join_summaries, Shape>("6-byte struct", draw);
   }
-  run<2, halves, Shape>("f16 sum", draw);
+  if (kind == 3) run<2, halves, Shape>("f16 sum", draw);
 }
 
 const bench::table drawn("survey", [] {

@@ -3,7 +3,7 @@
 
 #include <cuda_fp16.h>
 
-#include <kerf/kerf.cuh>
+#include <kerf/device/window.cuh>
 
 #include "../support/survey.cuh"
 
