@@ -8,6 +8,8 @@
 #pragma once
 
 #include <kerf/scan/device_plan.cuh>
+#include <kerf/scan/neighbours.cuh>
+#include <kerf/tile/load_store.cuh>
 #include <kerf/tile/reader.cuh>
 
 namespace kerf::detail {
@@ -57,31 +59,26 @@ struct head_flags {
     }
   }
 
-  /// Marks where `key_at(place)`, a number, differs from the one before. A lane gets that one from its neighbour, which
-  /// halves the loads. The tile must be inner. Collective.
-  template <class Shape, class KeyAt>
-  KERF_DETAIL_DEVICE void mark_changes(KeyAt key_at) const {
-    using key = decltype(key_at(first));
-    constexpr unsigned batch = smaller(Shape::run, sizeof(key) <= 4 ? 16 : 8);  // more would spill registers
-    const unsigned lane = threadIdx.x % warp_size;
-    const unsigned first_word = threadIdx.x / warp_size * Shape::run;
-    key last = key_at(first + (size_t{first_word} * warp_size) - 1);
+  /// Marks where a key differs from the one that is visited before it, and loads each only once. The tile must be
+  /// inner. Collective.
+  template <class Shape, bool Reverse, class Scanner, class Key>
+  KERF_DETAIL_DEVICE void mark_changes(Scanner& scanner, span<const Key> keys) const {
+    constexpr int count = smaller(Shape::run, sizeof(Key) <= 4 ? 16 : 8);  // more would spill registers
+    constexpr unsigned part = count * Shape::threads;
+    using flags = word_of<count / 8>;
     KERF_DETAIL_NO_UNROLL
-    for (unsigned word = first_word; word < first_word + Shape::run; word += batch) {
-      const size_t place = first + ((word * warp_size) + lane);
-      key keys[batch];
+    for (unsigned done = 0; done < Shape::size; done += part) {
+      const size_t start = Reverse ? keys.size() - first - done - part : first + done;
+      Key own[count];
+      kerf::load(keys.subspan(start, part), own, kerf::fill(Key{}));
+      const auto earlier = detail::neighbours<Reverse, Key>(scanner, own, keys[Reverse ? start + part : start - 1]);
+      unsigned changes = 0;
       KERF_DETAIL_UNROLL
-      for (size_t i = 0; i < batch; ++i) keys[i] = key_at(place + (i * warp_size));
-      KERF_DETAIL_UNROLL
-      for (unsigned i = 0; i < batch; ++i) {
-        // Lane 0 needs the key that lane 31 had in the previous round.
-        const key before = detail::shuffle_words(lane == warp_size - 1 ? last : keys[i], [&](unsigned bits) {
-          return __shfl_sync(all_lanes, bits, static_cast<int>((lane - 1) % warp_size));
-        });
-        const unsigned changes = __ballot_sync(all_lanes, !(before == keys[i]));
-        if (lane == 0) words[word + i] = changes;
-        last = keys[i];
+      for (int i = 0; i < count; ++i) {
+        if (!(earlier[as_index(i)] == own[i])) changes |= 1U << (Reverse ? count - 1 - i : i);
       }
+      const unsigned place = Reverse ? Shape::threads - 1 - threadIdx.x : threadIdx.x;
+      reinterpret_cast<flags*>(words)[(done / count) + place] = static_cast<flags>(changes);
     }
   }
 };
@@ -129,13 +126,14 @@ struct segments_of_keys {
     }
   }
 
-  template <class Job>
-  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned /*tile*/, const head_flags& heads) {
+  template <class Job, class Scanner>
+  KERF_DETAIL_DEVICE void mark(const Job& job, [[maybe_unused]] Scanner& scanner, unsigned /*tile*/,
+                               const head_flags& heads) {
     static_assert(has_equals<decltype(key(job.in.cols))>, "kerf: the keys of segments_by need an operator==");
-    if constexpr (cuda::std::is_arithmetic_v<plain<decltype(key(job.in.cols))>>) {
+    if constexpr (cuda::std::is_pointer_v<Keys> && cuda::std::is_arithmetic_v<cuda::std::remove_pointer_t<Keys>> &&
+                  Job::shape::run >= 8) {
       if (heads.is_inner<typename Job::shape>(job.in.cols)) {
-        heads.mark_changes<typename Job::shape>(
-            [&](size_t place) { return key(Job::reversed ? job.in.cols - 1 - place : place); });
+        heads.mark_changes<typename Job::shape, Job::reversed>(scanner, span(keys, job.in.cols));
         return;
       }
     }
@@ -232,8 +230,8 @@ struct segments_of_offsets {
     if (k < first_boundaries[tile + 1]) prefetch_line(offsets + (Reverse ? count - k : k));
   }
 
-  template <class Job>
-  KERF_DETAIL_DEVICE void mark(const Job& job, unsigned tile, const head_flags& heads) const {
+  template <class Job, class Scanner>
+  KERF_DETAIL_DEVICE void mark(const Job& job, Scanner& /*scanner*/, unsigned tile, const head_flags& heads) const {
     // With many empty segments, a tile has more boundaries than items. Past this ratio, searching is less work.
     constexpr size_t most_boundaries_each = 16;
     const size_t begin = first_boundaries[tile];

@@ -11,7 +11,12 @@ namespace kerf::detail {
 
 template <class Job>
 struct segmented_block {
-  using storage = scan_storage<typename Job::value, Job::shape::threads>;
+  using value = typename Job::value;
+
+  // For narrow values, the storage for any size is the smaller one. On an H100 it leaves twice as much L1 cache.
+  static constexpr int storage_threads = sizeof(value) <= 4 ? any_size : Job::shape::threads;
+  using storage = scan_storage<value, storage_threads>;
+  using scanner = group_scanner<value, storage_threads, whole_block>;
 
   // With the head flags, only five tiles fit in an H100's multiprocessor.
   static constexpr int resident_tiles = smaller(Job::resident_tiles, 5);
@@ -72,6 +77,7 @@ template <class Job, class Segments>
 __global__ void __launch_bounds__(Job::shape::threads)
     prepare_segments(Job job, Segments segments, segment_grid grid, span<uint4> scratch) {
   await_previous_kernel();
+  release_next_kernel();
   if (blockIdx.x < grid.prefetched) detail::prefetch_tile(job, blockIdx.x, ~0U);
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
@@ -88,7 +94,7 @@ __global__ void __launch_bounds__(Job::shape::threads,
   using block = segmented_block<Job>;
   assume_flat_block();
   auto [staging, storage, flags] = block::layout().carve();
-  group_scanner<value, Job::shape::threads, whole_block> scanner(this_block(), storage);
+  typename block::scanner scanner(this_block(), storage);
   job.use_length_of(0);
   segments.locate(job);
   // Blocks usually start in order, so the index is a good guess of the tile.
@@ -100,7 +106,7 @@ __global__ void __launch_bounds__(Job::shape::threads,
   const auto size = static_cast<int>(smaller<size_t>(job.in.cols - first, Job::shape::size));
   tile_segments<Job, Segments> in_tile = {job, segments, {flags.data(), first}, tile, job.start(0)};
   staged_scan<Job, part_of_row> staged(job, staging, scanner.rank(), {0, first, size},
-                                       [&] { segments.mark(job, tile, in_tile.heads); });
+                                       [&] { segments.mark(job, scanner, tile, in_tile.heads); });
   __syncthreads();  // a thread's heads were marked by others
 
   const since_head<value> own = {staged.thread_total(in_tile).value, in_tile.has_head};
