@@ -15,7 +15,8 @@ using cuda::std::span;
 
 constexpr int threads = 256;
 constexpr int items = 16;
-constexpr size_t tile = size_t{threads} * items;
+constexpr unsigned part = threads * items;
+constexpr size_t tile = 2 * size_t{part};  // the more items a tile has, the less the carry costs for each
 
 struct keyed_sums {
   span<int> keys;
@@ -37,43 +38,53 @@ template <class T>
 using storage = kerf::scan_storage<T, threads>;
 
 __host__ __device__ auto plan() {
-  return kerf::layout(kerf::array<int>(tile), kerf::array<float>(tile), kerf::object<storage<float>>(),
+  return kerf::layout(kerf::array<float, 16>(tile), kerf::array<unsigned short>(tile), kerf::object<storage<float>>(),
                       kerf::object<storage<unsigned>>(), kerf::object<storage<progress>>());
 }
 
-__global__ __launch_bounds__(threads, 5) void sum_runs(span<const int> keys, span<const float> values, keyed_sums out,
+__global__ __launch_bounds__(threads, 4) void sum_runs(span<const int> keys, span<const float> values, keyed_sums out,
                                                        kerf::grid_carry<progress> carry) {
-  auto [ended_keys, ended_sums, for_sums, for_counts, for_tiles] = plan().carve();
+  auto [running_sums, head_places, for_sums, for_counts, for_tiles] = plan().carve();
   const kerf::block_scan sums(for_sums, kerf::synced);
   const kerf::block_scan counts(for_counts, kerf::synced);
   const kerf::block_scan tiles(for_tiles, kerf::synced);
   const size_t first = carry.take_tile(tiles) * tile;
 
-  // Past the end of the input, the last run goes on with zeros.
-  int key[items];
-  float sum[items];
-  kerf::load(keys.subspan(first), key, kerf::fill(keys.back()), kerf::prefetch);
-  kerf::load(values.subspan(first), sum, kerf::fill(0), kerf::prefetch);
-  const auto previous_key = sums.previous(key, keys[first > 0 ? first - 1 : 0]);
-  unsigned heads = 0;
-  for (int i = 0; i < items; ++i) heads |= key[i] != previous_key[i] ? 1U << i : 0;
+  progress own = {0, 0};
+  for (unsigned done = 0; done < tile && first + done < keys.size(); done += part) {
+    const size_t start = first + done;
+    int key[items];
+    float sum[items];
+    const int present =
+        kerf::load(keys.subspan(start), key, kerf::fill(0), kerf::prefetch) - (kerf::thread_rank() * items);
+    kerf::load(values.subspan(start), sum, kerf::fill(0), kerf::prefetch);
+    const auto previous = sums.previous(key, keys[start > 0 ? start - 1 : 0]);
+    unsigned heads = 0;
+    for (int i = 0; i < items; ++i) {
+      if (key[i] != previous[i]) heads |= 1U << i;
+    }
+    if (present < items) heads &= present > 0 ? (1U << present) - 1 : 0;
 
-  // The results wait in shared memory, so that neighbouring threads can write neighbouring ones.
-  const float open = sums.inclusive(sum, kerf::heads(heads));
-  const auto previous_sum = sums.previous(sum, 0);
-  auto [place, ended] = counts.exclusive(static_cast<unsigned>(__popc(heads)));
-  for (int i = 0; i < items; ++i) {
-    if ((heads & (1U << i)) == 0) continue;
-    ended_keys[place] = previous_key[i];
-    ended_sums[place++] = previous_sum[i];
+    // The sums, and the places of the heads, wait in shared memory.
+    if (threadIdx.x == 0 && heads % 2 == 0) sum[0] += own.open;
+    own.open = sums.inclusive(sum, kerf::heads(heads));
+    kerf::store(sum, running_sums.subspan(done, part));
+    auto [run, ended] = counts.exclusive(static_cast<unsigned>(__popc(heads)), kerf::init(own.ended));
+    for (; heads != 0; heads &= heads - 1) {
+      head_places[run++] =
+          static_cast<unsigned short>(done + (threadIdx.x * items) + __ffs(static_cast<int>(heads)) - 1);
+    }
+    own.ended = ended;
   }
 
   // Thread 0 speaks for the tile. It gets the progress of the earlier tiles, and all threads get that through this one.
-  const auto [earlier, through] = tiles.exclusive(progress{ended, open}, kerf::length(1), kerf::carry(carry));
+  const auto [earlier, through] = tiles.exclusive(own, kerf::length(1), kerf::carry(carry));
   __syncthreads();
-  for (unsigned i = threadIdx.x; i < ended; i += threads) {
-    out.keys[through.ended - ended + i] = ended_keys[i];
-    out.sums[through.ended - ended + i] = i == 0 ? earlier.open + ended_sums[0] : ended_sums[i];
+  for (unsigned run = threadIdx.x; run < own.ended; run += threads) {
+    const unsigned head = head_places[run];
+    const unsigned place = through.ended - own.ended + run;
+    out.keys[place] = keys[first + head - 1];
+    out.sums[place] = (run == 0 ? earlier.open : 0) + (head > 0 ? running_sums[head - 1] : 0);
   }
   if (threadIdx.x == 0 && first + tile >= keys.size()) {  // no head ends the last run
     out.keys[through.ended] = keys.back();
