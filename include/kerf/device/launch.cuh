@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/memory/layout.cuh>
-#include <kerf/runtime/launcher.cuh>
+#include <kerf/runtime/fill.cuh>
 #include <kerf/runtime/scratch.cuh>
 #include <kerf/scan/grid_carry.cuh>
 
@@ -63,8 +63,9 @@ status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[ma
   if constexpr (is_grid_carry<First>) {
     auto& state = detail::state_of(first);
     const auto clear_and_launch = [&]() -> status {
-      KERF_DETAIL_TRY(
-          from_cuda(cudaMemsetAsync(state.scratch, 0, First::bytes(state.tiles), config.stream), "clear a grid_carry"));
+      // This launch is plain. So all earlier work has ended when the user's kernel starts, and that may read its
+      // inputs.
+      KERF_DETAIL_TRY(detail::launch_clear({state.scratch, First::bytes(state.tiles)}, config.stream));
       return launch();
     };
     // Nothing is cleared until the later carries have been accepted too.
@@ -122,6 +123,12 @@ static status launch(void (*kernel)(Parameters...), cudaLaunchConfig_t config, c
   }
   const auto start = [&] { return detail::enqueue(config, kernel, static_cast<const Parameters&>(arguments)...); };
   if constexpr ((detail::is_grid_carry<Parameters> || ...)) {
+    // The kernel overlaps the clearing, for which take_tile waits. Not every other attribute goes together with that.
+    cudaLaunchAttribute attribute{};
+    if (config.numAttrs == 0) {
+      config.attrs = &attribute;
+      KERF_DETAIL_TRY(detail::make_dependent(kernel, config));
+    }
     return detail::with_carries(config, start, arguments...);
   } else {
     return start();

@@ -23,5 +23,12 @@ status launch_fill(span<Word> words, Word value, launch_stream on_stream) {
   return detail::launch_own(fill_words<Word>, blocks, threads, kerf::array<byte>(0), on_stream, words, value);
 }
 
+/// The same with zeros, for bytes that are aligned for `Word`, and are a whole number of them.
+template <class Word = uint4>
+status launch_clear(span<byte> bytes, launch_stream on_stream) {
+  const span<Word> words(reinterpret_cast<Word*>(bytes.data()), bytes.size() / sizeof(Word));
+  return detail::launch_fill(words, Word{}, on_stream);
+}
+
 }  // namespace
 }  // namespace kerf::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kerf/runtime/clusters.cuh>
+#include <kerf/runtime/fill.cuh>
 #include <kerf/runtime/scratch.cuh>
 #include <kerf/scan/device_columns.cuh>
 #include <kerf/scan/device_segmented.cuh>
@@ -33,10 +34,6 @@ status with_scratch_and_starts(Job job, size_t bytes, Work work, const Options&.
   return detail::with_scratch(may_coincide ? copy_at + copied : bytes, with_copy, options...);
 }
 
-inline status clear_scan_scratch(span<byte> scratch, launch_stream on_stream) {
-  return from_cuda(cudaMemsetAsync(scratch.data(), 0, scratch.size(), on_stream), "clear the scratch");
-}
-
 template <class Job>
 status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratch, launch_stream on_stream) {
   const size_t tiles = job.in.rows * tiles_in_row;
@@ -45,9 +42,9 @@ status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratc
   const row_grid grid = {tiles_in_row,
                          tiles_in_l2(tiles, Job::shape::size * Job::shape::widest, l2_bytes, row_distance_divisor)};
   const grid_carry<typename Job::value> carry(scratch.data(), scratch.size());
-  KERF_DETAIL_TRY(clear_scan_scratch(scratch, on_stream));
+  KERF_DETAIL_TRY(detail::launch_clear(scratch, on_stream));
   return detail::launch_own(scan_long_rows<Job>, static_cast<unsigned>(tiles), Job::shape::threads, Job::layout(),
-                            on_stream, job, carry, grid);
+                            on_stream.dependent(), job, carry, grid);
 }
 
 /// Sets `answer` to whether the device and the build can run `scan_few_tiles` on such rows.
@@ -99,9 +96,9 @@ status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch,
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
   const column_grid grid = detail::plan_columns(job, shared_bytes, l2_bytes);
   carry.of_tiles.scratch = scratch.data();
-  KERF_DETAIL_TRY(clear_scan_scratch(scratch, on_stream));
+  KERF_DETAIL_TRY(detail::launch_clear(scratch, on_stream));
   return detail::launch_own(scan_long_columns<Job>, grid.blocks, grid.threads, detail::column_layout<Job>(grid.threads),
-                            on_stream, job, carry, grid);
+                            on_stream.dependent(), job, carry, grid);
 }
 
 template <class Job>
@@ -216,8 +213,9 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
     const span<uint4> words(reinterpret_cast<uint4*>(scratch), cleared / sizeof(uint4));
     KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, grid.preparing_blocks, shape::threads,
                                        kerf::layout(), on_stream, job, segments, grid, words));
-    return detail::launch_own(scan_segments<Job, Segments>, grid.tiles, shape::threads, block::layout(), on_stream, job,
-                              segments, grid_carry<typename Job::value>(scratch, cleared), grid);
+    return detail::launch_own(scan_segments<Job, Segments>, grid.tiles, shape::threads, block::layout(),
+                              on_stream.dependent(), job, segments, grid_carry<typename Job::value>(scratch, cleared),
+                              grid);
   };
   return detail::with_scratch(cleared + (Segments::numbered ? (tiles + 1) * sizeof(size_t) : 0), launch, options...);
 }

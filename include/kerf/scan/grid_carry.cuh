@@ -2,6 +2,7 @@
 // run. look_back.cuh has the algorithm, and the reason why it cannot hang.
 #pragma once
 
+#include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/look_back.cuh>
 #include <kerf/scan/options.cuh>
 
@@ -53,6 +54,7 @@ class grid_carry {
     require(state_.tile == look_back::no_tile, "kerf: take_tile was called again before tile %lld was scanned\n",
             state_.tile);
     require(tiles_in_row > 0, "kerf: take_tile was given rows of no tiles\n");
+    detail::await_previous_kernel();  // kerf::launch starts this kernel while another still clears the scratch
     return state_.take(detail::scanner_of(scan), tiles_in_row);
   }
 
