@@ -54,6 +54,7 @@ std::ofstream results;
 
 const registered_table* current_table = nullptr;
 recorded current_row;
+std::chrono::steady_clock::time_point row_began;
 size_t rows_in_table = 0;
 size_t rows_in_program = 0;
 bool any_failed = false;
@@ -64,6 +65,10 @@ size_t used_bytes = 0;
 unsigned* wrong_flag = nullptr;
 cudaEvent_t events[2] = {};
 cudaStream_t capturing_stream = nullptr;
+
+double seconds_since(std::chrono::steady_clock::time_point then) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - then).count();
+}
 
 void keep_least(figures& all, const std::string& name, double us) {
   check(std::isfinite(us) && us > 0, "the time of " + name + " is not a positive number");
@@ -107,8 +112,9 @@ void write(const std::string& name, const recorded& measured) {
           << ", \"order\": " << rows_in_table << ", \"about\": " << std::quoted(measured.about)
           << ", \"failure\": " << std::quoted(measured.failure) << ", \"ours\": " << as_json(measured.ours)
           << ", \"peers\": " << as_json(measured.peers) << ", \"notes\": " << as_json(measured.notes)
-          << ", \"limit\": " << measured.limit_us << ", \"device\": " << std::quoted(device_name)
-          << ", \"cuda\": " << CUDART_VERSION << ", \"cub\": " << current_table->cub_version << "}\n";
+          << ", \"limit\": " << measured.limit_us << ", \"wall_seconds\": " << seconds_since(row_began)
+          << ", \"device\": " << std::quoted(device_name) << ", \"cuda\": " << CUDART_VERSION
+          << ", \"cub\": " << current_table->cub_version << "}\n";
   results.flush();
 }
 
@@ -151,11 +157,8 @@ double median_of_repeats(const std::function<double()>& once) {
   if (flags["--once"] != "0") return warming;
   std::vector<double> times = {once()};
   if (times[0] > 3000) return times[0];
-  double spent = times[0];
-  while (times.size() < 5 || (times.size() < 101 && spent < 5000)) {
-    times.push_back(once());
-    spent += times.back();
-  }
+  const auto began = std::chrono::steady_clock::now();
+  while (times.size() < 5 || (times.size() < 101 && seconds_since(began) < 0.005)) times.push_back(once());
   std::sort(times.begin(), times.end());
   return times[times.size() / 2];
 }
@@ -201,6 +204,7 @@ void row(const std::string& name, const std::function<void()>& measure) {
   if (++rows_in_program <= flag("--resume") || !is_selected(current_table->name + ": " + name)) return;
   const size_t used_before = used_bytes;
   current_row = {};
+  row_began = std::chrono::steady_clock::now();
   try {
     measure();
     check(cudaDeviceSynchronize());
@@ -328,7 +332,8 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "%s\n", error.what());
     return EXIT_FAILURE;
   }
-  std::printf("%s, CUDA %d. Times are in microseconds.\n", bench::device_name.c_str(), CUDART_VERSION);
+  std::printf("%s, CUDA %d, ready in %.1f s. Times are in microseconds.\n", bench::device_name.c_str(), CUDART_VERSION,
+              bench::seconds_since(began));
   for (const auto& table : bench::tables()) {
     bench::current_table = &table;
     bench::rows_in_table = bench::used_bytes = 0;
@@ -338,7 +343,7 @@ int main(int argc, char** argv) {
       bench::write_failure("between rows", error);
     }
   }
-  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-  std::printf("%s took %.1f s%s\n", argv[0], seconds, bench::any_failed ? ", and SOME ROWS FAILED" : "");
+  std::printf("%s took %.1f s%s\n", argv[0], bench::seconds_since(began),
+              bench::any_failed ? ", and SOME ROWS FAILED" : "");
   return bench::any_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
