@@ -11,7 +11,7 @@
 //   device_boxes                    a box as one pass, or as two passes over bands of the image
 //   device_launch                   which kernel takes a pass
 //   device_scanning_kernel          that kernel, with device_column_major for column-major images
-//   device_staged_kernel            that kernel, with device_staged_plan and device_staged_pass
+//   device_staged_kernel            that kernel, with device_staged_plan, device_staged_pass and device_staged_chunk
 #pragma once
 
 #include <kerf/device/launch.cuh>

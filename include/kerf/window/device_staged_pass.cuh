@@ -1,47 +1,16 @@
 // One pass of the staged kernel: the windows along the lines of a tile that lies in shared memory.
 //
-// A thread takes a chunk of neighbouring outputs. Neighbouring windows have most of their items in common, so the
-// thread reduces that common part once. It then extends the part backwards an item at a time, and joins each result
-// with a prefix of the items after it. That is the algorithm of van Herk, and of Gil and Werman, with boundaries that
-// are known at compile time. A long common part is made from the totals of whole chunks. Nothing is subtracted.
+// A pass has up to three steps, with a barrier before each:
+//   1. If the tile is at an end of its lines, it writes the border there, as if the lines went on.
+//   2. If the windows are long, it writes the total of each chunk of items.
+//   3. It deals the chunks of outputs to the threads. device_staged_chunk.cuh says how a thread reduces one.
 //
 // Chunks count from a line's first output. So the order of the operations depends on neither the tile nor the strides.
 #pragma once
 
-#include <kerf/tile/rectangle.cuh>
-#include <kerf/window/reduction.cuh>
+#include <kerf/window/device_staged_chunk.cuh>
 
 namespace kerf::detail {
-
-/// How many neighbouring windows share a common part: one, three, half a chunk, or a whole chunk. They must all
-/// overlap, so short windows allow only few. On an H100, `half` makes the 15 x 15 maximum of 4K bytes, as in dehazing,
-/// 1.8 times as fast as `three`.
-/// A `tiny_line`, of only a few items, shares nothing and is staged without a halo. That makes the maximum over the
-/// channels of a 4K RGB image 3.2 times as fast.
-enum class window_sharing : unsigned char { tiny_line, none, three, half, all };
-
-/// The outputs in a chunk, for items of `In` and accumulators of `A`.
-template <class In, class A>
-struct window_chunk_sizes {
-  static constexpr size_t widest = larger(sizeof(In), sizeof(A));
-
-  /// An odd number of 4-byte words of input, which avoids bank conflicts, and no more than registers hold.
-  static constexpr int usual =
-      widest <= 8 ? (sizeof(In) == 1 ? 20 : (sizeof(In) == 2 ? 18 : 17)) : (widest <= 16 ? 5 : 3);
-  static constexpr int half = larger(divide_up(usual, 2), 3);
-
-  /// For windows that share nothing.
-  static constexpr int least = 3;
-
-  static window_sharing choose(int overlap, size_t outputs, size_t size) {
-    // These bounds are where one kind overtook another on an H100.
-    const size_t most_tiny = sizeof(In) >= 4 ? 4 : overlap <= 4 ? 15 : 6;
-    if (outputs == size && size <= most_tiny) return window_sharing::tiny_line;
-    if (overlap < 2 || outputs <= 2 * least) return window_sharing::none;
-    return overlap >= usual - 1 ? window_sharing::all
-                                : (overlap >= half - 1 ? window_sharing::half : window_sharing::three);
-  }
-};
 
 /// How the windows along one axis of a tile are reduced.
 struct staged_pass_plan {
@@ -64,105 +33,19 @@ struct staged_extent {
   int end;   // past the last position that a chunk reads
 };
 
-/// Reduces the items that the windows of one chunk read. Positions count from the start of the first window. With
-/// `Skips`, only those from `low` up to `high` count. The others hold real items too, so it does no harm to combine
-/// them and drop the result.
-template <class Reduction, class In, bool Skips>
-class window_chunk_reader {
-  using accumulator = typename Reduction::accumulator;
-
+/// The mirror border of a line whose last item is `last` places after its first. It repeats, as often as it takes.
+class mirror_border {
  public:
-  KERF_DETAIL_DEVICE window_chunk_reader(Reduction& reduction, shared_lines<In> items, int low, int high)
-      : reduction_(reduction), items_(items), low_(low), high_(high) {}
+  KERF_DETAIL_DEVICE explicit mirror_border(int last) : period_(larger(2 * last, 1)) {}
 
-  template <int Chunk>
-  KERF_DETAIL_DEVICE accumulator total() const {
-    accumulator running = item(items_, 0);
-    KERF_DETAIL_UNROLL
-    for (int i = 1; i < Chunk; ++i) running = append(running, item(items_, i), i);
-    return running;
-  }
-
-  /// The chunk's windows, of `overlap + 1` items each. Each group of `SharedBy` windows has a common part; the last
-  /// group may be smaller. The first `whole_chunks` of `totals` stand for most of that part.
-  template <int Chunk, int SharedBy>
-  KERF_DETAIL_DEVICE items<accumulator, Chunk> windows(int overlap, shared_lines<accumulator> totals,
-                                                       int whole_chunks) const {
-    // Reduce each common part, in the register of its group's first window.
-    items<accumulator, Chunk> results;
-    KERF_DETAIL_UNROLL
-    for (int first = 0; first < Chunk; first += SharedBy) results[first] = item(items_, first + SharedBy - 1);
-    int taken = SharedBy;
-    if constexpr (SharedBy == Chunk) {
-      KERF_DETAIL_UNROLL_IF(!Skips, 8)
-      for (int i = 0; i < whole_chunks; ++i, taken += Chunk) results[0] = append(results[0], totals[i], taken);
-    }
-    KERF_DETAIL_UNROLL_IF(!Skips && SharedBy > 3, 4)
-    for (; taken <= overlap; ++taken) {
-      const shared_lines<In> next = items_.from(0, taken);
-      KERF_DETAIL_UNROLL
-      for (int first = 0; first < Chunk; first += SharedBy) {
-        results[first] = append(results[first], item(next, first), first + taken);
-      }
-    }
-
-    // Add to each window the items before and after its common part.
-    const shared_lines<In> ahead = items_.from(0, overlap);
-    const int ahead_high = high_ - overlap;
-    KERF_DETAIL_UNROLL
-    for (int first = 0; first < Chunk; first += SharedBy) {
-      accumulator suffix = results[first];
-      KERF_DETAIL_UNROLL
-      for (int i = first + SharedBy - 1; i >= first; --i) {
-        if (i < first + SharedBy - 1) suffix = prepend(item(items_, i), suffix, i);
-        if (i < Chunk) results[i] = suffix;
-      }
-      // These items follow an output, so none of them lies before the start of the line.
-      accumulator prefix = suffix;
-      KERF_DETAIL_UNROLL
-      for (int i = first + 1; i < first + SharedBy; ++i) {
-        if (i >= Chunk) continue;
-        const accumulator next = item(ahead, i);
-        prefix = i == first + 1 ? next : join_if(i < ahead_high, prefix, next);
-        results[i] = join_if(first + 1 < ahead_high, results[i], prefix);
-      }
-    }
-    return results;
+  /// For a position `distance` beyond an end of the line, how far inside that end its image is.
+  [[nodiscard]] KERF_DETAIL_DEVICE int image_of(int distance) const {
+    const int phase = distance - (period_.quotient(distance) * period_.value);
+    return smaller(phase, period_.value - phase);
   }
 
  private:
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator item(shared_lines<In> from, int i) const {
-    const In raw(from[i]);
-    return detail::as_item<accumulator>(reduction_.transform(raw));
-  }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator join_if(bool counts, const accumulator& earlier,
-                                                       const accumulator& later) const {
-    accumulator result = earlier;
-    if (!Skips || counts) result = detail::apply(reduction_.op.on_items(), earlier, later);
-    return result;
-  }
-
-  /// Joins the two, leaving out a side that is skipped. `later` begins at `position`.
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator append(const accumulator& earlier, const accumulator& later,
-                                                      int position) const {
-    accumulator result = join_if(position < high_, earlier, later);
-    if (Skips && position <= low_) result = later;
-    return result;
-  }
-
-  /// The same where `earlier` is the item at `position`.
-  [[nodiscard]] KERF_DETAIL_DEVICE accumulator prepend(const accumulator& earlier, const accumulator& later,
-                                                       int position) const {
-    accumulator result = join_if(position + 1 < high_, earlier, later);
-    if (Skips && position < low_) result = later;
-    return result;
-  }
-
-  Reduction& reduction_;
-  shared_lines<In> items_;
-  int low_;
-  int high_;
+  small_divisor period_;
 };
 
 /// One pass over a tile, by a block of `Threads` in one dimension.
@@ -187,7 +70,7 @@ class staged_pass {
         out_(out),
         totals_{totals, pass.totals_pitch, int{sizeof(accumulator)}} {}
 
-  /// Collective, and a barrier on entry. Each later barrier separates writes from other threads' reads of them.
+  /// Collective, and a barrier on entry.
   KERF_DETAIL_DEVICE void reduce() {
     __syncthreads();
     if (pass_.sharing == window_sharing::tiny_line) return reduce_tiny_lines();
@@ -257,38 +140,31 @@ class staged_pass {
 
   /// Writes the part of the halo that lies past the ends of the lines.
   KERF_DETAIL_DEVICE void fill_borders() const {
-    const int left = extent_.low + pass_.before;
-    const int right = filled_end() - extent_.high;
-    const int longest = extent_.high - extent_.low - 1;  // from the first staged item to the last
-    // `outwards[i]` is the position i beyond one end of a line. `fill(outwards, count, first)` writes this thread's
-    // share of those from 1 to `count`, beginning with `first`.
-    const auto fill_each = [&](auto fill) {
-      for_each_task(pass_.border_threads, static_cast<int>(threadIdx.x), false, [&](int line, int i) {
-        fill(shared_lines<In>{in_.from(line, extent_.low).origin, 0, -in_.step}, left, i + 1);
-        fill(in_.from(line, extent_.high - 1), right, i + 1);
-      });
-    };
-    if (reduction_.border != border_rule::mirror || longest == 0) {
-      fill_each([&](shared_lines<In> outwards, int count, int first) {
-        In item(outwards[0]);
-        if constexpr (skips_by_zeros) {
-          if (reduction_.border == border_rule::skip) item = sum::identity<In>();
-        }
-        KERF_DETAIL_NO_UNROLL
-        for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = item;
-      });
-    } else if (larger(left, right) <= longest) {
-      fill_each([&](shared_lines<In> outwards, int count, int first) {
-        KERF_DETAIL_NO_UNROLL
-        for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = outwards[-i];
-      });
-    } else {
-      const small_divisor period(2 * longest);
-      fill_each([&](shared_lines<In> outwards, int count, int first) {
-        KERF_DETAIL_NO_UNROLL
-        for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = outwards[-mirrored(i, period)];
-      });
+    const int last = extent_.high - extent_.low - 1;
+    if (reduction_.border == border_rule::mirror && last > 0) {
+      const mirror_border mirror(last);
+      fill_borders_with([&](shared_lines<In> outwards, int i) { return In(outwards[-mirror.image_of(i)]); });
+      return;
     }
+    if constexpr (skips_by_zeros) {
+      if (reduction_.border == border_rule::skip) {
+        return fill_borders_with([](shared_lines<In> /*outwards*/, int /*i*/) { return sum::identity<In>(); });
+      }
+    }
+    fill_borders_with([](shared_lines<In> outwards, int /*i*/) { return In(outwards[0]); });
+  }
+
+  /// Sets each `outwards[i]` of the borders to `item_for(outwards, i)`. That is the position i beyond an end of a line.
+  template <class Function>
+  KERF_DETAIL_DEVICE void fill_borders_with(Function item_for) const {
+    for_each_task(pass_.border_threads, static_cast<int>(threadIdx.x), false, [&](int line, int thread) {
+      const auto fill = [&](shared_lines<In> outwards, int count) {
+        KERF_DETAIL_NO_UNROLL
+        for (int i = thread + 1; i <= count; i += pass_.border_threads) outwards[i] = item_for(outwards, i);
+      };
+      fill({in_.from(line, extent_.low).origin, 0, -in_.step}, extent_.low + pass_.before);
+      fill(in_.from(line, extent_.high - 1), filled_end() - extent_.high);
+    });
   }
 
   /// Reduces each window directly. A thread takes several lines at once, so it applies the border rule once for them
@@ -297,9 +173,9 @@ class staged_pass {
     constexpr int batch = sizeof(accumulator) <= 4 ? 8 : sizeof(accumulator) <= 16 ? 2 : 1;
     const int last = extent_.outputs - 1;
     const bool skips = reduction_.border == border_rule::skip;
-    const small_divisor period(larger(2 * last, 1));
+    const mirror_border mirror(last);
     const auto inside = [&](int position) {
-      return reduction_.border == border_rule::mirror ? mirrored(larger(position, -position), period)
+      return reduction_.border == border_rule::mirror ? mirror.image_of(larger(position, -position))
                                                       : larger(smaller(position, last), 0);
     };
     KERF_DETAIL_NO_UNROLL
@@ -327,12 +203,6 @@ class staged_pass {
         }
       }
     }
-  }
-
-  /// For a position `distance` beyond an end of a line, how far inside that end its mirror image is.
-  KERF_DETAIL_DEVICE static int mirrored(int distance, small_divisor period) {
-    const int phase = distance - (period.quotient(distance) * period.value);
-    return smaller(phase, period.value - phase);
   }
 
   /// Writes the chunk totals. Total i is that of the `chunk` items from the start of chunk i + 1's first window.

@@ -13,6 +13,9 @@ struct staged_tuning {
   static constexpr int tile_bytes = 44 << 10;
   /// The input and output of a tile of rows, unless its windows are long.
   static constexpr int row_tile_bytes = 35 << 10;
+  /// A small image gets this many tiles, so that each multiprocessor has some. But a tile may have this many outputs.
+  static constexpr size_t least_tiles = 512;
+  static constexpr size_t least_outputs = 2048;
   /// The largest halo of one line. The scanning kernel is faster beyond that.
   static constexpr int halo_bytes = 4000;
   /// The cost of a tile edge that cuts through contiguous memory, and so leaves sectors partly used.
@@ -58,6 +61,13 @@ struct axis_tiling {
 
   /// The items that two neighbouring windows have in common.
   [[nodiscard]] int overlap() const { return pass.before + pass.after; }
+
+  [[nodiscard]] int halo() const { return halo_before + halo_after; }
+
+  /// The size of a tile that has `count` outputs, or all if those are fewer.
+  [[nodiscard]] int in_whole_chunks(size_t count) const {
+    return larger(divide_up(static_cast<int>(smaller(count, outputs)), pass.chunk), 1) * pass.chunk;
+  }
 
   [[nodiscard]] bool is_tiny() const { return pass.sharing == window_sharing::tiny_line; }
 
@@ -144,16 +154,12 @@ class staged_planner {
   /// rounded.
   [[nodiscard]] bool applies() const {
     constexpr int widest = larger(larger(sizeof(In), sizeof(A)), sizeof(Out));
-    const auto halo = [](const axis_tiling& axis) {
-      return larger(axis.halo_before + axis.halo_after, axis.overlap());
-    };
-    if (larger(halo(x_), halo(y_)) > staged_tuning::halo_bytes / widest) return false;
+    const int longest = larger(larger(x_.halo(), x_.overlap()), larger(y_.halo(), y_.overlap()));
+    if (longest > staged_tuning::halo_bytes / widest) return false;
     if constexpr (!Box) return true;
     // In each direction, a tile must be at least as long as its halo.
     const auto least_size = [](const axis_tiling& axis) {
-      const auto wanted = static_cast<int>(
-          smaller<size_t>(as_index(larger(axis.halo_before + axis.halo_after, 2 * axis.pass.chunk)), axis.outputs));
-      return larger(divide_up(wanted, axis.pass.chunk), 1) * axis.pass.chunk;
+      return axis.in_whole_chunks(as_index(larger(axis.halo(), 2 * axis.pass.chunk)));
     };
     return bytes_for(least_size(x_), least_size(y_), false, false) <= staged_tuning::tile_bytes;
   }
@@ -194,8 +200,8 @@ class staged_planner {
       constexpr int padding = 4;
       return (cols * rows * item) + ((down ? cols : rows) * larger(padding, item));
     };
-    const int cols = x_.halo_before + width + x_.halo_after;
-    const int rows = y_.halo_before + height + y_.halo_after;
+    const int cols = width + x_.halo();
+    const int rows = height + y_.halo();
     const int input = rectangle(cols, rows, in_column_major, sizeof(In));
     const int output = rectangle(width, height, out_column_major, sizeof(Out));
     const int totals =
@@ -203,57 +209,47 @@ class staged_planner {
     return totals + (Box ? larger(input, output) + rectangle(width, rows, false, sizeof(A)) : input + output);
   }
 
-  /// The search for the tile size along one axis. Its step doubles until the tile is too large, and then halves.
-  struct growth {
-    int& tile_size;
-    int chunk;
-    int most;
-    int waste;  // what the edge of a tile costs, in items
-    int step = 1;
-    bool doubles = true;
+  /// Whether a tile of the present size is allowed.
+  [[nodiscard]] bool fits() const {
+    const int row_tile = larger(staged_tuning::row_tile_bytes / int{sizeof(In) + sizeof(Out)}, 4 * x_.overlap());
+    const int outputs = x_.tile_size * y_.tile_size;
+    return as_index(outputs) <=
+               larger(out_.size() / staged_tuning::least_tiles, size_t{staged_tuning::least_outputs}) &&
+           (Box || outputs <= row_tile) &&
+           bytes_for(x_.tile_size, y_.tile_size, detail::runs_down(in_), detail::runs_down(out_)) <=
+               staged_tuning::tile_bytes;
+  }
 
-    growth(axis_tiling& axis, bool along_memory)
-        : tile_size(axis.tile_size),
-          chunk(axis.pass.chunk),
-          most(divide_up(static_cast<int>(smaller<size_t>(axis.outputs, 1 << 16)), chunk) * chunk),
-          waste(axis.halo_before + axis.halo_after +
-                (along_memory ? larger(staged_tuning::edge_bytes / int{smaller(sizeof(In), sizeof(Out))}, 1) : 0)) {}
+  /// Makes the tile a little longer along one axis, and says whether it could. A number of lines doubles, because a
+  /// power of two of them avoids bank conflicts.
+  bool lengthen(axis_tiling& axis) {
+    const int chunk = axis.pass.chunk;
+    const int last = axis.tile_size;
+    if (as_index(last) >= axis.outputs) return false;
+    const int wanted = chunk == 1 ? 2 * last : last + larger(last / 16, 1);
+    axis.tile_size = axis.in_whole_chunks(as_index(wanted));
+    if (fits()) return true;
+    axis.tile_size = last;
+    return false;
+  }
 
-    [[nodiscard]] bool is_over() const { return step == 0 || tile_size == most; }
-  };
-
-  /// Grows the tile while it fits, each time along the axis where its edges cost most.
+  /// Grows the tile while it fits, each time along the axis where its edges cost most for each output.
   void grow() {
-    const bool in_column_major = detail::runs_down(in_);
-    const bool out_column_major = detail::runs_down(out_);
-    // A small image gets small tiles, so that it still has some for each multiprocessor.
-    const int most_outputs = static_cast<int>(smaller<size_t>(
-        larger<size_t>(out_.size() / 512, 1024),
-        as_index(Box ? 1 << 20
-                     : larger(staged_tuning::row_tile_bytes / int{sizeof(In) + sizeof(Out)}, 4 * x_.overlap()))));
-    growth wide(x_, !in_column_major || !out_column_major);
-    growth tall(y_, in_column_major || out_column_major);
-    while (!wide.is_over() || !tall.is_over()) {
-      const bool widens =
-          tall.is_over() || (!wide.is_over() && wide.waste * tall.tile_size >= tall.waste * wide.tile_size);
-      growth& axis = widens ? wide : tall;
-      const int last = axis.tile_size;
-      axis.tile_size = smaller(last + (axis.step * axis.chunk), axis.most);
-      if (x_.tile_size * y_.tile_size > most_outputs ||
-          bytes_for(x_.tile_size, y_.tile_size, in_column_major, out_column_major) > staged_tuning::tile_bytes) {
-        axis.tile_size = last;
-        axis.doubles = false;
-        // The number of lines stays a power of two, which avoids bank conflicts.
-        if (axis.chunk == 1) axis.step = 0;
-      }
-      axis.step = axis.doubles ? 2 * axis.step : axis.step / 2;
+    constexpr int cut_items = larger(staged_tuning::edge_bytes / int{smaller(sizeof(In), sizeof(Out))}, 1);
+    const bool rows_along_memory = !detail::runs_down(in_) || !detail::runs_down(out_);
+    const bool columns_along_memory = detail::runs_down(in_) || detail::runs_down(out_);
+    const int waste_x = x_.halo() + (rows_along_memory ? cut_items : 0);
+    const int waste_y = y_.halo() + (columns_along_memory ? cut_items : 0);
+    for (bool grew = true; grew;) {
+      const bool widens = waste_x * y_.tile_size >= waste_y * x_.tile_size;
+      grew = lengthen(widens ? x_ : y_) || lengthen(widens ? y_ : x_);
     }
   }
 
   /// Keeps the number of tiles, and shares the outputs evenly among them.
   static void even_out(axis_tiling& axis) {
     const size_t tiles = divide_up<size_t>(axis.outputs, as_index(axis.tile_size));
-    axis.tile_size = divide_up(static_cast<int>(divide_up(axis.outputs, tiles)), axis.pass.chunk) * axis.pass.chunk;
+    axis.tile_size = axis.in_whole_chunks(divide_up(axis.outputs, tiles));
   }
 
   static void set_lines(axis_tiling& axis, int lines) {
