@@ -1,9 +1,7 @@
 // The device layer keeps its scratch small, and copes with a device that is short of memory or clusters.
-#include <functional>
 #include <kerf/device/scan.cuh>
 #include <kerf/device/window.cuh>
 
-#include "block/window_model.cuh"
 #include "emulator/launching.cuh"
 
 namespace {
@@ -12,34 +10,11 @@ constexpr size_t promised_bytes = 64 << 20;
 
 }  // namespace
 
-TEST_CASE("boxes are the same in bands of any height") {
-  auto engine = test::random_engine(1);
-  for (int round = 0; round < test::rounds(18); ++round) {
-    const window_model::rule which = window_model::rules[round % 3];
-    const int rows = test::uniform(engine, 2, 24);
-    const int cols = test::uniform(engine, 1, 12);
-    // A radius may reach past the next band, and past the image.
-    const int radius_y = test::uniform(engine, 1, round % 2 == 0 ? 3 : rows + 2);
-    const int radius_x = test::uniform(engine, 1, 5);
-    const kerf::detail::band_shape band(test::uniform(engine, (cols + 1) / 2, cols),
-                                        test::uniform(engine, (rows + 5) / 6, rows - 1));
-    INFO(rows, " x ", cols, " in bands of ", band.rows, " x ", band.cols, ", radii ", radius_y, " and ", radius_x);
-
-    const auto numbers = test::random_values<short>(engine, static_cast<size_t>(rows) * cols, -99, 99);
-    const std::vector<float> values(numbers.begin(), numbers.end());
-    const test::device_vector<float> in(values);
-    test::device_vector<float> out(values.size());
-    const auto images =
-        kerf::detail::as_window_images(kerf::image(in.data(), rows, cols), kerf::image(out.data(), rows, cols));
-    test::run(
-        kerf::detail::reduce_boxes_in_bands<float>(images, radius_y, radius_x, band, window_model::option_for(which)));
-    CHECK(test::first_difference(out.to_host(),
-                                 window_model::boxes(values, rows, radius_y, radius_x, which, std::plus<>{})) == "");
-  }
-}
-
 TEST_CASE("a box of any shape needs at most 64 MiB of scratch") {
   constexpr size_t room_to_align = 255;
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute large_card(cudaDevAttrL2CacheSize, 50 << 20);
+#endif
   for (const size_t rows : {1, 100, 8'193, 16'417, 70'000, 1 << 20, 1 << 30}) {
     for (const size_t cols : {1, 31, 1'024, 5'000, 1 << 20, 1 << 25}) {
       for (const int radius_y : {1, 70, 4'096}) {

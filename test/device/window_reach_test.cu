@@ -103,7 +103,7 @@ TEST_CASE("windows of any reach equal the direct loop") {
   }
 }
 
-TEST_CASE("sums over boxes of any reach equal the direct loop, also in bands") {
+TEST_CASE("sums over boxes of any reach equal the direct loop") {
   auto engine = test::random_engine(2);
   for (int round = 0; round < test::rounds(24); ++round) {
     const rule which = window_model::rules[round % 3];
@@ -117,13 +117,7 @@ TEST_CASE("sums over boxes of any reach equal the direct loop, also in bands") {
     test::device_vector<int> out(pixels.size());
     const auto from = kerf::image(in.data(), rows, cols);
     const auto to = kerf::image(out.data(), rows, cols);
-    if (round % 4 < 2) {
-      test::run(kerf::device::window_box(from, to, down.reach(), along.reach(), window_model::option_for(which)));
-    } else {
-      test::run(kerf::detail::reduce_boxes_in_bands<int>(
-          kerf::detail::as_window_images(from, to), down.reach(), along.reach(),
-          kerf::detail::band_shape((cols + 1) / 2, (rows + 2) / 3), window_model::option_for(which)));
-    }
+    test::run(kerf::device::window_box(from, to, down.reach(), along.reach(), window_model::option_for(which)));
     CHECK(test::first_difference(out.to_host(), serial_boxes(pixels, rows, down, along, which, std::plus<>{})) == "");
   }
 }

@@ -1,6 +1,6 @@
-// The kernel that stages tiles in shared memory, and the scanning kernel on columns that lie along memory. The public
-// calls give them only large images, so most cases here go to them directly.
+// Windows of any reach, between images of any strides: in staged tiles, along column-major lines, and in bands.
 #include <array>
+#include <cmath>
 #include <functional>
 #include <kerf/device/window.cuh>
 
@@ -95,22 +95,17 @@ void check_placed(std::mt19937_64& engine, const problem& given, const std::vect
   CHECK(test::first_difference(out.to_host(), spread(expected, given, to, expected[0])) == "");
 }
 
-template <bool Box, class A, class... Options>
-auto staged(const problem& given, Options... options) {
+template <class... Options>
+auto box_call(const problem& given, Options... options) {
   return [=](auto in, auto out) {
-    const auto images = kerf::detail::as_window_images(in, out);
-    auto reduction = kerf::detail::make_window_reduction<A, false>(window_model::option_for(given.which), options...);
-    kerf::detail::staged_windows<Box, decltype(reduction), typename decltype(in)::value_type,
-                                 typename decltype(out)::value_type>
-        windows(images.in, images.out, 0, reduction, given.along.reach(), given.down.reach());
-    REQUIRE(windows.applies());
-    return windows.launch(nullptr);
+    return kerf::device::window_box(in, out, given.down.reach(), given.along.reach(),
+                                    window_model::option_for(given.which), options...);
   };
 }
 
 /// From 1 to `most`, with each power of two about as likely.
 int random_size(std::mt19937_64& engine, int most) {
-  const int halvings = test::uniform(engine, 0, kerf::detail::bit_length(static_cast<unsigned>(most)) - 1);
+  const int halvings = test::uniform(engine, 0, static_cast<int>(std::log2(most)));
   return test::uniform(engine, (most >> halvings >> 1) + 1, most >> halvings);
 }
 
@@ -120,16 +115,23 @@ sides random_sides(std::mt19937_64& engine, int most) {
   return {before, side()};
 }
 
+/// The same, with `least` more items that the two sides share at random.
+sides longer_sides(std::mt19937_64& engine, int least, int most) {
+  const sides drawn = random_sides(engine, most);
+  const int before = test::uniform(engine, 0, least);
+  return {drawn.before + before, drawn.after + least - before};
+}
+
 /// A few tiles of rows of any width. Narrow rows get shorter windows, which may still be several rows long.
 problem random_rows(std::mt19937_64& engine, int round) {
   const int cols = random_size(engine, 2600);
-  const int rows = 1 + (test::uniform(engine, 0, 2600) / cols);
+  const int rows = 1 + (test::uniform(engine, 0, 4500) / cols);
   return {rows, cols, {0, 0}, random_sides(engine, std::min(10 + (2 * cols), 150)), window_model::rules[round % 3]};
 }
 
 problem random_boxes(std::mt19937_64& engine, int round) {
   const int cols = random_size(engine, 200);
-  const int rows = 1 + (test::uniform(engine, 0, 3000) / cols);
+  const int rows = 1 + (test::uniform(engine, 0, 5000) / cols);
   // One axis may be long enough for the totals of chunks.
   const bool tall = round % 5 == 0;
   return {rows, cols, random_sides(engine, tall ? 28 : 9), random_sides(engine, tall ? 2 : 9),
@@ -152,22 +154,19 @@ struct item_to_map {
   }
 };
 
-template <bool Box>
 void check_maps(std::mt19937_64& engine, const problem& given) {
   const auto bytes = test::random_values<unsigned char>(engine, given.size(), 0, largest_item);
   std::vector<test::affine_map<unsigned char>> maps;
   for (const unsigned char byte : bytes) maps.push_back(to_map{}(byte));
-  check_placed(
-      engine, given, bytes, serial_boxes(maps, given, test::compose{}),
-      staged<Box, test::affine_map<unsigned char>>(given, kerf::op(test::compose{}), kerf::transform(item_to_map{})));
+  check_placed(engine, given, bytes, serial_boxes(maps, given, test::compose{}),
+               box_call(given, kerf::op(test::compose{}), kerf::transform(item_to_map{})));
 }
 
 /// Whole numbers, so that every sum is exact.
-template <class Call>
-void check_sums(std::mt19937_64& engine, const problem& given, Call call) {
+void check_sums(std::mt19937_64& engine, const problem& given) {
   const auto numbers = test::random_values<short>(engine, given.size(), -99, 99);
   const std::vector<float> values(numbers.begin(), numbers.end());
-  check_placed(engine, given, values, serial_boxes(values, given, std::plus<>{}), call);
+  check_placed(engine, given, values, serial_boxes(values, given, std::plus<>{}), box_call(given));
 }
 
 /// Plans the tiles of a large image, which need not exist.
@@ -212,30 +211,21 @@ void check_column_major_rows(std::mt19937_64& engine, const problem& given) {
   CHECK(test::first_difference(out.to_host(), spread(expected, given, columns, maps[0])) == "");
 }
 
-auto public_box(const problem& given) {
-  return [=](auto in, auto out) {
-    return kerf::device::window_box(in, out, given.down.reach(), given.along.reach(),
-                                    window_model::option_for(given.which));
-  };
-}
-
 }  // namespace
 
 TEST_CASE("staged rows equal the direct loop for any width, strides, reach and border") {
   auto engine = test::random_engine(1);
-  for (int round = 0; round < test::rounds(90); ++round) {
-    check_maps<false>(engine, random_rows(engine, round));
-    const problem given = random_rows(engine, round);
-    check_sums(engine, given, staged<false, float>(given));
+  for (int round = 0; round < test::rounds(60); ++round) {
+    check_maps(engine, random_rows(engine, round));
+    check_sums(engine, random_rows(engine, round));
   }
 }
 
 TEST_CASE("staged boxes equal the direct loop, row after row") {
   auto engine = test::random_engine(2);
-  for (int round = 0; round < test::rounds(45); ++round) {
-    check_maps<true>(engine, random_boxes(engine, round));
-    const problem given = random_boxes(engine, round);
-    check_sums(engine, given, staged<true, float>(given));
+  for (int round = 0; round < test::rounds(36); ++round) {
+    check_maps(engine, random_boxes(engine, round));
+    check_sums(engine, random_boxes(engine, round));
   }
 }
 
@@ -243,24 +233,26 @@ TEST_CASE("tall windows of columns that lie along memory equal the direct loop")
   auto engine = test::random_engine(3);
   for (int round = 0; round < test::rounds(18); ++round) {
     const problem given = {random_size(engine, 100) + 60,
-                           test::uniform(engine, 2, 40),
-                           random_sides(engine, round % 4 == 0 ? 200 : 30),
+                           test::uniform(engine, 32, 45),
+                           longer_sides(engine, 49, round % 4 == 0 ? 200 : 30),
                            {0, 0},
                            window_model::rules[round % 3]};
-    check_sums(engine, given, public_box(given));
+    check_sums(engine, given);
   }
 }
 
 TEST_CASE("long windows along the rows of a column-major image equal the direct loop") {
   auto engine = test::random_engine(11);
-  for (int round = 0; round < test::rounds(12); ++round) {
-    const problem given = {test::uniform(engine, 2, 10),
-                           random_size(engine, 1500) + 20,
+  for (int round = 0; round < test::rounds(6); ++round) {
+    const problem given = {test::uniform(engine, 3, 10),
+                           random_size(engine, 600) + 1000,
                            {0, 0},
-                           random_sides(engine, 90),
+                           longer_sides(engine, 1001, 90),
                            window_model::rules[round % 3]};
-    check_sums(engine, given, public_box(given));
-    check_column_major_rows(engine, given);
+    check_sums(engine, given);
+  }
+  for (const rule which : window_model::rules) {
+    check_column_major_rows(engine, {5, which == rule::skip ? 1100 : 300, {0, 0}, {1030, 1001}, which});
   }
 }
 
@@ -274,22 +266,22 @@ TEST_CASE("floats are rounded alike at any address and strides") {
     const auto values = test::random_values(engine, given.size(), -1.0F, 1.0F);
     const test::device_vector<float> in(values);
     test::device_vector<float> out(values.size());
-    test::run(public_box(given)(kerf::image(in.data(), given.rows, given.cols),
-                                kerf::image(out.data(), given.rows, given.cols)));
+    test::run(box_call(given)(kerf::image(in.data(), given.rows, given.cols),
+                              kerf::image(out.data(), given.rows, given.cols)));
     for (int round = 0; round < test::rounds(3); ++round) {
-      check_placed(engine, given, values, out.to_host(), public_box(given));
+      check_placed(engine, given, values, out.to_host(), box_call(given));
     }
   }
 }
 
 #ifdef KERF_EMULATOR
-TEST_CASE("a small box of a large image takes nothing from the pool") {
+TEST_CASE("a small box takes nothing from the pool") {
   const test::device_vector<float> in(std::vector<float>(1030 * 7, 1));
   test::device_vector<float> out(in.size());
   {
     const kerf_emulator::scoped_free_memory no_memory(0);
-    test::run(public_box({1030, 7, {8, 8}, {8, 8}, rule::clamp})(kerf::image(in.data(), 1030, 7),
-                                                                 kerf::image(out.data(), 1030, 7)));
+    test::run(box_call({1030, 7, {8, 8}, {8, 8}, rule::clamp})(kerf::image(in.data(), 1030, 7),
+                                                               kerf::image(out.data(), 1030, 7)));
   }
   CHECK(out.to_host() == std::vector<float>(in.size(), 17 * 17));
 }
@@ -311,17 +303,27 @@ TEST_CASE("a workspace has the size for two passes, even if a box takes one") {
   CHECK(out.to_host() == std::vector<float>(in.size(), 9));
 }
 
-TEST_CASE("bands of columns and of rows go through the staged kernel") {
+// The emulator's card gets so little L2 that these images take several bands. A real one needs the suite "large".
+TEST_CASE("boxes are the same in bands of any width and height") {
   auto engine = test::random_engine(5);
-  const auto check = [&](const problem& given, kerf::detail::band_shape band) {
-    check_sums(engine, given, [&](auto in, auto out) {
-      return kerf::detail::reduce_boxes_in_bands<float>(kerf::detail::as_window_images(in, out), given.down.reach(),
-                                                        given.along.reach(), band,
-                                                        window_model::option_for(given.which));
-    });
+  const auto check = [&](const problem& given, [[maybe_unused]] int band_items) {
+#ifdef KERF_EMULATOR
+    const kerf_emulator::scoped_attribute tiny(cudaDevAttrL2CacheSize, band_items / 4);
+    const auto image = kerf::image(static_cast<float*>(nullptr), given.rows, given.cols);
+    size_t bytes = 0;
+    test::run(box_call(given, kerf::workspace_size_to(bytes))(image, image));
+    CHECK(bytes < given.size() * sizeof(float));
+#endif
+    check_sums(engine, given);
   };
-  for (const rule which : window_model::rules) check({1025, 9, {1, 0}, {2, 5}, which}, {4});
-  check({32'800, 2, {3, 7}, {1, 0}, rule::mirror}, {2, 16'400});
+  for (const rule which : window_model::rules) {
+    // Both passes are staged, in bands of few rows and columns. A window reaches past the next band.
+    check({90, 260, {test::uniform(engine, 1, 4), 2}, {250, test::uniform(engine, 200, 250)}, which}, 4800);
+    check({200, 75, {21, test::uniform(engine, 20, 24)}, {30, 33}, which}, test::uniform(engine, 1000, 4000));
+    // The rows are scanned, and then the columns are.
+    check({4, 1100, {1, 0}, longer_sides(engine, 1001, 90), which}, test::uniform(engine, 400, 2000));
+    check({230, 70, {30, test::uniform(engine, 25, 30)}, {25, 20}, which}, 6000);
+  }
 }
 
 TEST_CASE("a staged input may repeat its rows or its columns, or have rows that overlap") {
@@ -335,7 +337,8 @@ TEST_CASE("a staged input may repeat its rows or its columns, or have rows that 
     std::vector<float> values;
     for (size_t i = 0; i < given.size(); ++i) values.push_back(memory[from.index(i / 70, i % 70)]);
     test::device_vector<float> out(given.size());
-    test::run(staged<true, float>(given)(from.view(in.data(), 9, 70), kerf::image(out.data(), 9, 70)));
+    test::run(box_call(given)(kerf::image(in.data() + from.offset, 9, 70, from.row_stride, from.col_stride),
+                              kerf::image(out.data(), 9, 70)));
     CHECK(test::first_difference(out.to_host(), serial_boxes(values, given, std::plus<>{})) == "");
   }
 }
@@ -356,12 +359,11 @@ TEST_SUITE("races") {
   TEST_CASE("borders, totals and passes wait for each other") {
     auto engine = test::random_engine(6);
     for (const rule which : window_model::rules) {
-      check_maps<true>(engine, {40, 30, {2, 3}, {4, 1}, which});
-      check_maps<false>(engine, {3, 300, {0, 0}, {40, 45}, which});
-      check_column_major_rows(engine, {5, 700, {0, 0}, {40, 45}, which});
-      const problem given = {100, 5, {30, 30}, {0, 0}, which};
-      check_sums(engine, given, public_box(given));
+      check_maps(engine, {40, 30, {2, 3}, {4, 1}, which});
+      check_maps(engine, {3, 300, {0, 0}, {40, 45}, which});
+      check_sums(engine, {100, 32, {30, 30}, {0, 0}, which});
     }
+    check_column_major_rows(engine, {5, 700, {0, 0}, {1000, 1001}, rule::clamp});
   }
 }
 
@@ -374,9 +376,9 @@ TEST_SUITE("large") {
       const int rows = 3'000'000 / cols;
       const rule which = window_model::rules[round % 3];
       const problem lines = {rows, cols, {0, 0}, random_sides(engine, 40), which};
-      check_sums(engine, lines, public_box(lines));
+      check_sums(engine, lines);
       const problem boxes = {rows, cols, random_sides(engine, 8), random_sides(engine, 8), which};
-      check_maps<true>(engine, boxes);
+      check_maps(engine, boxes);
     }
   }
 

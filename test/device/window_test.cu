@@ -61,13 +61,18 @@ struct problem {
 };
 
 /// Wide with a long reach along the rows, tall with a long reach down the columns, or modest both ways.
+/// The last three kinds have windows that are too long to be staged.
 problem random_problem(std::mt19937_64& engine) {
   const auto up_to = [&](int most) { return window_model::random_scale(engine, most); };
   const rule which = window_model::rules[test::uniform(engine, 0, 2)];
-  const int kind = test::uniform(engine, 0, 2);
-  if (kind == 0) return {1 + up_to(2), 1 + up_to(3000), 0, up_to(1300), which};
+  const int kind = test::uniform(engine, 0, 5);
+  if (kind == 0) return {1 + up_to(2), 1 + up_to(3000), 0, up_to(500), which};
   if (kind == 1) return {1 + up_to(400), 1 + up_to(3), up_to(300), up_to(1), which};
-  return {test::uniform(engine, 1, 30), test::uniform(engine, 1, 70), up_to(9), up_to(12), which};
+  if (kind == 2) return {test::uniform(engine, 1, 30), test::uniform(engine, 1, 70), up_to(9), up_to(12), which};
+  const int least = which == rule::skip ? 502 : 1;  // a window that skips is no longer than its line
+  if (kind == 3) return {1 + up_to(1), least + up_to(2500), 0, 501 + up_to(800), which};
+  if (kind == 4) return {least + up_to(400), 1 + up_to(1), 501 + up_to(200), up_to(1), which};
+  return {26 + up_to(150), test::uniform(engine, 32, 40), 25 + up_to(100), 0, which};  // only sums are scanned here
 }
 
 /// `accumulated` is `values` as the accumulator sees them.
@@ -189,28 +194,6 @@ TEST_CASE("an operator that is not commutative sees a box row after row, transfo
   }
 }
 
-TEST_CASE("boxes are the same in bands of any width") {
-  auto engine = test::random_engine(5);
-  for (int round = 0; round < test::rounds(12); ++round) {
-    const int rows = test::uniform(engine, 1, 5);
-    const int cols = test::uniform(engine, 300, 900);
-    const int radius = 1 + window_model::random_scale(engine, 400);
-    const auto band = static_cast<size_t>(test::uniform(engine, 30, cols));
-    const rule which = window_model::rules[round % 3];
-    const auto numbers = test::random_values<short>(engine, static_cast<size_t>(rows * cols), -99, 99);
-    const std::vector<float> values(numbers.begin(), numbers.end());
-    const test::device_vector<float> in(values);
-    test::device_vector<float> out(values.size());
-    // The public call cuts only images of 64 MiB and more into bands.
-    const auto images =
-        kerf::detail::as_window_images(kerf::image(in.data(), rows, cols), kerf::image(out.data(), rows, cols));
-    test::run(kerf::detail::reduce_boxes_in_bands<float>(images, 1, radius, band, window_model::option_for(which)));
-    INFO(rows, " x ", cols, " in bands of ", band, ", radius ", radius);
-    CHECK(test::first_difference(out.to_host(), window_model::boxes(values, rows, 1, radius, which, std::plus<>{})) ==
-          "");
-  }
-}
-
 TEST_CASE("an empty image succeeds, and a longer range keeps its tail") {
   float* none = nullptr;
   test::run(window_rows(kerf::image(none, 0, 5), kerf::image(none, 0, 5), 3));
@@ -272,11 +255,11 @@ TEST_CASE("a refusal names its cause, and writes nothing") {
 }
 
 TEST_SUITE("races") {
-  TEST_CASE("stretches and rounds pass their totals on safely") {
+  TEST_CASE("warp tiles and rounds pass their totals on safely") {
     auto engine = test::random_engine(3);
     check_float_sums(engine, {1, 4000, 0, 2400, rule::skip});
-    check_float_sums(engine, {5, 200, 0, 100, rule::mirror});
-    check_float_sums(engine, {400, 1, 170, 0, rule::clamp});
+    check_float_sums(engine, {2, 1200, 0, 501, rule::mirror});
+    check_float_sums(engine, {200, 32, 90, 0, rule::clamp});
   }
 }
 
@@ -288,11 +271,11 @@ TEST_CASE("a box can be captured in a graph and replayed") {
   REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
   kerf::status captured;
   test::replay_as_graph(stream, 1, [&] {
-    captured = window_box(kerf::image(in.data(), 20, 30), kerf::image(out.data(), 20, 30), 2, 1, kerf::border::clamp,
-                          kerf::stream(stream));
+    captured = window_box(kerf::image(in.data(), 20, 30), kerf::image(out.data(), 20, 30), 200, 200,
+                          kerf::border::clamp, kerf::stream(stream));
   });
   test::run(captured);
-  CHECK(out.to_host() == std::vector<float>(600, 15));
+  CHECK(out.to_host() == std::vector<float>(600, 401 * 401));
   CHECK(cudaStreamDestroy(stream) == cudaSuccess);
 }
 
@@ -301,11 +284,30 @@ TEST_SUITE("large") {
     auto engine = test::random_engine(4);
     check_float_sums(engine, {300'001, 3, 1, 1, rule::mirror});
     check_float_sums(engine, {11'000'000, 1, 1, 0, rule::skip});
+    check_float_sums(engine, {70'001, 1, 0, 501, rule::clamp});
   }
 
   TEST_CASE("an image of several bands") {
+    // Each pixel is a number of its row plus one of its column, so the boxes follow from two lines' windows.
+    constexpr int rows = 17'000;
+    constexpr int cols = 1100;
+    constexpr int radius = 30;
     auto engine = test::random_engine(6);
-    check_float_sums(engine, {4200, 4101, 1, 1, rule::mirror});
+    const auto of_rows = test::random_values(engine, rows, 0, 99);
+    const auto of_cols = test::random_values(engine, cols, 0, 99);
+    const auto down = window_model::boxes(of_rows, 1, 0, radius, rule::mirror, std::plus<>{});
+    const auto along = window_model::boxes(of_cols, 1, 0, radius, rule::mirror, std::plus<>{});
+    std::vector<float> pixels(size_t{rows} * cols);
+    std::vector<float> expected(pixels.size());
+    for (size_t i = 0; i < pixels.size(); ++i) {
+      pixels[i] = static_cast<float>(of_rows[i / cols] + of_cols[i % cols]);
+      expected[i] = static_cast<float>(((2 * radius) + 1) * (down[i / cols] + along[i % cols]));
+    }
+    const test::device_vector<float> in(pixels);
+    test::device_vector<float> out(pixels.size());
+    test::run(window_box(kerf::image(in.data(), rows, cols), kerf::image(out.data(), rows, cols), radius, radius,
+                         kerf::border::mirror));
+    CHECK(test::first_difference(out.to_host(), expected) == "");
   }
 
   TEST_CASE("a row of more than 2^32 items") {

@@ -44,19 +44,19 @@ sides draw_sides(dice& t, extent radius, size_t limit, form given) {
 
 shape draw_shape(trial& t, window kind, form given, size_t accumulator_bytes, size_t most_in_window = SIZE_MAX) {
   const size_t halo = 2000 / accumulator_bytes;
-  const size_t band = (64 << 20) / accumulator_bytes;
+  const size_t band = std::min<size_t>(64 << 20, 16 * device_attribute(cudaDevAttrL2CacheSize)) / accumulator_bytes;
   // Rows, columns, the radius down the columns and the radius along the rows.
   const extent shapes[][4] = {
       {up_to(100), up_to(100), up_to(120), up_to(120)},
       {up_to(8), up_to(1 << 22), up_to(4), up_to(65'536)},
       {up_to(1 << 15), up_to(70), up_to(4096), up_to(40)},
       {up_to(5000), up_to(5000), up_to(100), up_to(3000)},
-      {around(1024), up_to(512), up_to(12), up_to(12)},      // the smallest image that is staged, if it is narrow
-      {around(128), around(4096), up_to(40), up_to(100)},    // and if it is wide
-      {around(1 << 14), up_to(32), around(24), up_to(2)},    // the same for columns, and their tallest window
-      {around(1024), up_to(2048), up_to(2), around(halo)},   // the longest window that is staged
-      {up_to(4), up_to(1 << 18), up_to(2), around(65'536)},  // the largest radius
-      {up_to(1 << 14), up_to(40), around(4096), up_to(4)},   // and down the columns
+      {up_to(2048), up_to(2048), up_to(40), up_to(40)},             // the largest boxes of one pass
+      {up_to(1 << 14), around(32), around(24), up_to(2)},           // the tallest sums that are staged
+      {up_to(1024), up_to(4096), up_to(2), around(halo)},           // the longest window that is staged
+      {up_to(4096), up_to(70), around(halo), up_to(2)},             // and down the columns
+      {up_to(4), up_to(1 << 18), up_to(2), around(65'536)},         // the largest radius
+      {up_to(1 << 14), up_to(40), around(4096), up_to(4)},          // and down the columns
       {around(4096), around(band / 4096), up_to(300), up_to(300)},  // bands of columns
       {around(band / 1024), around(1024), up_to(300), up_to(100)},  // bands of rows
   };

@@ -14,8 +14,6 @@ struct band_shape {
   size_t cols;
   size_t rows;  // of the output; the scratch also holds `radius_y` more on either side
 
-  band_shape(size_t width, size_t height = PTRDIFF_MAX) : cols(width), rows(height) {}
-
   [[nodiscard]] size_t accumulators(size_t image_rows, window_reach down) const {
     return smaller(smaller(rows, image_rows) + (2 * size_t{down.furthest()}), image_rows) * cols;
   }
@@ -28,11 +26,13 @@ inline size_t even_part(size_t size, size_t most) {
   return round_up(divide_up(size, divide_up(size, most / step * step)), step);
 }
 
-/// The bands whose scratch is no more than kerf's pool keeps. A caller's workspace gets the same bands, and so the same
-/// bits.
-inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window_reach along,
-                             size_t accumulator_bytes) {
-  const size_t room = size_t{pool_kept_bytes} / accumulator_bytes;
+/// The most scratch that a box takes on a device with this much L2. Large bands are faster, because each costs two
+/// launches. A small device, which the size of its L2 tells, takes long enough over less than kerf's pool keeps.
+inline size_t most_band_bytes(size_t l2_bytes) { return smaller(16 * l2_bytes, size_t{pool_kept_bytes}); }
+
+/// The bands whose scratch holds no more than `room` accumulators. A caller's workspace gets the same bands, and so the
+/// same bits.
+inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window_reach along, size_t room) {
   // Each row of a band ends in a partial warp tile and a partial segment. At this width those are a small part of it.
   const size_t wanted_cols = larger<size_t>(1024, 4 * (size_t{along.before} + along.after));
   // The rows above and below a band are reduced twice. At this height they are half of it at most.
@@ -93,6 +93,7 @@ status reduce_boxes_in_bands(window_images<In, Out> images, ReachY given_y, Reac
         const plane<A> row_results = {reinterpret_cast<A*>(scratch), held, cols, band.cols, 1};
         KERF_DETAIL_TRY(detail::reduce_rows(in.from(y - above, 0).corner(held, in.cols), row_results, x, along,
                                             radius_x, on_stream));
+        on_stream = on_stream.dependent();
         KERF_DETAIL_TRY(detail::reduce_columns(row_results.read_only(), out.from(y, x).corner(rows, cols), above, down,
                                                radius_y, on_stream));
       }
@@ -105,11 +106,13 @@ status reduce_boxes_in_bands(window_images<In, Out> images, ReachY given_y, Reac
 /// Takes a box in one pass if its tiles fit in shared memory, and otherwise in bands.
 template <class A, class In, class Out, class ReachY, class ReachX, class... Options>
 status reduce_boxes(window_images<In, Out> images, ReachY radius_y, ReachX radius_x, const Options&... options) {
-  const band_shape band = plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, sizeof(A));
+  size_t l2_bytes = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+  const band_shape band =
+      plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, most_band_bytes(l2_bytes) / sizeof(A));
   auto reduction = detail::make_window_reduction<A, false>(kerf::op(detail::operator_of<Out>(options...)), options...);
   staged_windows<true, decltype(reduction), In, Out> staged(images.in, images.out, 0, reduction, radius_x, radius_y);
-  if (!box_passes<A, In, Out, Options...>(radius_y, radius_x).both() || detail::is_small_pass(images.in) ||
-      !staged.applies()) {
+  if (!box_passes<A, In, Out, Options...>(radius_y, radius_x).both() || images.in.size() == 0 || !staged.applies()) {
     return detail::reduce_boxes_in_bands<A>(images, radius_y, radius_x, band, options...);
   }
   // One pass takes nothing from the pool. A workspace still has the size for bands, which does not depend on tuning.

@@ -1,6 +1,6 @@
 // Chooses the kernel for one pass over an image, and launches it.
 //
-// The staged kernel takes short windows in large images, and the scanning kernel all others. Only sizes and types
+// The staged kernel takes short windows, and the scanning kernel all others. Only sizes and types
 // decide that, and never strides or addresses, because the two kernels round floats differently.
 #pragma once
 
@@ -91,21 +91,12 @@ class staged_windows {
   planner planner_;
 };
 
-/// Whether a pass is so small that the kernel's latency decides, which is lower for the scanning kernel. That kernel
-/// works on whole warp tiles, so each row is rounded up to those.
-template <class T>
-bool is_small_pass(const plane<T>& pixels, size_t warp_tile_size = 512) {
-  return pixels.rows * detail::round_up(pixels.cols, warp_tile_size) <= (size_t{1} << 19);
-}
-
 /// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
 template <class Reduction, class In, class Out>
 status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
                    launch_stream on_stream) {
-  if (!detail::is_small_pass(out)) {
-    staged_windows<false, Reduction, In, Out> staged(in, out, from, reduction, reach);
-    if (staged.applies()) return staged.launch(on_stream);
-  }
+  staged_windows<false, Reduction, In, Out> staged(in, out, from, reduction, reach);
+  if (staged.applies()) return staged.launch(on_stream);
   return detail::launch_scanning_kernel<row_lanes>(in, out, from, reduction, reach, on_stream);
 }
 
@@ -118,7 +109,7 @@ status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Red
   constexpr unsigned tallest_overlap = 48;
   const bool scans_faster = window_tuning<Reduction, In, column_lanes>::plain_sum && sizeof(Out) >= 4 &&
                             in.cols >= warp_size && reach.before + reach.after > tallest_overlap;
-  if (!scans_faster && !detail::is_small_pass(out, warp_size)) {
+  if (!scans_faster) {
     staged_windows<false, Reduction, In, Out> staged(in.transposed(), out.transposed(), from, reduction, reach);
     if (staged.applies()) return staged.launch(on_stream);
   }
