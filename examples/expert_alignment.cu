@@ -1,4 +1,5 @@
-// Mixture-of-experts alignment: sorts tokens by expert, and pads each expert's tokens to whole tiles.
+// Mixture-of-experts alignment: sorts tokens by expert, pads each expert's tokens to whole tiles, and
+// gives each tile's expert. That is what a grouped GEMM needs.
 //
 // The order is the same in every run: an expert's tokens ascend. A token whose id is no expert's is skipped.
 #include <algorithm>
@@ -37,7 +38,8 @@ struct managed {
 template <class T>
 using managed_vector = std::vector<T, managed<T>>;
 
-bool is_aligned(const managed_vector<int>& ids, const managed_vector<int>& sorted, const managed_vector<int>& starts) {
+bool is_aligned(const managed_vector<int>& ids, const managed_vector<int>& sorted, const managed_vector<int>& starts,
+                const managed_vector<int>& tile_experts) {
   std::vector<std::vector<int>> tokens(starts.size() - 1);
   for (size_t token = 0; token < ids.size(); ++token) {
     const auto expert = static_cast<size_t>(ids[token]);
@@ -49,6 +51,9 @@ bool is_aligned(const managed_vector<int>& ids, const managed_vector<int>& sorte
     if (!std::equal(expected.begin(), expected.end(), sorted.begin() + starts[expert],
                     sorted.begin() + starts[expert + 1])) {
       return false;
+    }
+    for (int slot = starts[expert]; slot < starts[expert + 1]; slot += int{tile}) {
+      if (tile_experts[slot / tile] != static_cast<int>(expert)) return false;
     }
   }
   return starts[0] == 0;
@@ -64,12 +69,15 @@ int main() {
     for (int& id : ids) id = any_id(engine);
     managed_vector<int> sorted(ids.size() + (experts * (tile - 1)));
     managed_vector<int> starts(experts + 1);
+    managed_vector<int> tile_experts(sorted.size() / tile);
 
     // Expert e gets sorted[starts[e]] up to sorted[starts[e + 1]]: its tokens, and then no_token.
-    require(kerf::device::sort_by_bin(ids, sorted, starts, kerf::pad_to(tile, no_token)));
+    // There are starts.back() / tile tiles, and tile t belongs to tile_experts[t].
+    require(
+        kerf::device::sort_by_bin(ids, sorted, starts, kerf::pad_to(tile, no_token), kerf::tile_bins_to(tile_experts)));
     require(cudaDeviceSynchronize());
 
-    require(is_aligned(ids, sorted, starts), "the tokens differ from a serial sort");
+    require(is_aligned(ids, sorted, starts, tile_experts), "the tokens differ from a serial sort");
     std::printf("%zu experts: %d tiles, equal to a serial sort\n", experts, starts.back() / int{tile});
   }
   return EXIT_SUCCESS;

@@ -93,8 +93,9 @@ void check_random_ranks(int seed, int rounds, Order... order) {
 
 template <class Index, class Offset>
 __global__ __launch_bounds__(1024) void sort_ids(room given, span<const long long> ids, span<Index> order,
-                                                 span<Offset> offsets, size_t multiple) {
-  kerf::block_rank(given.carve(), given.bins, kerf::synced).sort_range(ids, order, offsets, kerf::pad_to(multiple, 99));
+                                                 span<Offset> offsets, size_t multiple, span<int> tile_bins) {
+  kerf::block_rank(given.carve(), given.bins, kerf::synced)
+      .sort_range(ids, order, offsets, kerf::pad_to(multiple, 99), kerf::tile_bins_to(tile_bins));
 }
 
 template <class Index, class Offset>
@@ -104,9 +105,12 @@ void check_range(dim3 block, const std::vector<long long>& ids, unsigned bins, s
   const test::device_vector<long long> in(ids);
   test::device_vector<Index> order(ids.size() + (bins * (multiple - 1)));
   test::device_vector<Offset> offsets(bins + 1);
+  test::device_vector<int> tile_bins(order.size() / multiple);
   test::run(kerf::launch(sort_ids<Index, Offset>, 1, block, given.plan(), nullptr, given, in.span(), order.span(),
-                         offsets.span(), multiple));
-  test::check_sorted(order, offsets, test::sort_serially(ids, bins, multiple, 99));
+                         offsets.span(), multiple, tile_bins.span()));
+  const auto sorted = test::sort_serially(ids, bins, multiple, 99);
+  test::check_sorted(order, offsets, sorted);
+  test::check_tile_bins(tile_bins, sorted, multiple);
 }
 
 constexpr size_t heights_each = 700;

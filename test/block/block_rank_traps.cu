@@ -17,13 +17,15 @@ struct request {
   size_t offsets_at = 2000;
   int multiple = 1;
   int filler = -1;
+  size_t tiles = 125;
 };
 
 __global__ void sort_bytes(request given, unsigned char* memory) {
   const kerf::block_rank ranker(kerf::array<unsigned>(given.cells).carve(), given.bins);
   ranker.sort_range(span(memory, given.samples), span(memory + 1000, given.slots),
                     span(reinterpret_cast<short*>(memory + given.offsets_at), given.offsets),
-                    kerf::pad_to(given.multiple, given.filler));
+                    kerf::pad_to(given.multiple, given.filler),
+                    kerf::tile_bins_to(span(reinterpret_cast<int*>(memory + 2500), given.tiles)));
 }
 
 __global__ void sort_in_eight(span<int> memory) {
@@ -55,6 +57,9 @@ TEST_CASE("too few cells trap") {
 TEST_CASE("no bins trap") { expect_trap_with(&request::bins, 0, "1 to 65535 bins, and was given 0"); }
 TEST_CASE("a short order traps") { expect_trap_with(&request::slots, 49, "may need 50 slots, and has 49"); }
 TEST_CASE("a narrow order traps") { expect_trap_with(&request::samples, 257, "too narrow for 257 samples"); }
+TEST_CASE("too few bins of tiles trap") {
+  expect_trap_with(&request::tiles, 49, "50 tiles, and tile_bins_to holds 49");
+}
 TEST_CASE("too few offsets trap") { expect_trap_with(&request::offsets, 40, "need one more offset"); }
 TEST_CASE("narrow offsets trap") { expect_trap_with(&request::multiple, 1000, "an order of 40000 is too long"); }
 TEST_CASE("a multiple of 0 traps") { expect_trap_with(&request::multiple, 0, "pad_to takes a multiple"); }

@@ -1,4 +1,4 @@
-// What a sort by bin must give, by a plain stable sort, and samples to try it on.
+// What a sort by bin must give, by a serial loop, and samples to try it on.
 #pragma once
 
 #include <algorithm>
@@ -15,17 +15,19 @@ struct sorted_bins {
 
 inline sorted_bins sort_serially(const std::vector<long long>& ids, size_t bins, size_t multiple = 1,
                                  long long filler = 0) {
-  std::vector<long long> kept;
-  for (size_t i = 0; i < ids.size(); ++i) {
-    if (static_cast<size_t>(ids[i]) < bins) kept.push_back(static_cast<long long>(i));
+  std::vector<size_t> next(bins);
+  for (const long long id : ids) {
+    if (static_cast<size_t>(id) < bins) ++next[id];
   }
-  std::stable_sort(kept.begin(), kept.end(), [&](long long a, long long b) { return ids[a] < ids[b]; });
   sorted_bins sorted = {{}, {0}};
-  auto next = kept.begin();
-  for (size_t bin = 0; bin < bins; ++bin) {
-    for (; next != kept.end() && static_cast<size_t>(ids[*next]) == bin; ++next) sorted.order.push_back(*next);
-    while (sorted.order.size() % multiple != 0) sorted.order.push_back(filler);
-    sorted.offsets.push_back(static_cast<long long>(sorted.order.size()));
+  for (size_t& slot : next) {
+    const size_t padded = (slot + multiple - 1) / multiple * multiple;
+    slot = sorted.offsets.back();
+    sorted.offsets.push_back(static_cast<long long>(slot + padded));
+  }
+  sorted.order.resize(sorted.offsets.back(), filler);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (static_cast<size_t>(ids[i]) < bins) sorted.order[next[ids[i]]++] = static_cast<long long>(i);
   }
   return sorted;
 }
@@ -45,6 +47,16 @@ void check_sorted(const device_vector<Index>& order, const device_vector<Offset>
   expected.resize(order.size(), static_cast<Index>(0x0101010101010101ULL * poison_byte));
   CHECK(first_difference(offsets.to_host(), as_vector_of<Offset>(sorted.offsets)) == "");
   CHECK(first_difference(order.to_host(), expected) == "");
+}
+
+/// Checks the bin of each tile of `multiple` slots, and that the rest of the range is as it was allocated.
+inline void check_tile_bins(const device_vector<int>& tile_bins, const sorted_bins& sorted, size_t multiple) {
+  std::vector<int> expected;
+  for (size_t bin = 0; bin + 1 < sorted.offsets.size(); ++bin) {
+    expected.resize(sorted.offsets[bin + 1] / multiple, static_cast<int>(bin));
+  }
+  expected.resize(tile_bins.size(), static_cast<int>(0x01010101U * poison_byte));
+  CHECK(first_difference(tile_bins.to_host(), expected) == "");
 }
 
 /// Ids that are uniform, constant, sorted or mostly a few; some runs have ids in no bin, and some have only those.

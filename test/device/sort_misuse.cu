@@ -21,5 +21,7 @@ void on_host(span<const int> ids, span<int> order, span<int> offsets) {
   (void)kerf::device::sort_by_bin(ids, ids, offsets);                   // error: cannot be const
   (void)kerf::device::sort_by_bin(ids, parity, order, offsets);         // error: use a lambda or a function object
   (void)kerf::device::sort_by_bin(ids, order, offsets, kerf::reverse);  // error: an option that it does not take
-  (void)kerf::pad_to(4, 0.5);                                           // error: pad_to takes two integers
+  (void)kerf::tile_bins_to(ids);  // error: a range of int or unsigned that can be written
+  (void)kerf::device::sort_by_bin(ids, order, offsets, kerf::tile_bins_to(order));  // error: needs kerf::pad_to
+  (void)kerf::pad_to(4, 0.5);                                                       // error: pad_to takes two integers
 }

@@ -5,72 +5,76 @@
 namespace {
 
 using cuda::std::span;
-using kerf::detail::count_source;
-using kerf::detail::forced_sort_plan;
-using kerf::detail::large_tile_items;
-using kerf::detail::medium_tile_items;
-using kerf::detail::small_tile_items;
-using kerf::detail::sort_method;
-using kerf::detail::sort_plan;
 using kerf::device::sort_by_bin;
 
 /// Sorts ids that lie at an odd address, to an order that is a little longer than it must be.
-template <class Index, class... Options>
+template <class... Options>
 void check_sort(const std::vector<long long>& ids, size_t bins, size_t multiple, Options... options) {
   INFO(ids.size(), " ids, ", bins, " bins, multiple ", multiple);
   auto placed = test::as_vector_of<int>(ids);
   placed.insert(placed.begin(), 0);
   const test::device_vector<int> in(placed);
-  test::device_vector<Index> order(ids.size() + (std::min(bins, ids.size()) * (multiple - 1)) + 3);
-  test::device_vector<Index> offsets(bins + 1);
+  test::device_vector<int> order(ids.size() + (std::min(bins, ids.size()) * (multiple - 1)) + 3);
+  test::device_vector<int> offsets(bins + 1);
+  const auto sorted = test::sort_serially(ids, bins, multiple, 99);
   if (multiple == 1) {
     test::run(sort_by_bin(in.span().subspan(1), order, offsets, options...));
   } else {
-    test::run(sort_by_bin(in.span().subspan(1), order, offsets, kerf::pad_to(multiple, 99), options...));
+    test::device_vector<int> tile_bins(order.size() / multiple);
+    test::run(sort_by_bin(in.span().subspan(1), order, offsets, kerf::pad_to(multiple, 99),
+                          kerf::tile_bins_to(tile_bins), options...));
+    test::check_tile_bins(tile_bins, sorted, multiple);
   }
-  test::check_sorted(order, offsets, test::sort_serially(ids, bins, multiple, 99));
+  test::check_sorted(order, offsets, sorted);
 }
 
-/// One pass. With `chunk_tiles`, a kernel scans the counts of chunks of that many tiles.
-forced_sort_plan one_pass(unsigned threads, unsigned thread_items, unsigned chunk_tiles = 0) {
-  sort_plan plan = {sort_method::passes, threads, threads * thread_items};
-  plan.source = chunk_tiles > 0 ? count_source::chunks : count_source::tiles;
-  plan.chunk_tiles = std::max(chunk_tiles, 1U);
-  return {plan};
-}
+/// Sizes at which a card of so many multiprocessors takes one plan. The emulator can be that card. A real one has more
+/// of them, and takes some of the plans only in the suite "large".
+struct plan_sizes {
+  const char* plan;
+  int multiprocessors;
+  size_t samples;  // at least; there are up to a quarter more
+  unsigned least_bins;
+  unsigned most_bins;
+  int rounds;
+};
 
-forced_sort_plan in_passes(unsigned passes, unsigned digit_bits, forced_sort_plan plan) {
-  plan.value.passes = passes;
-  plan.value.digit_bits = static_cast<int>(digit_bits);
-  return plan;
-}
-
-forced_sort_plan small_kernel(unsigned tile_size) { return {{sort_method::small_kernel, 64, tile_size}}; }
-
-/// Any plan that suits `bins`, with small tiles so that few samples make many.
-forced_sort_plan random_plan(std::mt19937_64& engine, unsigned bins, unsigned passes, bool wide) {
-  if (passes == 1 && !wide && engine() % 8 == 0) return small_kernel(test::uniform(engine, 200U, 600U));
-  const auto bits = static_cast<unsigned>(kerf::detail::bit_length(bins - 1));
-  const int sizes[] = {medium_tile_items, large_tile_items, small_tile_items};
-  const unsigned thread_items = sizes[wide ? 0 : test::uniform(engine, 0, passes > 1 ? 1 : 2)];
-  const bool in_chunks = kerf::detail::needs_chunks(thread_items) || engine() % 2 == 0;
-  const unsigned chunk_tiles = in_chunks ? test::uniform(engine, 1U, 4U) : 0;
-  forced_sort_plan plan = one_pass(32 * test::uniform(engine, 1U, 3U), thread_items, chunk_tiles);
-  plan.value.wide = wide;
-  return in_passes(passes, std::max((bits + passes - 1) / passes, 1U), plan);
-}
-
-template <class Index>
-void check_random_plans(int seed, int rounds, bool wide) {
-  auto engine = test::random_engine(seed);
-  for (int round = 0; round < test::rounds(rounds); ++round) {
-    const unsigned passes = round % 2 == 0 ? 1 : test::uniform(engine, 2U, 4U);
-    const unsigned bins = test::random_bin_count(engine, passes == 1 ? 6 : 11);
-    const auto ids = test::random_ids(engine, test::uniform<size_t>(engine, 1, 5000), bins);
-    const forced_sort_plan plan = random_plan(engine, bins, passes, wide);
-    INFO(passes, " passes, source ", static_cast<int>(plan.value.source), ", ", plan.value.threads, " threads");
-    check_sort<Index>(ids, bins, round % 3 == 0 ? test::uniform<size_t>(engine, 2, 40) : 1, plan);
+void check_plan(std::mt19937_64& engine, const plan_sizes& sizes) {
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute card(cudaDevAttrMultiProcessorCount, sizes.multiprocessors);
+#endif
+  INFO(std::string(sizes.plan));
+  for (int round = 0; round < test::rounds(sizes.rounds); ++round) {
+    const unsigned bins =
+        std::clamp(sizes.least_bins - 1 + test::random_bin_count(engine, 11), sizes.least_bins, sizes.most_bins);
+    const auto ids = test::random_ids(engine, test::uniform(engine, sizes.samples, sizes.samples * 5 / 4), bins);
+    const size_t multiples[] = {1, test::uniform<size_t>(engine, 2, 40), 1, 16};
+    check_sort(ids, bins, multiples[round % 4]);
   }
+}
+
+/// Keeps the slot of each sample, and drops the filler.
+struct to_slots {
+  span<long long> slots;
+  __device__ void operator()(size_t slot, size_t index) const {
+    if (index < slots.size()) slots[index] = static_cast<long long>(slot);
+  }
+};
+
+/// With so much padding that the order could have 2^32 slots. Only the `used` bins have samples, so it is shorter.
+void check_wide_sort(std::mt19937_64& engine, size_t samples, size_t bins, const std::vector<long long>& used) {
+  const size_t multiple = ((size_t{1} << 32) / std::min(samples, bins)) + 1;
+  std::vector<long long> ids(samples);
+  for (long long& id : ids) id = used[engine() % used.size()];
+  test::device_vector<long long> slots{std::vector<long long>(samples, -1)};
+  test::device_vector<long long> offsets(bins + 1);
+  test::run(sort_by_bin(test::device_vector<int>(test::as_vector_of<int>(ids)), kerf::sink(to_slots{slots.span()}),
+                        offsets, kerf::pad_to(multiple, -1)));
+  std::vector<long long> next = test::sort_serially(ids, bins, multiple).offsets;
+  CHECK(test::first_difference(offsets.to_host(), next) == "");
+  std::vector<long long> expected;
+  for (const long long id : ids) expected.push_back(id < 0 ? -1 : next[id]++);
+  CHECK(test::first_difference(slots.to_host(), expected) == "");
 }
 
 struct point {
@@ -131,49 +135,59 @@ TEST_CASE("a sort drops ids in no bin, and pads the runs") {
 }
 
 TEST_CASE("no samples give offsets of 0") {
-  check_sort<int>({}, 5, 1);
-  check_sort<int>({}, 70'000, 8);
+  check_sort({}, 5, 1);
+  check_sort({}, 70'000, 8);
 }
 
-TEST_CASE("70,000 samples of one bin keep their order") {
-  const std::vector<long long> ids(70'000, 1);
-  check_sort<int>(ids, 2, 1);
-  // Whole chunks count to 2^16.
-  check_sort<int>(ids, 2, 1, one_pass(256, large_tile_items, 8));
+TEST_CASE("samples of one bin keep their order, where a chunk of tiles counts to 2^16") {
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_attribute one(cudaDevAttrMultiProcessorCount, 1);
+#endif
+  check_sort(std::vector<long long>(400'000, 1), 2, 1);
 }
 
-TEST_CASE("every plan of a sort equals a stable sort") { check_random_plans<int>(1, 36, false); }
-
-TEST_CASE("a sort to 64-bit indices counts in 32 bits or in 64") {
-  check_random_plans<long long>(2, 6, false);
-  check_random_plans<long long>(3, 12, true);
+TEST_CASE("every plan of a sort equals a stable sort") {
+  auto engine = test::random_engine(1);
+  const plan_sizes plans[] = {
+      {"one launch", 3, 300, 1, 4096, 8},
+      {"small tiles that add up the counts themselves", 16, 16'385, 1, 1024, 4},
+      {"medium tiles that add up the counts themselves", 3, 16'385, 1, 1024, 4},
+      {"chunks of one tile", 1, 16'385, 1, 2048, 4},
+      {"chunks of several tiles", 1, 66'000, 1, 1024, 2},
+      {"large tiles", 1, 1 << 17, 1, 1024, 2},
+      {"two passes in blocks of few threads", 3, 8193, 4097, 1 << 18, 4},
+      {"two passes in chunks", 1, 16'385, 2049, 1 << 18, 4},
+      {"two passes of large tiles", 1, 1 << 17, 70'000, 1 << 18, 1},
+      {"three passes", 3, 8193, (1 << 18) + 1, 1 << 19, 2},
+  };
+  for (const plan_sizes& sizes : plans) check_plan(engine, sizes);
 }
 
-TEST_CASE("a column of more chunks than one block scans at once") {
-  auto engine = test::random_engine(4);
-  check_sort<int>(test::random_values(engine, size_t{2050} * 128, 0LL, 2LL), 3, 1, one_pass(32, small_tile_items, 1));
+TEST_CASE("an order that could have 2^32 slots is counted in 64 bits") {
+  auto engine = test::random_engine(2);
+  check_wide_sort(engine, 10'000, 2048, {-1, 5, 2047});
+  check_wide_sort(engine, 20'000, 20'000, {-1, 0, 255, 256, 4095, 4096, 19'999});
 }
 
 TEST_CASE("the device's own plan equals a stable sort, in one launch and in several") {
   auto engine = test::random_engine(5);
   for (const auto& [size, bins] : std::vector<std::pair<size_t, long long>>{
            {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {17'000, 1000}, {8193, 1 << 19}}) {
-    check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, bins == 4096 ? 16 : 1);
+    check_sort(test::random_values(engine, size, -1LL, bins), bins, bins == 4096 ? 16 : 1);
   }
 }
 
 TEST_CASE("few samples in very many bins are sorted with no scratch") {
   auto engine = test::random_engine(13);
   const span<char> nothing;
-  check_sort<int>({4097, 4096, 0, 4096}, 4097, 1, kerf::workspace(nothing));
+  check_sort({4097, 4096, 0, 4096}, 4097, 1, kerf::workspace(nothing));
   // Ties between blocks and within one, on both sides of the offsets that one block writes at once.
-  check_sort<int>(test::random_values(engine, 1100, 1020LL, 1027LL), 5120, 1, kerf::workspace(nothing));
+  check_sort(test::random_values(engine, 1100, 1020LL, 1027LL), 5120, 1, kerf::workspace(nothing));
 #ifdef KERF_EMULATOR
   const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
 #endif
   const long long bins = test::on_gpu ? 1 << 20 : 9000;
-  check_sort<long long>(test::random_values(engine, test::on_gpu ? 8192 : 70, -9LL, bins + 9), bins, 1,
-                        kerf::workspace(nothing));
+  check_sort(test::random_values(engine, test::on_gpu ? 8192 : 70, -9LL, bins + 9), bins, 1, kerf::workspace(nothing));
 }
 
 TEST_CASE("a plan fits its device, and one pass takes a byte for each sample at most") {
@@ -181,12 +195,12 @@ TEST_CASE("a plan fits its device, and one pass takes a byte for each sample at 
     for (size_t samples = 1; samples < size_t{1} << 32; samples += (samples / 3) + 1) {
       for (const unsigned bins : {1U, 8U, 256U, 1000U, 1024U, 1500U, 2048U, 4096U, 65'536U, 0x7fffffffU}) {
         const kerf::detail::sort_shape shape = {samples, bins, false, false};
-        const sort_plan plan = kerf::detail::plan_sort(shape, 132, shared_kib << 10);
+        const auto plan = kerf::detail::plan_sort(shape, 132, shared_kib << 10);
         INFO(samples, " samples, ", bins, " bins, ", shared_kib, " KiB");
         REQUIRE(plan.shared_bytes(shape) <= shared_kib << 10);
         REQUIRE((plan.chunk_tiles - 1) * plan.tile_size <= 0xffff);
-        REQUIRE((plan.passes == 1 || (bins - 1ULL) >> (plan.passes * plan.digit_bits) == 0));
-        const kerf::detail::sort_scratch<unsigned> scratch(nullptr, plan, samples, bins, false, 0);
+        REQUIRE((plan.passes == 1 || plan.widest_radix(bins) <= 512));
+        const kerf::detail::sort_scratch<unsigned, unsigned> scratch(nullptr, plan, shape);
         REQUIRE((plan.passes > 1 || scratch.bytes <= std::max<size_t>(samples, 1 << 20)));
       }
     }
@@ -199,11 +213,11 @@ TEST_CASE("a GPU with little shared memory sorts 1,024 bins in one pass at any s
   }
 }
 
-TEST_CASE("several passes write narrow outputs, and pad in a workspace") {
+TEST_CASE("several passes take narrow samples and outputs, and pad in a workspace") {
   auto engine = test::random_engine(11);
   const size_t bins = 5000;
   const auto ids = test::random_values<long long>(engine, 900, -1, bins);
-  const test::device_vector<int> in(test::as_vector_of<int>(ids));
+  const test::device_vector<short> in(test::as_vector_of<short>(ids));
   test::device_vector<short> order(3 * ids.size());
   test::device_vector<unsigned short> offsets(bins + 1);
   size_t bytes = 0;
@@ -233,17 +247,18 @@ TEST_CASE("a sort takes any binner") {
 }
 
 TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
-  const test::device_vector<int> samples(3000);
   test::device_vector<unsigned> calls{0};
   // The second pass reads slots that the first has left out. In fresh scratch, initcheck would report that.
-  test::device_vector<char> workspace(size_t{1} << 17);
-  for (const unsigned passes : {1U, 2U}) {
-    test::device_vector<int> order(3000 + 100);
-    test::device_vector<int> offsets(10 + 1);
-    test::run(sort_by_bin(samples, fickle{calls.data(), 10}, order.span().first(3000), offsets,
-                          kerf::workspace(workspace), in_passes(passes, 2, one_pass(32, medium_tile_items))));
+  test::device_vector<char> workspace(size_t{1} << 20);
+  // One launch, one pass, and two passes.
+  for (const auto& [size, bins] : {std::pair(1000, 10U), std::pair(17'000, 10U), std::pair(9000, 5000U)}) {
+    const test::device_vector<int> samples(size);
+    test::device_vector<int> order(size + 100);
+    test::device_vector<int> offsets(bins + 1);
+    test::run(sort_by_bin(samples, fickle{calls.data(), bins}, order.span().first(size), offsets,
+                          kerf::workspace(workspace)));
     const auto written = order.to_host();
-    CHECK(std::count(written.begin() + 3000, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
+    CHECK(std::count(written.begin() + size, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
   }
 }
 
@@ -256,7 +271,7 @@ TEST_CASE("a sort works in the workspace that it asks for, and refuses a smaller
   test::run(sort_by_bin(span<const int>(nothing_yet.first(ids.size())), nothing_yet, nothing_yet,
                         kerf::workspace_size_to(bytes)));
   test::device_vector<char> workspace(bytes + 1);
-  check_sort<int>(ids, bins, 1, kerf::workspace(workspace.span().subspan(1)));
+  check_sort(ids, bins, 1, kerf::workspace(workspace.span().subspan(1)));
 
   const test::device_vector<int> in(ids.size());
   test::device_vector<int> order(ids.size());
@@ -298,6 +313,11 @@ TEST_CASE("a sort refuses bad outputs, and writes nothing") {
   test::check_refused(sort_by_bin(ids, order, offsets.first(0)), "was given 0 offsets");
   test::check_refused(sort_by_bin(ids, memory.span().subspan(299, 300), offsets), "the order overlaps the samples");
   test::check_refused(sort_by_bin(ids, order, order.subspan(299, 11)), "the offsets overlap the order");
+  const auto with_tile_bins = [&](span<int> tile_bins) {
+    return sort_by_bin(ids, order, offsets, kerf::pad_to(16, 0), kerf::tile_bins_to(tile_bins));
+  };
+  test::check_refused(with_tile_bins(memory.span().last(27)), "may have 28 tiles, and tile_bins_to holds 27");
+  test::check_refused(with_tile_bins(order.subspan(447, 28)), "the tiles' bins overlap the order");
   const span reals(reinterpret_cast<const float*>(ids.data()), ids.size());
   test::check_refused(sort_by_bin(reals, kerf::even_bins(0, 1, 11), order, offsets), "needs 12 offsets, not 11");
   test::check_refused(sort_by_bin(reals, kerf::even_bins(1, 0, 10), order, offsets), "is empty");
@@ -307,14 +327,14 @@ TEST_CASE("a sort refuses bad outputs, and writes nothing") {
 TEST_SUITE("races") {
   TEST_CASE("the kernels of a sort have no races") {
     auto engine = test::random_engine(8);
-    const auto ids = test::random_values(engine, 2500, -1LL, 20LL);
-    check_sort<int>(ids, 20, 4, small_kernel(600));
-    check_sort<int>(ids, 20, 1, one_pass(64, medium_tile_items));
 #ifdef KERF_EMULATOR
     const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
 #endif
-    check_sort<int>({ids.begin(), ids.begin() + 60}, 4200, 1);
-    check_sort<int>(ids, 20, 4, in_passes(2, 3, one_pass(64, medium_tile_items, 2)));
+    const auto ids = test::random_values(engine, 16'385, -1LL, 20LL);
+    check_sort({ids.begin(), ids.begin() + 300}, 20, 4);
+    check_sort({ids.begin(), ids.begin() + 60}, 4200, 1);
+    check_sort(ids, 20, 4);
+    check_sort({ids.begin(), ids.begin() + 8300}, 4200, 4);
   }
 }
 
@@ -339,7 +359,7 @@ TEST_SUITE("large") {
     auto engine = test::random_engine(10);
     for (const long long bins : {7, 1024, 2048, 2049, 70'000, 1 << 24}) {
       const auto size = test::uniform<size_t>(engine, 300'000, 3'000'000);
-      check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, bins % 7 == 0 ? 24 : 1);
+      check_sort(test::random_values(engine, size, -1LL, bins), bins, bins % 7 == 0 ? 24 : 1);
     }
   }
 
@@ -348,9 +368,14 @@ TEST_SUITE("large") {
     for (const size_t edge : {1 << 12, 1 << 18, 264 * 8192, (1 << 24) - 1}) {
       for (const size_t size : {edge, edge + 1}) {
         const long long bins = edge == 1 << 18 ? 1025 : 200;
-        check_sort<int>(test::random_values(engine, size, -1LL, bins), bins, 1);
+        check_sort(test::random_values(engine, size, -1LL, bins), bins, 1);
       }
     }
+  }
+
+  TEST_CASE("several passes of large tiles equal a stable sort") {
+    auto engine = test::random_engine(14);
+    check_sort(test::random_values(engine, (1 << 24) + 77, -1LL, 70'000LL), 70'000, 1);
   }
 
   TEST_CASE("a sort takes more than 2^32 samples") {

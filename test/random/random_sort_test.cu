@@ -13,19 +13,21 @@ struct shape {
 };
 
 shape draw_shape(trial& t) {
+  const size_t multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount);
+  const size_t scale = cuda::std::bit_floor(multiprocessors);
   const extent shapes[][2] = {
       {up_to(1 << 15), up_to(5000)},
       {up_to(1 << 25), up_to(5000)},
       {up_to(1 << 22), up_to(1 << 22)},
-      {around(1 << 14), up_to(4096)},                               // one launch
-      {up_to(1 << 18), around(4096)},                               // the most bins of one launch, or of one pass
-      {around(8192), around(1 << 13)},                              // one launch that compares all pairs
-      {up_to(8192), around(1 << 20)},                               // the most bins for that
-      {around(1 << 18), around(t.one_of({32, 1024, 2048, 4096}))},  // small tiles
-      {around(1 << 20), up_to(2048)},                               // blocks that add up the counts themselves
-      {up_to(1 << 20), around(1 << 18)},                            // two passes
-      {around(1 << 24), up_to(1 << 19)},                            // large tiles
-      {up_to(1 << 16), around(1 << 27)},                            // three passes
+      {around(1 << 14), up_to(4096)},                                   // one launch
+      {up_to(1 << 18), around(4096)},                                   // the most bins of one launch, or of one pass
+      {around(8192), around(1 << 13)},                                  // one launch that compares all pairs
+      {up_to(8192), around(1 << 20)},                                   // the most bins for that
+      {around(scale << 11), around(t.one_of({32, 1024, 2048, 4096}))},  // small tiles
+      {around(multiprocessors << t.one_of({13, 14})), up_to(2048)},     // blocks that add up the counts themselves
+      {up_to(1 << 20), around(1 << 18)},                                // two passes
+      {around(scale << 17), up_to(1 << 19)},                            // large tiles
+      {up_to(1 << 16), around(1 << 27)},                                // three passes
   };
   for (;;) {
     const auto& chosen = t.one_of(shapes);
@@ -89,19 +91,23 @@ void padded_with_binner(trial& t) {
   const auto samples = t.input<short>("samples", size.samples);
   const auto order = t.output<long long>("order", size.samples + (filled_bins * (multiple - 1)));
   const auto offsets = t.output<unsigned>("offsets", size.bins + 1);
+  const auto tile_bins = t.output<int>("tile bins", order.cols / multiple);
   t.fill_with_bins(samples, size.bins / binner.factor);
   t.run([&](auto... more) {
     return kerf::device::sort_by_bin(samples.span(), binner, order.span(), offsets.span(),
-                                     kerf::pad_to(multiple, filler), more...);
+                                     kerf::pad_to(multiple, filler), kerf::tile_bins_to(tile_bins.span()), more...);
   });
   serial_sort(
       size.samples, [&](size_t i) { return binner(samples[i]); }, offsets, multiple,
-      [&](size_t slot, long long index) { order[slot] = index < 0 ? filler : index; });
+      [&](size_t slot, long long index) {
+        order[slot] = index < 0 ? filler : index;
+        if (slot % multiple == 0) tile_bins[slot / multiple] = static_cast<int>(binner(samples[index]));
+      });
 }
 
 void bytes_to_narrow_outputs(trial& t) {
   const size_t count = std::min<size_t>(draw_shape(t).samples, USHRT_MAX);
-  const size_t bins = t.any_magnitude(t.one_of({300, 5000}));
+  const size_t bins = t.any_magnitude(t.one_of({300, 5000, 100'000}));
   const auto samples = t.input<byte>("samples", count);
   const auto order = t.output<unsigned short>("order", count);
   const auto offsets = t.output<unsigned short>("offsets", bins + 1);
@@ -132,9 +138,10 @@ void generated_to_sink(trial& t) {
 }  // namespace
 
 TEST_CASE("random sorts give what a serial loop gives") {
-  run_round("sort", {24},
-            {{"sort_by_bin of int", plain_ids},
-             {"sort_by_bin of short with a binner, to a 64-bit order, with pad_to", padded_with_binner},
-             {"sort_by_bin of bytes, to 16-bit outputs", bytes_to_narrow_outputs},
-             {"sort_by_bin of generated long long to a sink", generated_to_sink}});
+  run_round(
+      "sort", {24},
+      {{"sort_by_bin of int", plain_ids},
+       {"sort_by_bin of short with a binner, to a 64-bit order, with pad_to and tile_bins_to", padded_with_binner},
+       {"sort_by_bin of bytes, to 16-bit outputs", bytes_to_narrow_outputs},
+       {"sort_by_bin of generated long long to a sink", generated_to_sink}});
 }

@@ -134,7 +134,7 @@ void check_device_layer(memory& m) {
   run(kerf::device::top_k_rows(rows, kerf::image(m.out, 2, 1), kerf::length_from(m.edges)));
   EXPECT(m.out[0] == -1 && m.out[1] == 31);
 
-  run(kerf::device::sort_by_bin(m.values, toolchain::remainder{7}, m.out, m.counts));
+  run(kerf::device::sort_by_bin(m.values, toolchain::remainder{7}, m.out, m.counts, kerf::dependent_launch(nullptr)));
   EXPECT(m.out[1] == 7 && m.out[10] == 1 && m.counts[1] == 10 && m.counts[7] == threads);
 
   run(kerf::device::window_rows(rows, out_rows, kerf::reach(0, 1)));

@@ -146,7 +146,9 @@ __device__ inline void sort_by_remainder(cuda::std::span<const int> values, cuda
                                          cuda::std::span<int> offsets) {
   const auto count = offsets.size() - 1;
   const kerf::block_rank ranker(kerf::array<unsigned>(kerf::rank_cells(count, kerf::block_size())).carve(), count);
-  ranker.sort_range(values, remainder{static_cast<int>(count)}, order, offsets, kerf::pad_to(2, -1));
+  __shared__ int tile_bins[16];
+  ranker.sort_range(values, remainder{static_cast<int>(count)}, order, offsets, kerf::pad_to(2, -1),
+                    kerf::tile_bins_to(tile_bins));
   const int own[2] = {1, 0};
   const int places = ranker.rank(own).place(1) + ranker.rank(own, kerf::striped).place(0) + ranker.start(1);
   if (kerf::thread_rank() == kerf::block_size() - 1) order[0] = places;

@@ -59,16 +59,19 @@ class block_rank {
   }
 
   /// Sets `order[offsets[b]]` up to `order[offsets[b + 1]]` to the indices of the samples whose `binner(sample)` is b,
-  /// ascending. A sample in no bin is dropped. Collective; a barrier on entry and on return. Options: pad_to, synced.
+  /// ascending. A sample in no bin is dropped. Collective; a barrier on entry and on return.
+  /// Options: pad_to, tile_bins_to, synced.
   template <class Samples, class Binner, class Order, class Offsets, class... Options,
             cuda::std::enable_if_t<!detail::is_option<detail::plain<Offsets>>, int> = 0>
   KERF_DETAIL_DEVICE void sort_range(Samples&& samples, Binner binner, Order&& order, Offsets&& offsets,
                                      Options... options) const {
-    detail::takes<detail::pad_option, detail::synced_option>::check(options...);
+    detail::takes<detail::pad_option, detail::tile_bins_option, detail::synced_option>::check(options...);
     const auto in = detail::common_span(group_, samples);
-    const auto out = detail::checked_sort_output(
-        memory_, in, detail::output_span(group_, order), detail::output_span(group_, offsets),
-        detail::option_or<detail::pad_option>(detail::run_padding{}, options...));
+    const auto out = detail::checked_sort_output(memory_, in, detail::output_span(group_, order),
+                                                 detail::output_span(group_, offsets), options...);
+    if constexpr (detail::has_option<detail::tile_bins_option, Options...>) {
+      detail::check_common(group_, out.tile_bins, detail::tile_bins_of(options...).size());
+    }
     detail::check_sort_binner(binner, memory_.bins);
     detail::enter(group_, options...);
     detail::sort_by_tiles(group_, scan_, memory_, in, binner, out);

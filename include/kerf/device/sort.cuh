@@ -2,10 +2,12 @@
 //
 // In sort/, device_launch.cuh checks the arguments and runs what device_plan.cuh chooses:
 //   - A pass counts each tile (device_pass.cuh), and then ranks it with a block_rank and writes it
-//     (device_scatter.cuh). Many bins take several passes (device_radix_sort.cuh).
+//     (device_scatter.cuh). Many bins take several passes (device_radix_sort.cuh), and then a scan for the
+//     offsets (device_offsets.cuh).
 //   - Few samples take one kernel instead (device_small.cuh, and device_sparse.cuh for very many bins).
 #pragma once
 
+#include <kerf/device/launch.cuh>
 #include <kerf/sort/device_launch.cuh>
 
 namespace kerf::device {
@@ -13,7 +15,7 @@ namespace kerf::device {
 /// Sets `order[offsets[b]]` up to `order[offsets[b + 1]]` to the indices of the samples in bin b, ascending. There are
 /// `offsets.size() - 1` bins, and `binner` is a pure function from a sample to its bin. A sample in no bin is dropped,
 /// and the rest of `order` is left alone. `samples` may be a `generate`, and `order` a `sink`.
-/// Options: pad_to, stream, workspace, workspace_size_to.
+/// Options: pad_to, tile_bins_to, stream, workspace, workspace_size_to.
 template <class Samples, class Binner, class Order, class Offsets, class... Options,
           cuda::std::enable_if_t<!detail::is_option<detail::plain<Offsets>>, int> = 0>
 static status sort_by_bin(const Samples& samples, const Binner& binner, Order&& order, Offsets&& offsets,

@@ -6,28 +6,6 @@
 
 namespace kerf::detail {
 
-/// A sort whose arguments have been checked.
-template <class Sample, class Binner, class Output, bool Padded>
-struct sort_job {
-  static constexpr bool padded = Padded;
-
-  using sample = Sample;
-
-  range_of<Sample> samples;
-  Binner binner;
-  unsigned bins;
-  Output out;
-
-  /// The pass that reads the caller's samples.
-  template <class Position>
-  [[nodiscard]] sort_pass<Sample, Binner, Position> first_pass(const sort_plan& plan,
-                                                               const count_tables<Position>& tables) const {
-    const unsigned radix = plan.radix(bins);
-    const unsigned mask = plan.passes > 1 ? radix - 1 : ~0U;
-    return {samples.data(), samples.size(), nullptr, nullptr, binner, bins, radix, 0, mask, tables};
-  }
-};
-
 /// The type as which the kernels read a sample. An `int` that is its own bin has the same bin as `unsigned`, since a
 /// negative one is in none either way. The later passes of a radix sort read `unsigned`, so all passes share their
 /// kernels.
@@ -39,52 +17,42 @@ using kernel_sample =
 namespace {
 
 /// Launches a plan whose places have the type `Position`.
-template <class Position, class Job, class... Options>
-status launch_sort_plan(const Job& job, const sort_plan& plan, size_t multiprocessors, const Options&... options) {
-  launch_stream on_stream = detail::stream_of(options...);
-  const size_t size = job.samples.size();
-  size_t scan_bytes = 0;
-  if (plan.passes > 1) KERF_DETAIL_TRY(detail::find_scan_bytes<Position>(job, scan_bytes));
-  const auto scratch_at = [&](byte* start) {
-    return sort_scratch<Position>(start, plan, size, job.bins, Job::padded, scan_bytes);
-  };
-  const auto launch = [&](byte* start) {
-    const auto scratch = scratch_at(start);
-    const auto pass = job.first_pass(plan, scratch.tables);
-    using pass_type = plain<decltype(pass)>;
-    if (plan.passes > 1) return detail::launch_radix_sort(job, pass, plan, scratch, on_stream);
-    if constexpr (sizeof(Position) == sizeof(unsigned)) {
-      if (plan.method == sort_method::small_kernel) {
-        return detail::launch_own(sort_small<pass_type, decltype(job.out)>, pass.tables.tiles, plan.threads,
-                                  small_sort_layout(pass.tables.pitch, plan.tile_size), on_stream, pass, job.out);
-      }
-      if constexpr (!Job::padded) {
-        if (plan.method == sort_method::sparse_kernel) {
-          const auto for_offsets =
-              static_cast<unsigned>(smaller<size_t>((job.bins / sparse_threads) + 1, multiprocessors));
-          return detail::launch_own(sort_sparse<pass_type, decltype(job.out)>, larger(pass.tables.tiles, for_offsets),
-                                    sparse_threads, sparse_sort_layout(static_cast<unsigned>(size)), on_stream, pass,
-                                    job.out);
-        }
-      }
-      if (plan.thread_items() == small_tile_items) {
-        return detail::launch_pass<small_tile_items, false>(pass, job.out, {}, on_stream);
-      }
-      if (plan.thread_items() == large_tile_items) {
-        return detail::launch_pass<large_tile_items, false>(pass, job.out, {}, on_stream);
+template <bool Padded, class Position, class Input, class Output>
+status launch_sort_plan(const Input& in, const Output& out, const sort_plan& plan,
+                        const sort_scratch<Position, typename Input::stored_key>& scratch, launch_stream on_stream) {
+  if (plan.passes > 1) return detail::launch_radix_sort<Padded>(in, out, plan, scratch, on_stream);
+  const sort_pass<Input, Position> pass = {in, scratch.tables, in.bins};
+  if constexpr (sizeof(Position) == sizeof(unsigned)) {
+    if (plan.method == sort_method::small_kernel) {
+      return detail::launch_own(sort_small<Input, Output>, pass.tables.tiles, plan.threads,
+                                small_sort_layout(in.bins, plan.tile_size), on_stream, in, out, plan.tile_size,
+                                padding_divisor(out.padding));
+    }
+    if constexpr (!Padded) {
+      if (plan.method == sort_method::sparse_kernel) {
+        return detail::launch_own(sort_sparse<Input, Output>, larger(pass.tables.tiles, plan.least_blocks),
+                                  sparse_threads, sparse_sort_layout(static_cast<unsigned>(in.size)), on_stream, in,
+                                  out);
       }
     }
-    return detail::launch_pass<medium_tile_items, false>(pass, job.out, {}, on_stream);
-  };
-  return detail::with_scratch(scratch_at(nullptr).bytes, launch, options...);
+    if (plan.thread_items() == small_tile_items) {
+      return detail::launch_pass<small_tile_items, false>(pass, out, {}, on_stream);
+    }
+    if (plan.thread_items() == large_tile_items) {
+      return detail::launch_pass<large_tile_items, false>(pass, out, {}, on_stream);
+    }
+  }
+  return detail::launch_pass<medium_tile_items, false>(pass, out, {}, on_stream);
 }
 
-template <class Job, class... Options>
-status launch_sort(const Job& job, const Options&... options) {
-  if (job.samples.empty()) {
+/// Plans a sort whose arguments have been checked, and launches it with its scratch.
+template <bool Padded, class Input, class Order, class Offset, class... Options>
+status launch_sort(const Input& in, const sort_output<Order, Offset>& out, const Options&... options) {
+  const launch_stream on_stream = detail::stream_of(options...);
+  if (in.size == 0) {
     const auto clear = [&](byte* /*scratch*/) {
-      const size_t bytes = (size_t{job.bins} + 1) * sizeof(*job.out.offsets);
-      return from_cuda(cudaMemsetAsync(job.out.offsets, 0, bytes, detail::stream_of(options...)), "clear the offsets");
+      const size_t bytes = (size_t{in.bins} + 1) * sizeof(Offset);
+      return from_cuda(cudaMemsetAsync(out.offsets, 0, bytes, on_stream), "clear the offsets");
     };
     return detail::with_scratch(0, clear, options...);
   }
@@ -92,15 +60,20 @@ status launch_sort(const Job& job, const Options&... options) {
   size_t shared_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-  const sort_shape shape = {job.samples.size(), job.bins, Job::padded, job.out.capacity > ~0U};
-  const sort_plan plan =
-      detail::option_or<sort_plan_option>(plan_sort(shape, multiprocessors, shared_bytes), options...);
+  const sort_shape shape = {in.size, in.bins, Padded, out.capacity > ~0U};
+  const sort_plan plan = plan_sort(shape, multiprocessors, shared_bytes);
+  const auto launch_with = [&](auto position) {
+    using scratch = sort_scratch<decltype(position), typename Input::stored_key>;
+    const auto launch = [&](byte* start) {
+      return detail::launch_sort_plan<Padded>(in, out, plan, scratch(start, plan, shape), on_stream);
+    };
+    return detail::with_scratch(scratch(nullptr, plan, shape).bytes, launch, options...);
+  };
   // Only 64-bit outputs can be wide, so other calls need no kernels for that.
-  if constexpr ((is_sink<decltype(job.out.order)> || cuda::std::is_same_v<decltype(job.out.order), uint64*>) &&
-                sizeof(*job.out.offsets) == 8) {
-    if (plan.wide) return detail::launch_sort_plan<uint64>(job, plan, multiprocessors, options...);
+  if constexpr ((is_sink<Order> || cuda::std::is_same_v<Order, uint64*>) && sizeof(Offset) == 8) {
+    if (plan.wide) return launch_with(uint64{});
   }
-  return detail::launch_sort_plan<unsigned>(job, plan, multiprocessors, options...);
+  return launch_with(unsigned{});
 }
 
 /// Refuses outputs that are too short or too narrow for the longest possible order, and sets `longest` to its length.
@@ -162,11 +135,13 @@ status check_and_sort(const Samples& input, const Binner& binner, Order& output,
   const auto samples = detail::as_row(input).read_only();
   const auto [order, order_bits] = detail::order_of(output);
   using index = cuda::std::remove_pointer_t<decltype(order.data)>;
-  takes<pad_option, stream_option, workspace_option, workspace_size_option, sort_plan_option>::check(options...);
+  takes<pad_option, tile_bins_option, stream_option, workspace_option, workspace_size_option>::check(options...);
   KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
   KERF_DETAIL_TRY(detail::check_binner(binner));
   const operand edges(detail::memory_of_binner(binner), "the edges");
-  const operand operands[] = {{samples, "the samples"}, edges, {order, "the order"}, {offsets, "the offsets"}};
+  const auto tile_bins = detail::as_plane(detail::tile_bins_of(options...));
+  const operand operands[] = {
+      {samples, "the samples"}, edges, {order, "the order"}, {offsets, "the offsets"}, {tile_bins, "the tiles' bins"}};
   for (const operand& each : operands) KERF_DETAIL_TRY(check_shape(each));
   const size_t bins = offsets.cols - 1;
   if (bins == 0 || bins > max_bins) {
@@ -183,10 +158,16 @@ status check_and_sort(const Samples& input, const Binner& binner, Order& output,
   size_t longest = 0;
   KERF_DETAIL_TRY(detail::check_sort_output<index, Offset>(samples.cols, bins, to_sink ? ~size_t{0} : order.cols,
                                                            padding, longest));
+  const size_t tiles = longest / padding.multiple;
+  if (has_option<tile_bins_option, Options...> && tile_bins.cols < tiles) {
+    return refuse(cudaErrorInvalidValue, "kerf: the order may have %zu tiles, and tile_bins_to holds %zu", tiles,
+                  tile_bins.cols);
+  }
   KERF_DETAIL_TRY(detail::check_memory({{samples, "the samples"},
                                         edges,
                                         {order.corner(1, to_sink ? 0 : longest), "the order"},
-                                        {offsets, "the offsets"}},
+                                        {offsets, "the offsets"},
+                                        {tile_bins.corner(1, smaller(tiles, tile_bins.cols)), "the tiles' bins"}},
                                        in_place::refused, options...));
   if constexpr (is_edge_bins<Binner> && !has_option<workspace_size_option, Options...>) {
     KERF_DETAIL_TRY(detail::start_edge_check(binner, detail::stream_of(options...)));
@@ -194,14 +175,13 @@ status check_and_sort(const Samples& input, const Binner& binner, Order& output,
 
   auto* offset_bits = detail::as_unsigned_output(offsets.data);
   const auto bin_of = detail::after_generator(input, binner);
-  using output_type = sort_output<plain<decltype(order_bits)>, plain<decltype(*offset_bits)>>;
   using sample = kernel_sample<plain<decltype(*samples.data)>, plain<decltype(bin_of)>>;
-  using job = sort_job<sample, plain<decltype(bin_of)>, output_type, has_option<pad_option, Options...>>;
-  return detail::launch_sort(job{{detail::as_pointer(reinterpret_cast<const sample*>(samples.data)), samples.cols},
-                                 bin_of,
-                                 static_cast<unsigned>(bins),
-                                 {order_bits, longest, offset_bits, padding}},
-                             options...);
+  const sort_input<sample, plain<decltype(bin_of)>> in = {
+      detail::as_pointer(reinterpret_cast<const sample*>(samples.data)), samples.cols, static_cast<unsigned>(bins),
+      bin_of};
+  const sort_output<plain<decltype(order_bits)>, plain<decltype(*offset_bits)>> out = {order_bits, longest, offset_bits,
+                                                                                       padding, tile_bins.data};
+  return detail::launch_sort<has_option<pad_option, Options...>>(in, out, options...);
 }
 
 }  // namespace

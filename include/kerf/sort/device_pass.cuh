@@ -34,38 +34,58 @@ struct count_tables {
   [[nodiscard]] KERF_DETAIL_DEVICE Position* chunk_row(size_t chunk) const { return of_chunks + (chunk * pitch); }
 };
 
-/// A sample's *key* is its bin, or `bins` if it has none. A pass sorts by a *digit* of the keys, which is below
-/// `radix`. In a sort of one pass, the digit is the whole key.
-template <class Sample, class Binner, class Position>
-struct sort_pass {
+/// Several passes keep places in their scratch as *marks*, with all bits inverted. The largest mark is then the
+/// earliest place, and cleared scratch says that there is no place yet. The mark of a mark is the place again.
+template <class Position>
+KERF_DETAIL_DEVICE Position mark(Position place) {
+  return ~place;
+}
+
+/// The samples of a sort. A sample's *key* is its bin, or `bins` if it has none.
+template <class Sample, class Binner>
+struct sort_input {
   using sample = item_of<Sample>;
   using range = range_of<Sample>;
-  using position = Position;
+
+  /// How several passes store the keys. Narrow samples that are their own bins stay as they are. That moves fewer
+  /// bytes, and the later passes need no kernels of their own.
+  using stored_key =
+      cuda::std::conditional_t<cuda::std::is_same_v<Binner, unchanged> && sizeof(sample) < sizeof(unsigned), Sample,
+                               unsigned>;
 
   pointer_to<Sample> samples;
-  size_t most_samples;
-  const Position* size_from;  // the samples that the first pass kept; null in that pass
-  const Position* indices;    // the samples' indices in the caller's input; null in the first pass
-  Binner binner;
+  size_t size;
   unsigned bins;
-  unsigned radix;
-  int shift;
-  unsigned mask;
-  count_tables<Position> tables;
+  Binner binner;
 
   KERF_DETAIL_DEVICE unsigned key_of(const sample& x) {
     return detail::bin_or_none(detail::bin_index(binner(x)), bins);
   }
+};
+
+/// A pass sorts by a *digit* of the keys, which is below `radix`. In a sort of one pass, the digit is the whole key.
+/// The later passes read the keys that the pass before them wrote.
+template <class Input, class Position>
+struct sort_pass : Input {
+  using position = Position;
+
+  count_tables<Position> tables;
+  unsigned radix;
+  int shift = 0;
+  unsigned mask = ~0U;
+  const Position* indices = nullptr;   // of the samples in the caller's input; null in the first pass
+  const Position* end_mark = nullptr;  // the `mark` of how many samples the first pass kept; null in that pass
+
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned digit_of_kept(unsigned key) const { return (key >> shift) & mask; }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned digit_of(unsigned key) const {
-    return key < bins ? digit_of_kept(key) : radix;
+    return key < this->bins ? digit_of_kept(key) : radix;
   }
 
   /// The samples from the start of a tile to the end of the input.
-  [[nodiscard]] KERF_DETAIL_DEVICE range from_tile(size_t tile) const {
-    const size_t size = size_from == nullptr ? most_samples : smaller<size_t>(*size_from, most_samples);
-    const size_t first = smaller(tile * tables.tile_size, size);
-    return {samples + first, size - first};
+  [[nodiscard]] KERF_DETAIL_DEVICE typename Input::range from_tile(size_t tile) const {
+    const size_t end = end_mark == nullptr ? this->size : smaller<size_t>(detail::mark(*end_mark), this->size);
+    const size_t first = smaller(tile * tables.tile_size, end);
+    return {this->samples + first, end - first};
   }
 };
 

@@ -23,17 +23,23 @@ struct sort_plan {
   unsigned threads = scatter_threads;
   unsigned tile_size = 0;  // the samples that one block places
   bool wide = false;
+  unsigned least_blocks = 0;  // of the sparse kernel, whose blocks also share the offsets
 
   // Only for sort_method::passes.
   unsigned passes = 1;
-  int digit_bits = 0;  // of each of several passes
+  int digit_bits = 0;  // of each pass but the last, which takes all the higher bits
   count_source source = count_source::tiles;
   unsigned chunk_tiles = 1;
 
   [[nodiscard]] unsigned thread_items() const { return tile_size / threads; }
   [[nodiscard]] size_t tiles(size_t samples) const { return divide_up<size_t>(samples, tile_size); }
-  [[nodiscard]] unsigned radix(unsigned bins) const { return passes > 1 ? 1U << digit_bits : bins; }
-  [[nodiscard]] unsigned pitch(unsigned bins) const { return round_up(radix(bins), +rank_plan::column_counters); }
+  [[nodiscard]] unsigned last_radix(unsigned bins) const {
+    return ((bins - 1) >> ((passes - 1) * as_index(digit_bits))) + 1;
+  }
+  [[nodiscard]] unsigned widest_radix(unsigned bins) const { return larger(1U << digit_bits, last_radix(bins)); }
+  [[nodiscard]] unsigned pitch(unsigned bins) const {
+    return round_up(widest_radix(bins), +rank_plan::column_counters);
+  }
 
   /// The rows of the two `count_tables`.
   [[nodiscard]] size_t tile_rows(size_t samples) const { return method == sort_method::passes ? tiles(samples) : 0; }
@@ -53,22 +59,20 @@ struct sort_plan {
 
   [[nodiscard]] size_t shared_bytes(const sort_shape& shape) const {
     const unsigned bins = shape.bins;
-    if (method == sort_method::small_kernel) return small_sort_layout(pitch(bins), tile_size).bytes();
+    if (method == sort_method::small_kernel) return small_sort_layout(bins, tile_size).bytes();
     if (method == sort_method::sparse_kernel) return sparse_sort_layout(static_cast<unsigned>(shape.samples)).bytes();
-    return wide ? scatter_layout<uint64>(passes > 1, radix(bins), pitch(bins), threads, thread_items()).bytes()
-                : scatter_layout<unsigned>(passes > 1, radix(bins), pitch(bins), threads, thread_items()).bytes();
+    return wide
+               ? scatter_layout<uint64>(passes > 1, widest_radix(bins), pitch(bins), threads, thread_items()).bytes()
+               : scatter_layout<unsigned>(passes > 1, widest_radix(bins), pitch(bins), threads, thread_items()).bytes();
   }
 };
 
-/// An option with which tests replace the plan, so that a few thousand samples reach the kernels for billions.
-struct sort_plan_option;
-using forced_sort_plan = option<sort_plan_option, sort_plan>;
-
-// The limits in this file are where one choice became faster than another on an H100.
+// The limits in this file are where one choice became faster than another on an H100. Those that keep the device busy
+// count for each multiprocessor.
 
 /// `plan`, with the way in which its tiles learn each other's counts.
 inline sort_plan with_count_source(sort_plan plan, const sort_shape& shape, size_t multiprocessors) {
-  constexpr size_t most_summed_tiles = 264;
+  const size_t most_summed_tiles = 2 * multiprocessors;
   constexpr size_t most_summed_bytes = 128 << 10;  // of the table, which each block reads to save a launch
   constexpr size_t chunks_at_once = 8;             // on a multiprocessor
   const size_t tiles = plan.tiles(shape.samples);
@@ -96,10 +100,9 @@ inline sort_plan with_tiles(sort_plan plan, const sort_shape& shape, unsigned th
 }
 
 inline sort_plan plan_sort(const sort_shape& shape, size_t multiprocessors, size_t shared_bytes) {
-  constexpr size_t most_in_small_kernel = 1 << 14;  // samples that each block reads to save a launch
   constexpr unsigned least_small_kernel_threads = 256;
-  constexpr size_t most_in_small_tiles = 1 << 18;
-  constexpr size_t least_in_large_tiles = 1 << 24;
+  const size_t most_in_small_tiles = larger(cuda::std::bit_floor(multiprocessors) << 11, size_t{most_small_samples});
+  const size_t least_in_large_tiles = cuda::std::bit_floor(multiprocessors) << 17;
   constexpr unsigned most_bins_of_small_tiles = 1024;
   constexpr unsigned most_bins_of_few_samples = 4096;   // in one pass, where launches cost more than the work
   constexpr unsigned most_bins_of_many_samples = 2048;  // beyond it, a tile's runs are too short to write well
@@ -107,15 +110,16 @@ inline sort_plan plan_sort(const sort_shape& shape, size_t multiprocessors, size
 
   // One launch, for few samples.
   const bool few_samples = shape.samples <= most_in_small_tiles && !shape.wide;
-  if (few_samples && shape.samples <= most_in_small_kernel && shape.bins <= most_bins_of_few_samples) {
+  if (few_samples && shape.samples <= most_small_samples && shape.bins <= most_bins_of_few_samples) {
     unsigned threads = least_small_kernel_threads;
     while (threads < max_block_size && threads < larger<size_t>(shape.samples / 4, shape.bins)) threads *= 2;
     const unsigned warps = threads / warp_size;
     const auto for_each_warp = static_cast<unsigned>(divide_up(shape.samples, multiprocessors * warps));
-    return {sort_method::small_kernel, threads, warps * for_each_warp};
+    return {sort_method::small_kernel, threads, smaller(warps * for_each_warp, threads)};
   }
   if (!shape.padded && shape.samples <= most_sparse_samples && shape.bins <= most_sparse_bins) {
-    return {sort_method::sparse_kernel, sparse_threads, warp_size};
+    const auto for_offsets = static_cast<unsigned>(smaller<size_t>((shape.bins / sparse_threads) + 1, multiprocessors));
+    return {sort_method::sparse_kernel, sparse_threads, warp_size, false, for_offsets};
   }
 
   // One pass. Where the best tiles do not fit in shared memory, or make too large a table, another size may serve.
@@ -135,7 +139,9 @@ inline sort_plan plan_sort(const sort_shape& shape, size_t multiprocessors, size
   // Several passes.
   const auto bits = static_cast<unsigned>(bit_length(shape.bins - 1));
   plan.passes = larger(divide_up(bits, widest_digit), 2U);
-  plan.digit_bits = static_cast<int>(divide_up(bits, plan.passes));
+  // The nearest whole number, and the lower one in a tie. The last pass writes no keys, so a wide digit costs least
+  // there.
+  plan.digit_bits = static_cast<int>(((2 * bits) + plan.passes - 1) / (2 * plan.passes));
   if (best_items == large_tile_items) {
     // Two blocks must fit on a multiprocessor. With the widest digits, that costs each a warp.
     for (const unsigned threads : {unsigned{scatter_threads}, unsigned{scatter_threads - warp_size}}) {

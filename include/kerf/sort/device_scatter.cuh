@@ -46,11 +46,11 @@ __host__ __device__ auto scatter_layout(bool keyed, unsigned radix, unsigned pit
 }
 
 /// What a pass writes besides indices when there are several passes. Each may be null.
-template <class Position>
+template <class Pass>
 struct key_outputs {
-  unsigned* keys;
-  Position* kept;    // the number of samples that are in some bin
-  Position* starts;  // of each bin, lowered to the place of its first sample
+  typename Pass::stored_key* keys;
+  typename Pass::position* end_mark;     // of the number of samples that are in some bin
+  typename Pass::position* start_marks;  // of each bin, raised to the mark of its first place
 };
 
 /// Writes a tile that has been sorted in shared memory to its runs in the output.
@@ -67,10 +67,8 @@ struct sorted_tile {
   /// For a sort of one pass.
   template <class Output>
   KERF_DETAIL_DEVICE void write(const Output& out) const {
-    const auto write_one = [&](int at) {
-      const unsigned word = words[at];
-      out.set(out.clamped(shifts[half_word(word, 1)] + detail::as_index(at)), first + half_word(word, 0));
-    };
+    const auto slot_of = [&](int at) { return out.clamped(shifts[half_word(words[at], 1)] + detail::as_index(at)); };
+    const auto write_one = [&](int at) { out.set(slot_of(at), first + half_word(words[at], 0)); };
     if (warp_end() <= kept) {
       KERF_DETAIL_UNROLL
       for (int i = 0; i < Count; ++i) write_one(own(i));
@@ -78,11 +76,17 @@ struct sorted_tile {
       KERF_DETAIL_NO_UNROLL
       for (int at = own(0); at < smaller(warp_end(), kept); at += warp_size) write_one(at);
     }
+    if (out.tile_bins == nullptr) return;
+    KERF_DETAIL_NO_UNROLL
+    for (int at = own(0); at < smaller(warp_end(), kept); at += warp_size) {
+      out.set_tile_bin(slot_of(at), half_word(words[at], 1));
+    }
   }
 
   /// For one of several passes. Collective.
   template <class Pass, class Output>
-  KERF_DETAIL_DEVICE void write_keyed(const Pass& pass, const Output& out, key_outputs<Position> also) const {
+  KERF_DETAIL_DEVICE void write_keyed(const Pass& pass, const Output& out, key_outputs<Pass> also) const {
+    using stored_key = typename Pass::stored_key;
     const int left = kept - own(0);
     const auto is_kept = [&](int i) { return i * warp_size < left; };
     Position places[Count];
@@ -103,9 +107,9 @@ struct sorted_tile {
       }
     };
 
-    if (also.starts == nullptr) {
+    if (also.start_marks == nullptr) {
       find_places([&](int i, unsigned key) {
-        if (is_kept(i)) also.keys[places[i]] = key;
+        if (is_kept(i)) also.keys[places[i]] = static_cast<stored_key>(key);
       });
     } else {
       // A key that differs from the one before it starts a bin. Lane 0 compares with lane 31's key of the last turn.
@@ -114,8 +118,8 @@ struct sorted_tile {
         const unsigned before = __shfl_sync(all_lanes, place.lane == warp_size - 1 ? earlier : key,
                                             (place.lane + warp_size - 1) % warp_size);
         earlier = key;
-        if (is_kept(i) && also.keys != nullptr) also.keys[places[i]] = key;
-        if (seldom(key != before && is_kept(i))) atomicMin(also.starts + key, places[i]);
+        if (is_kept(i) && also.keys != nullptr) also.keys[places[i]] = static_cast<stored_key>(key);
+        if (seldom(key != before && is_kept(i))) atomicMax(also.start_marks + key, detail::mark(places[i]));
       });
     }
     if (pass.indices == nullptr) return write_indices([&](unsigned source) { return first + source; });
@@ -176,7 +180,7 @@ namespace {
 /// A block of whole warps for each tile, with `Count` items in each thread.
 template <int Count, bool Keyed, class Pass, class Output>
 __global__ __launch_bounds__(scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) void scatter_tiles(
-    Pass pass, Output out, [[maybe_unused]] key_outputs<typename Pass::position> also) {
+    Pass pass, Output out, [[maybe_unused]] key_outputs<Pass> also) {
   await_previous_kernel();
   using position = typename Pass::position;
   assume_flat_block();
@@ -217,15 +221,23 @@ __global__ __launch_bounds__(scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) vo
   }
 
   // Find where each digit's run starts in the output. Row 0 of the counts then becomes the `shifts` of a sorted_tile.
-  const position end = out.scan_bins(
-      this_block(), scan, pass.radix, blockIdx.x, gridDim.x,
-      [&](unsigned digit) -> position {
-        const position later_or_all = counts[pass.tables.pitch + digit];
-        if (pass.tables.source == count_source::chunks) return later_or_all;
-        return counts[digit] + detail::as_index(ranker.start(digit + 1) - ranker.start(digit)) + later_or_all;
-      },
-      [&](unsigned digit, position start) { counts[digit] += start - detail::as_index(ranker.start(digit)); });
-  if (Keyed && also.kept != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *also.kept = end;
+  const auto total_of = [&](unsigned digit) -> position {
+    const position later_or_all = counts[pass.tables.pitch + digit];
+    if (pass.tables.source == count_source::chunks) return later_or_all;
+    return counts[digit] + detail::as_index(ranker.start(digit + 1) - ranker.start(digit)) + later_or_all;
+  };
+  const auto set_shift = [&](unsigned digit, position start) {
+    counts[digit] += start - detail::as_index(ranker.start(digit));
+  };
+  if constexpr (Keyed) {
+    const position end = detail::scan_runs(this_block(), scan, pass.radix, {}, total_of,
+                                           [&](unsigned digit, position /*total*/, position start) {
+                                             if (digit < pass.radix) set_shift(digit, start);
+                                           });
+    if (also.end_mark != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *also.end_mark = detail::mark(end);
+  } else {
+    out.write_runs(this_block(), scan, pass.radix, blockIdx.x, gridDim.x, total_of, set_shift);
+  }
   __syncthreads();  // the sorted tile and the shifts are written
   const sorted_tile<Count, position> tile = {words.data(), shared.sources.data(), counts.data(), place, first, length,
                                              ranked.kept};

@@ -49,19 +49,20 @@ KERF_DETAIL_DEVICE unsigned count_preceding(span<const unsigned> keys, unsigned 
 namespace {
 
 /// At least one block for each 32 samples. The blocks share the bins, whose offsets they write. There is no padding.
-template <class Pass, class Output>
-__global__ __launch_bounds__(sparse_threads) void sort_sparse(Pass pass, Output out) {
+template <class Input, class Output>
+__global__ __launch_bounds__(sparse_threads) void sort_sparse(Input in, Output out) {
   await_previous_kernel();
+  release_next_kernel();
   assume_flat_block();
   assume(blockDim.x == sparse_threads);
-  const auto size = static_cast<unsigned>(pass.most_samples);
+  const auto size = static_cast<unsigned>(in.size);
   const auto [keys, counts, places, storage] = sparse_sort_layout(size).carve<sparse_sort_views>();
   const block_scan scan(storage, synced);
   const auto padded_size = static_cast<unsigned>(keys.size());
   KERF_DETAIL_UNROLL_IF(true, 4)
   for (unsigned at = threadIdx.x; at < padded_size; at += sparse_threads) {
-    const unsigned key = pass.key_of(pass.samples[smaller(at, size - 1)]);
-    keys[at] = at < size ? key : pass.bins;
+    const unsigned key = in.key_of(in.samples[smaller(at, size - 1)]);
+    keys[at] = at < size ? key : in.bins;
   }
   if (threadIdx.x < warp_size) places[threadIdx.x] = 0;
   counts[threadIdx.x] = 0;
@@ -70,7 +71,7 @@ __global__ __launch_bounds__(sparse_threads) void sort_sparse(Pass pass, Output 
   const unsigned first = blockIdx.x * warp_size;
   if (first < size) atomicAdd(&places[threadIdx.x % warp_size], count_preceding(keys, first));
   KERF_DETAIL_NO_UNROLL
-  for (unsigned low = blockIdx.x * sparse_threads; low <= pass.bins; low += gridDim.x * sparse_threads) {
+  for (unsigned low = blockIdx.x * sparse_threads; low <= in.bins; low += gridDim.x * sparse_threads) {
     // Count 0 is of all keys below `low`, and count i of bin `low + i - 1`.
     for (unsigned at = threadIdx.x; at < padded_size; at += sparse_threads) {
       const unsigned slot = larger(keys[at] + 1, low) - low;
@@ -79,12 +80,10 @@ __global__ __launch_bounds__(sparse_threads) void sort_sparse(Pass pass, Output 
     __syncthreads();
     // The scan's barrier comes between the clearing and the next turn's counting.
     const unsigned offset = scan.inclusive(cuda::std::exchange(counts[threadIdx.x], 0U)).value;
-    if (low + threadIdx.x <= pass.bins) {
-      out.offsets[low + threadIdx.x] = static_cast<plain<decltype(*out.offsets)>>(offset);
-    }
+    if (low + threadIdx.x <= in.bins) out.set_offset(low + threadIdx.x, offset);
   }
   __syncthreads();
-  if (const unsigned own = first + threadIdx.x; threadIdx.x < warp_size && own < size && keys[own] < pass.bins) {
+  if (const unsigned own = first + threadIdx.x; threadIdx.x < warp_size && own < size && keys[own] < in.bins) {
     out.set(places[threadIdx.x], own);
   }
 }

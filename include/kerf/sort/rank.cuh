@@ -34,9 +34,10 @@ KERF_DETAIL_DEVICE auto rank_tile(const Group& group, const Scan& scan, const ra
 }
 
 /// Traps unless the outputs can hold any order of the samples `in`, and lie apart from them and from the cells.
-template <class Sample, class Index, class Offset>
+template <class Sample, class Index, class Offset, class... Options>
 KERF_DETAIL_DEVICE auto checked_sort_output(const rank_memory& memory, span<Sample> in, span<Index> order,
-                                            span<Offset> offsets, run_padding padding) {
+                                            span<Offset> offsets, const Options&... options) {
+  const run_padding padding = detail::option_or<pad_option>(run_padding{}, options...);
   require(padding.valid(), "kerf: pad_to takes a multiple from 1 to 2147483647\n");
   detail::require(padding.fits<Index>(), "kerf: the order's type cannot hold the filler %lld\n", padding.filler);
   const size_t longest = padding.longest_order(in.size(), memory.bins);
@@ -58,7 +59,17 @@ KERF_DETAIL_DEVICE auto checked_sort_output(const rank_memory& memory, span<Samp
   detail::require(!detail::overlap(in, slots) && !detail::overlap(in, starts) && !detail::overlap(slots, starts) &&
                       !detail::overlap(in, cells) && !detail::overlap(slots, cells) && !detail::overlap(starts, cells),
                   "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
-  return sort_output<Index*, Offset>{order.data(), longest, offsets.data(), padding};
+  const span<unsigned> tile_bins = detail::tile_bins_of(options...);
+  if constexpr (has_option<tile_bins_option, Options...>) {
+    const size_t most_tiles = longest / padding.multiple;
+    detail::require(tile_bins.size() >= most_tiles,
+                    "kerf: the order may have %lld tiles, and tile_bins_to holds %lld\n", most_tiles, tile_bins.size());
+    const auto tiles = tile_bins.first(most_tiles);
+    detail::require(!detail::overlap(tiles, in) && !detail::overlap(tiles, slots) && !detail::overlap(tiles, starts) &&
+                        !detail::overlap(tiles, cells),
+                    "kerf: the tiles' bins must lie apart from the samples, order, offsets and cells of a sort\n");
+  }
+  return sort_output<Index*, Offset>{order.data(), longest, offsets.data(), padding, tile_bins.data()};
 }
 
 template <class Binner>
@@ -80,7 +91,7 @@ KERF_DETAIL_DEVICE void sort_by_tiles(const Group& group, const Scan& scan, cons
   const span<unsigned> next = memory.next_slots();
   const block_histogram histogram(group, next, synced);
   histogram.add_range(in, binner, synced);
-  out.scan_bins(
+  out.write_runs(
       group, scan, bins, 0, 1, [&](unsigned bin) { return next[bin]; },
       [&](unsigned bin, unsigned first) { next[bin] = first; });
 
@@ -99,8 +110,9 @@ KERF_DETAIL_DEVICE void sort_by_tiles(const Group& group, const Scan& scan, cons
     for (int i = 0; i < thread_items; ++i) {
       if (ranked.place(i) >= ranked.kept) continue;
       const unsigned bin = detail::as_index(ranked.bin(i));
-      const unsigned slot = next[bin] + detail::as_index(ranked.place(i) - starts[bin]);
-      out.set(out.clamped(slot), first + detail::as_index(place.striped_index<thread_items>(i)));
+      const unsigned slot = out.clamped(next[bin] + detail::as_index(ranked.place(i) - starts[bin]));
+      out.set(slot, first + detail::as_index(place.striped_index<thread_items>(i)));
+      out.set_tile_bin(slot, bin);
     }
     group.sync();  // `next` has been read, and the order is written
     if (first + tile >= in.size()) return;
