@@ -52,6 +52,12 @@ struct batch_positions : positions {
   static constexpr int ahead = loads_in_flight - 1;
 };
 
+// Only narrow samples have several ways to be read.
+template <class Sample>
+inline constexpr bool clears_loads<batch_starts<Sample, ones>> = sizeof(Sample) <= 2;
+template <>
+inline constexpr bool clears_loads<batch_positions> = true;
+
 /// Counts 8- or 16-bit samples whose rows have no gap between them. It reads them as one range, so it can load vectors
 /// whatever the length of a row.
 template <class T, class Binner, class Add>
@@ -130,7 +136,7 @@ KERF_DETAIL_DEVICE void count_inner_rows(plane<T> samples, const batch_starts<pl
       add(is_wanted(i) ? loaded.start + (as_index(i) * starts.per_x) + bin : bins, 1U);
     }
   };
-  detail::read_ahead<loads_in_flight - 1>(readers, static_cast<unsigned>(covered.size() / width), load, visit);
+  detail::read_ahead<loads_in_flight - 1, true>(readers, static_cast<unsigned>(covered.size() / width), load, visit);
 }
 
 /// Counts the samples of one batch into `histogram`. Collective, with no barrier.

@@ -67,8 +67,13 @@ KERF_DETAIL_DEVICE loaded_vector<T, Second, 1> load_single(const T& sample, Seco
   return single;
 }
 
+/// Whether a payload is read inside a loop that has several ways to read. The assembler keeps the registers of a load
+/// that may be skipped for the whole of such a loop, and so spills, unless they are cleared before the load.
+template <class Payload>
+inline constexpr bool clears_loads = false;
+
 /// Calls `visit(load(i))` for each i below `count`, with up to `Ahead` loads in flight. A thread loads in order.
-template <int Ahead, class Index, class Load, class Visit>
+template <int Ahead, bool Clears = false, class Index, class Load, class Visit>
 KERF_DETAIL_DEVICE void read_ahead(row_readers readers, Index count, Load load, Visit& visit) {
   KERF_DETAIL_NO_UNROLL
   for (Index first = readers.rank; first < count; first += Ahead * readers.size) {
@@ -76,6 +81,7 @@ KERF_DETAIL_DEVICE void read_ahead(row_readers readers, Index count, Load load, 
     decltype(load(first)) loaded[Ahead];
     KERF_DETAIL_UNROLL
     for (unsigned turn = 0; turn < Ahead; ++turn) {
+      if constexpr (Clears) loaded[turn].packed = detail::blank<decltype(loaded[turn].packed), 1>()[0];
       if (turn == 0 || turn * readers.size < left) loaded[turn] = load(first + (turn * readers.size));
     }
     KERF_DETAIL_UNROLL
@@ -119,7 +125,7 @@ KERF_DETAIL_DEVICE void read_row(row_readers readers, T* row, Index size, size_t
     if (i < loose) single = detail::load_single(row[x], payload(y, x));
   };
   load_loose(readers.rank);
-  detail::read_ahead<Payload::ahead>(lined_up, vectors, load, visit);
+  detail::read_ahead<Payload::ahead, clears_loads<Payload>>(lined_up, vectors, load, visit);
   KERF_DETAIL_NO_UNROLL
   for (unsigned i = readers.rank; i < loose; i += readers.size) {
     visit(single);
@@ -202,7 +208,7 @@ KERF_DETAIL_DEVICE void read_singly(row_readers readers, plane<T> samples, const
     walk.advance();
     return single;
   };
-  detail::read_ahead<Payload::ahead>(readers, left, load, visit);
+  detail::read_ahead<Payload::ahead, clears_loads<Payload>>(readers, left, load, visit);
 }
 
 /// Whether each row is made of whole, aligned vectors of `Width` samples.
@@ -225,7 +231,8 @@ KERF_DETAIL_DEVICE void read_short_rows(row_readers readers, plane<T> samples, c
         walk.advance();
         return loaded;
       };
-      detail::read_ahead<Payload::ahead>(readers, static_cast<Index>(samples.size() / width), load, visit);
+      detail::read_ahead<Payload::ahead, clears_loads<Payload>>(readers, static_cast<Index>(samples.size() / width),
+                                                                load, visit);
       return;
     }
   }
