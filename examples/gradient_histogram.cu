@@ -14,6 +14,7 @@ using cuda::std::span;
 
 constexpr int bins = 256;
 constexpr int threads = 1024;
+constexpr int rows_in_flight = 8;  // that a thread loads before it adds any; with one, it mostly waits for memory
 
 struct alignas(16) gradient_pair {
   long long gradient;
@@ -32,12 +33,19 @@ __global__ __launch_bounds__(threads, 1) void sum_gradients(kerf::image_view<con
 
   // Neighbouring threads take neighbouring features of one row. That suits both the table and the histograms.
   const int feature = kerf::thread_rank() % in_block;
-  const size_t rows_at_once = threads / in_block;
-  if (feature < features) {
-    for (size_t i = (blockIdx.x * rows_at_once) + (kerf::thread_rank() / in_block); i < node.size();
-         i += gridDim.x * rows_at_once) {
-      const gradient_pair pair = pairs[node[i]];
-      histograms.add(feature, table(node[i], first + feature), pair.gradient, pair.hessian);
+  const int teams = threads / in_block;  // each takes its own rows
+  const int team = (static_cast<int>(blockIdx.x) * teams) + (kerf::thread_rank() / in_block);
+  const int size = feature < features ? static_cast<int>(node.size()) : 0;
+  for (int i = team * rows_in_flight; i < size; i += static_cast<int>(gridDim.x) * teams * rows_in_flight) {
+    int bin[rows_in_flight];
+    gradient_pair pair[rows_in_flight];
+    for (int j = 0; j < rows_in_flight; ++j) {
+      const int row = node[min(i + j, size - 1)];
+      bin[j] = table(row, first + feature);
+      pair[j] = pairs[row];
+    }
+    for (int j = 0; j < rows_in_flight; ++j) {
+      histograms.add(feature, i + j < size ? bin[j] : -1, pair[j].gradient, pair[j].hessian);  // -1 is dropped
     }
   }
   histograms.flush_to(sums.subspan(static_cast<size_t>(first) * bins * 2));

@@ -7,8 +7,8 @@
 //
 // So a cell's bank depends only on its histogram, and lanes that add to different histograms never conflict.
 //
-// A discard bin follows the last. Integers that belong to no bin are added there. That saves a branch, into which the
-// compiler would move the caller's loads, so that they no longer overlap.
+// A discard bin follows the last. Integers that belong to no bin are added there. If they were skipped, the compiler
+// would move the caller's loads behind that test, and they would no longer overlap.
 #pragma once
 
 #include <kerf/bins/binner.cuh>
@@ -101,15 +101,20 @@ class set_cells {
   KERF_DETAIL_DEVICE void add(Histogram histogram, Bin bin, const Count (&values)[Values]) const {
     // Floats are added in a loop that repeats at each conflict, so they must not meet in the discard bin.
     if (!cuda::std::is_integral_v<Count> && !order_.has(histogram, bin)) return;
-    const unsigned last = order_.plane_size - 1;
-    const unsigned start = histogram < order_.histograms ? index(static_cast<unsigned>(histogram), 0, 0) : last;
-    auto* cell = words_.own_cell(smaller(start + index(0, detail::bin_or_none(bin, order_.bins), 0), last));
+    const unsigned in_histogram = index(static_cast<unsigned>(histogram), detail::bin_or_none(bin, order_.bins), 0);
+    auto* cell = words_.own_cell(histogram < order_.histograms ? in_histogram : order_.plane_size - 1);
     const unsigned plane = order_.plane_size << order_.copy_shift;
     if constexpr (is_split<Count>) {
       // A high half waits for the carry from its low half. All low halves go first, so that those waits overlap.
       unsigned high[Values];
       KERF_DETAIL_UNROLL
       for (unsigned i = 0; i < Values; ++i) high[i] = add_low_half(cell + (2 * i * plane), detail::as_index(values[i]));
+      // Small values seldom need a second atomic. This branch also keeps the assembler from saving registers by
+      // delaying the caller's loads, which made a kernel with only `__launch_bounds__(1024)` 1.8 times as slow.
+      unsigned any = 0;
+      KERF_DETAIL_UNROLL
+      for (unsigned i = 0; i < Values; ++i) any |= high[i];
+      if (any == 0) return;
       KERF_DETAIL_UNROLL
       for (unsigned i = 0; i < Values; ++i) atomicAdd(cell + (((2 * i) + 1) * plane), high[i]);
     } else {
@@ -122,11 +127,11 @@ class set_cells {
   template <class Total>
   [[nodiscard]] KERF_DETAIL_DEVICE Total total(unsigned histogram, unsigned bin, unsigned value) const {
     if constexpr (is_split<Count>) {
-      const auto low = words_.template total_of<unsigned long long>(index(histogram, bin, 2 * value));
-      const unsigned long long high = words_.template total_of<unsigned>(index(histogram, bin, (2 * value) + 1));
+      const auto low = word_total<unsigned long long>(index(histogram, bin, 2 * value));
+      const unsigned long long high = word_total<unsigned>(index(histogram, bin, (2 * value) + 1));
       return static_cast<Total>(static_cast<Count>((high << 32) + low));
     } else {
-      return words_.template total_of<Total>(index(histogram, bin, value));
+      return word_total<Total>(index(histogram, bin, value));
     }
   }
 
@@ -153,6 +158,12 @@ class set_cells {
   }
 
  private:
+  template <class Total>
+  [[nodiscard]] KERF_DETAIL_DEVICE Total word_total(unsigned at) const {
+    // A large set has no copies. Without the loop over them, the loads of a flush overlap.
+    return order_.copy_shift == 0 ? static_cast<Total>(words_.cells()[at]) : words_.template total_of<Total>(at);
+  }
+
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned index(unsigned histogram, unsigned bin, unsigned plane) const {
     return (histogram * order_.histogram_stride) + (bin * order_.bin_stride) + (plane * order_.plane_size);
   }
