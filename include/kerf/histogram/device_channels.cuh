@@ -8,39 +8,45 @@
 
 namespace kerf::detail {
 
-/// The reader's payload for an element of interleaved pixels: its channel. The block's size is a multiple of `period`,
-/// so every vector that a thread reads starts in the same channel.
+/// The reader's payload for an element of interleaved pixels: its channel, or `used` for all channels from that one on.
+/// The block's size is a multiple of `period`, so every vector that a thread reads starts in the same channel.
 struct channel_numbers {
   static constexpr size_t loaded_bytes = 0;
   static constexpr int ahead = loads_in_flight - 1;
 
   unsigned period;
+  unsigned used;
 
   // A tile has fewer than 2^32 elements.
-  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const { return static_cast<unsigned>(x) % period; }
+  KERF_DETAIL_DEVICE unsigned operator()(size_t /*y*/, size_t x) const {
+    return smaller(static_cast<unsigned>(x) % period, used);
+  }
 
   template <int Width>
-  KERF_DETAIL_DEVICE auto vectors(size_t y, size_t first) const {
+  KERF_DETAIL_DEVICE auto vectors(size_t /*y*/, size_t first) const {
     items<unsigned, Width> channels;
-    channels[0] = (*this)(y, first);
+    unsigned channel = static_cast<unsigned>(first) % period;
     KERF_DETAIL_UNROLL
-    for (int i = 1; i < Width; ++i) channels[i] = channels[i - 1] + 1 == period ? 0 : channels[i - 1] + 1;
+    for (int i = 0; i < Width; ++i) {
+      channels[i] = kept_in_register(smaller(channel, used));
+      channel = channel + 1 == period ? 0 : channel + 1;
+    }
     return [=](size_t /*x*/) { return channels; };
   }
 };
 
 template <class Job, class Table>
 __host__ __device__ auto channel_layout(const Job& job, const shared_plan& plan, Table table) {
-  const set_order order = bins_across_banks(static_cast<unsigned>(job.samples.rows), job.block_bins(), plan.copy_shift);
+  const size_t histograms = channel_histograms(job.samples.rows, job.samples.col_stride, Job::counts_bytes);
+  const set_order order = bins_across_banks(static_cast<unsigned>(histograms), job.block_bins(), plan.copy_shift);
   return kerf::layout(detail::set_part<unsigned, 1>(order), table.layout());
 }
 
 namespace {
 
-/// A pixel may have unused channels, such as alpha. They have no histogram, so the set drops them.
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan, Table table) {
-  await_previous_kernel();
+  if (!plan.waits_late) await_previous_kernel();
   assume_flat_block();
   const auto channels = static_cast<unsigned>(job.samples.rows);
   const unsigned bins = job.block_bins();
@@ -50,8 +56,12 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
 
   const sample_tile tile = plan.tiles.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + tile.x, 1, tile.cols, tile.cols, 1};
-  const channel_numbers numbers = {static_cast<unsigned>(job.samples.col_stride)};
-  const auto add = [&](auto bin, unsigned channel) { histograms.add(channel, bin, 1U); };
+  const channel_numbers numbers = {static_cast<unsigned>(job.samples.col_stride), channels};
+  const auto all = static_cast<unsigned>(histograms.histograms());
+  const auto add = [&](auto bin, unsigned channel) {
+    assume(channel < all);
+    histograms.add(channel, bin, 1U);
+  };
   detail::read_unordered<unsigned>(this_block(), elements, numbers, [&](const auto& loaded) {
     if constexpr (Job::counts_bytes) {
       detail::binning(bin_of, add)(loaded);
@@ -64,7 +74,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
       }
     }
   });
-  __syncthreads();  // all samples have been added
+  __syncthreads();          // all samples have been added
+  await_previous_kernel();  // the counts are clear
   for (unsigned i = threadIdx.x; i < channels * bins; i += blockDim.x) {
     job.flush(i / bins, i % bins, histograms.totals(i / bins, i % bins)[0]);
   }

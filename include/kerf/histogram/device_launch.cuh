@@ -22,6 +22,11 @@ struct histogram_call {
   device_limits device;
   launch_stream on_stream;
   bool keep_counts;
+  bool overlaps_clearing = false;  // whether the counting kernel is a dependent launch after one that clears the counts
+
+  /// Whether the counting kernel may read its samples before it waits for the clearing. That must itself have started
+  /// after the samples were written.
+  [[nodiscard]] bool can_wait_late() const { return overlaps_clearing && !on_stream.is_dependent; }
 };
 
 template <bool ByRows, class Job>
@@ -93,10 +98,24 @@ status check_histogram(const Job& job, bool by_rows, bool may_overlap, const Opt
 template <class Count>
 __global__ void clear_counts(plane<Count> counts) {
   await_previous_kernel();
+  release_next_kernel();
   const size_t step = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < counts.size(); i += step) {
     counts(i / counts.cols, i % counts.cols) = 0;
   }
+}
+
+/// Decides whether a short kernel clears the counts, so that the counting can overlap it. Otherwise a memset does,
+/// which takes the host less time. So the kernel pays only in a graph, or if the call must overlap the user's previous
+/// kernel.
+template <class Job>
+status choose_clearing(const Job& job, histogram_call& call) {
+  constexpr size_t most_counts = 64 << 10;
+  if (is_edge_bins<decltype(job.binner)> || call.keep_counts || job.counts.size() > most_counts) return {};
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(call.on_stream, &capture), "ask about the stream"));
+  call.overlaps_clearing = call.on_stream.is_dependent || capture != cudaStreamCaptureStatusNone;
+  return {};
 }
 
 /// Clears the counts unless they are kept, and checks the order of any edges. One kernel does both where it can.
@@ -112,7 +131,7 @@ status prepare_counts(const Job& job, const histogram_call& call) {
   }
   if (call.keep_counts || counts.size() == 0) return {};
   using count = plain<decltype(*counts.data)>;
-  if (counts.contiguous()) {
+  if (counts.contiguous() && !call.overlaps_clearing) {
     return from_cuda(cudaMemsetAsync(counts.data, 0, counts.size() * sizeof(count), call.on_stream),
                      "clear the counts");
   }
@@ -134,13 +153,14 @@ status clear_and_count(const histogram_call& call, Kernel* kernel, size_t blocks
   KERF_DETAIL_TRY(check_histogram_grid(blocks));
   KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
   KERF_DETAIL_TRY(detail::prepare_counts(job, call));
-  return detail::launch_reserved(kernel, static_cast<unsigned>(blocks), threads, layout.bytes(), call.on_stream, job,
-                                 plans...);
+  const launch_stream next = call.overlaps_clearing ? call.on_stream.dependent() : call.on_stream;
+  return detail::launch_reserved(kernel, static_cast<unsigned>(blocks), threads, layout.bytes(), next, job, plans...);
 }
 
 template <class Job>
 status run_in_shared(const Job& job, const histogram_call& call) {
-  const shared_plan plan = plan_shared(call.shape, call.device);
+  shared_plan plan = plan_shared(call.shape, call.device);
+  plan.waits_late = call.can_wait_late();
   const table_budget budget = {plan.slice_bins, plan.table_room,
                                plan.tiles.rows * smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
@@ -152,7 +172,8 @@ status run_in_shared(const Job& job, const histogram_call& call) {
 
 template <class Job>
 status run_channels(const Job& job, const histogram_call& call) {
-  const shared_plan plan = plan_channels(call.shape, call.device);
+  shared_plan plan = plan_channels(call.shape, call.device);
+  plan.waits_late = call.can_wait_late();
   const table_budget budget = {job.block_bins(), plan.table_room, smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_channels<Job, decltype(table)>, plan.tiles.count, plan.threads,
@@ -170,6 +191,7 @@ status run_in_batches(Job job, histogram_call call) {
   }
   plan.stores = plan.stores && !call.keep_counts;
   call.keep_counts = call.keep_counts || plan.stores;  // what is overwritten needs no clearing
+  call.overlaps_clearing = call.overlaps_clearing && !plan.stores;
   const table_budget budget = {call.shape.bins, plan.table_room, job.samples.size() / plan.blocks};
   return detail::with_lookup_table<typename Job::sample>(job.binner, budget, [&](auto table) KERF_DETAIL_LONG_LAMBDA {
     return detail::clear_and_count(call, count_batches<Job, decltype(table)>, plan.blocks, plan.threads,
@@ -243,7 +265,11 @@ status run_histogram(Job job, const Options&... options) {
       return detail::with_scratch(partition_scratch(plan).bytes(), work, options...);
     }
   }
-  return detail::with_scratch(0, [&](byte*) { return detail::run_strategy<ByRows>(strategy, job, call); }, options...);
+  const auto count = [&](byte* /*scratch*/) -> status {
+    KERF_DETAIL_TRY(detail::choose_clearing(job, call));
+    return detail::run_strategy<ByRows>(strategy, job, call);
+  };
+  return detail::with_scratch(0, count, options...);
 }
 
 template <bool ByRows, class Samples, class Binner, class Count, class... Options>

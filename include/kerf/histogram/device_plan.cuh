@@ -37,9 +37,10 @@ struct shared_plan {
   unsigned slice_bins;
   unsigned cells;
   unsigned threads;
-  unsigned hot_copies;  // as hot_bins takes it
-  unsigned table_room;  // bytes of shared memory that are left for a lookup table
-  int copy_shift;       // log2 of the privatised copies
+  unsigned hot_copies;      // as hot_bins takes it
+  unsigned table_room;      // bytes of shared memory that are left for a lookup table
+  int copy_shift;           // log2 of the privatised copies
+  bool waits_late = false;  // whether a block waits for the previous kernel only before its flush
 };
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
@@ -95,8 +96,16 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
           shift};
 }
 
-/// The bins of all channels. Each channel has up to two more, as `bins_across_banks` lays them out.
-inline size_t channel_bins(const histogram_shape& shape) { return shape.rows * (shape.block_bins() + 2); }
+/// A pixel may have unused channels, such as alpha. Unused bytes are counted in one more histogram, which saves a
+/// branch.
+__host__ __device__ constexpr size_t channel_histograms(size_t channels, size_t pixel_stride, bool counts_bytes) {
+  return channels + (counts_bytes && pixel_stride > channels ? 1 : 0);
+}
+
+/// The bins of all those histograms. Each has up to two more, as `bins_across_banks` lays them out.
+inline size_t channel_bins(const histogram_shape& shape) {
+  return channel_histograms(shape.rows, shape.pixel_stride, shape.counts_bytes) * (shape.block_bins() + 2);
+}
 
 /// The shared plan for interleaved channels. Their pixels are one range, and their bins one histogram.
 inline shared_plan plan_channels(const histogram_shape& shape, const device_limits& device) {

@@ -39,7 +39,7 @@ namespace {
 /// the L2 cache.
 template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan, Table table) {
-  await_previous_kernel();
+  if (!plan.waits_late) await_previous_kernel();
   using cell = typename Job::cell;
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
@@ -81,6 +81,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
         });
     __syncthreads();  // all samples have been added
   }
+  await_previous_kernel();  // the counts are clear
   for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
     job.flush(tile.y, first + bin, histogram.total(index_of(bin)));
   }
