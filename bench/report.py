@@ -13,7 +13,7 @@ import re
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -143,9 +143,10 @@ class Report:
             found += [row for row in matching if row not in found]
         return found
 
-    def comparisons(self) -> Iterator[tuple[Row, str]]:
-        for _, rows in sorted(self.tables.items(), key=lambda item: item[0].lower()):
-            yield from ((row, who) for row in rows if row.peers for who in row.ours)
+    def comparisons(self) -> list[tuple[Row, str]]:
+        """Each of kerf's times that has a peer, as its row and its name. The worst comes first."""
+        pairs = [(row, who) for rows in self.tables.values() for row in rows if row.peers for who in row.ours]
+        return sorted(pairs, key=lambda pair: pair[0].speed_up(pair[1]))
 
     # The markers
 
@@ -214,7 +215,7 @@ class Report:
                 groups[heading].append(f"{name} ({row.speed_up(who):.2f})")
         for row in self.failed:
             groups["**Failed, and so not compared**"].append(f"{row.table}, {row.name}")
-        return "\n" + "".join(f"- {heading}: {'; '.join(items)}.\n" for heading, items in groups.items())
+        return "\n" + "".join(f"- {heading}: {'; '.join(items)}.\n" for heading, items in sorted(groups.items()))
 
     def headlines(self) -> str:
         lines = []
@@ -236,19 +237,18 @@ class Report:
         bound = [row.percent for row in drawn if MEMORY_BOUND in row.notes]
         if not bound:
             return f"\n{NOT_MEASURED}\n"
-        speed_ups = [(row.speed_up(who), row, who) for row, who in self.comparisons()]
-        worst: dict[str, float] = {}
-        for value, row, who in sorted(speed_ups, key=lambda item: item[0]):
-            if value < 0.9:
-                worst.setdefault(row.table + ("" if who == "kerf" else f", {who[0].lower()}{who[1:]}"), value)
+        behind = sum(row.speed_up() < FAR_BEHIND for row in drawn)
+        comparisons = self.comparisons()
+        lost = [(row, who) for row, who in comparisons if row.speed_up(who) < LOSS]
+        worst: dict[str, str] = {}
+        for row, who in lost:
+            variant = "" if who == "kerf" else f" ({who[0].lower()}{who[1:]})"
+            worst.setdefault(row.table, f"{row.speed_up(who):.2f} in *{row.table}*{variant}")
         return (
-            f"\nOf {len(drawn)} random workloads, {sum(row.speed_up() < FAR_BEHIND for row in drawn)} are over 5% behind"
-            " CUB or a plain kernel.\nThose that memory should limit reach"
-            f" {statistics.median_high(bound):.0f}% of its speed in the median.\n"
-            f"kerf loses {sum(value < LOSS for value, _, _ in speed_ups)} of all {len(speed_ups):,} comparisons."
-            " Where it is over 10% behind, its worst speed beside the peer's is:\n"
-            + ("; ".join(f"{value:.2f} in {name}" for name, value in worst.items()) or "nowhere")
-            + ".\n"
+            f"\nOf {len(drawn)} random workloads, kerf is over 5% behind CUB or a plain kernel in {behind}.\n"
+            f"Those that memory should limit reach {statistics.median_high(bound):.0f}% of its speed in the median.\n"
+            f"Over all benchmarks, kerf loses {len(lost)} of {len(comparisons):,} comparisons. In the tables where it"
+            f" does worst, its share of the peer's speed falls to:\n{'; '.join(list(worst.values())[:6])}.\n"
         )
 
     def fill(self, text: str) -> str:
