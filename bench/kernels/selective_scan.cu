@@ -28,20 +28,22 @@ struct then {
   }
 };
 
-/// `rows` gives a function from a row and a step to the rest of that row.
 template <bool Aligned>
 struct kerf_moves {
   template <class T>
   __device__ static auto rows(T* data, int count, int steps) {
-    const auto rest_of = [](auto image) {
-      return [image](unsigned y, unsigned first) { return kerf::row(image, y).subspan(first); };
-    };
     const auto image = kerf::image(data, count, static_cast<unsigned>(steps));
     if constexpr (Aligned) {
-      return rest_of(kerf::aligned(image));
+      return kerf::aligned(image);
     } else {
-      return rest_of(image);
+      return image;
     }
+  }
+
+  /// Row `y`, from step `first` on.
+  template <class Image>
+  __device__ static auto rest(const Image& image, unsigned y, unsigned first) {
+    return kerf::row(image, y).subspan(first);
   }
 
   template <class Range>
@@ -56,10 +58,14 @@ struct kerf_moves {
 
 struct rows_by_hand {
   template <class T>
-  __device__ static auto rows(T* data, int /*count*/, int steps) {
-    return [=](unsigned y, int first) {
-      return span(data + (static_cast<int>(y) * steps) + first, static_cast<unsigned>(steps - first));
-    };
+  __device__ static span<T> rows(T* data, int /*count*/, int steps) {
+    return {data, static_cast<unsigned>(steps)};
+  }
+
+  template <class T>
+  __device__ static span<T> rest(span<T> first_row, unsigned y, int first) {
+    const auto steps = static_cast<int>(first_row.size());
+    return {first_row.data() + (static_cast<int>(y) * steps) + first, static_cast<unsigned>(steps - first)};
   }
 };
 
@@ -173,22 +179,22 @@ __global__ __launch_bounds__(threads, Resident) void forward(layer given) {
     float input[items];
     float delta[items];
     float output[items] = {};
-    moves.load(input_row(0, first), input);
-    moves.load(delta_row(0, first), delta);
+    moves.load(Moves::rest(input_row, 0, first), input);
+    moves.load(Moves::rest(delta_row, 0, first), delta);
     for (int i = 0; i < items; ++i) input[i] *= delta[i];
     for (unsigned state = 0; state < states; ++state) {
       const float decay = given.decay[(blockIdx.x * states) + state];
       float weights[items];
       float2 own[items];
-      moves.load(to_state(state, first), weights);
+      moves.load(Moves::rest(to_state, state, first), weights);
       for (int i = 0; i < items; ++i) own[i] = {exp2f(delta[i] * decay), input[i] * weights[i]};
-      if constexpr (!Late) moves.load(from_state(state, first), weights);
+      if constexpr (!Late) moves.load(Moves::rest(from_state, state, first), weights);
       const float2 total = scan(own, carries[side][state], left, state);
-      if constexpr (Late) moves.load(from_state(state, first), weights);
+      if constexpr (Late) moves.load(Moves::rest(from_state, state, first), weights);
       if (threadIdx.x == 0) carries[side ^ 1][state] = total;
       for (int i = 0; i < items; ++i) output[i] += own[i].y * weights[i];
     }
-    moves.store(output, output_row(0, first));
+    moves.store(output, Moves::rest(output_row, 0, first));
     __syncthreads();
   }
 }
