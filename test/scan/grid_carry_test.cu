@@ -346,6 +346,13 @@ TEST_CASE("a carry works on exactly the scratch that it asks for, which launch c
   }
 }
 
+TEST_CASE("a large scratch is cleared too, by a kernel that the launch overlaps") {
+  two_scans scans(3);
+  device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(2000));
+  test::run(scans.launch({scratch.data(), scratch.size()}, kerf::grid_carry<unsigned>(2000)));
+  scans.check();
+}
+
 TEST_CASE("a carry works without kerf::launch, on scratch that the caller has cleared") {
   two_scans scans(5);
   const size_t bytes = kerf::grid_carry<unsigned>::bytes(5);

@@ -51,10 +51,11 @@ status check_argument(const span_argument<T>& range) {
   return range.empty() ? status{} : check_accessible(range.data(), "a span argument");
 }
 
-/// Calls `launch()` once the arguments that are grid_carries have scratch, and it has been cleared.
+/// Calls `launch(overlaps)` once the arguments that are grid_carries have scratch, and it is being cleared. `overlaps`
+/// says whether the last clearing is a kernel, which a dependent launch may overlap.
 template <class Launch>
 status with_carries(const cudaLaunchConfig_t& /*config*/, const Launch& launch) {
-  return launch();
+  return launch(false);
 }
 
 template <class Launch, class First, class... Rest>
@@ -62,11 +63,12 @@ status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[ma
                     Rest&... rest) {
   if constexpr (is_grid_carry<First>) {
     auto& state = detail::state_of(first);
-    const auto clear_and_launch = [&]() -> status {
+    const auto clear_and_launch = [&](bool /*overlaps*/) -> status {
       // This launch is plain. So all earlier work has ended when the user's kernel starts, and that may read its
       // inputs.
-      KERF_DETAIL_TRY(detail::launch_clear({state.scratch, First::bytes(state.tiles)}, config.stream));
-      return launch();
+      launch_stream on_stream = config.stream;
+      KERF_DETAIL_TRY(detail::launch_clear({state.scratch, First::bytes(state.tiles)}, on_stream));
+      return launch(on_stream.is_dependent);
     };
     // Nothing is cleared until the later carries have been accepted too.
     const auto go_on = [&](byte* scratch) {
@@ -123,13 +125,16 @@ static status launch(void (*kernel)(Parameters...), cudaLaunchConfig_t config, c
   }
   const auto start = [&] { return detail::enqueue(config, kernel, static_cast<const Parameters&>(arguments)...); };
   if constexpr ((detail::is_grid_carry<Parameters> || ...)) {
-    // The kernel overlaps the clearing, for which take_tile waits. Not every other attribute goes together with that.
     cudaLaunchAttribute attribute{};
-    if (config.numAttrs == 0) {
-      config.attrs = &attribute;
-      KERF_DETAIL_TRY(detail::make_dependent(kernel, config));
-    }
-    return detail::with_carries(config, start, arguments...);
+    const auto start_after_clearing = [&](bool overlaps) -> status {
+      // take_tile waits for the clearing. Not every other attribute goes together with a dependent launch.
+      if (overlaps && config.numAttrs == 0) {
+        config.attrs = &attribute;
+        KERF_DETAIL_TRY(detail::make_dependent(kernel, config));
+      }
+      return start();
+    };
+    return detail::with_carries(config, start_after_clearing, arguments...);
   } else {
     return start();
   }

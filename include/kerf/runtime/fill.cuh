@@ -23,11 +23,21 @@ status launch_fill(span<Word> words, Word value, launch_stream on_stream) {
   return detail::launch_own(fill_words<Word>, blocks, threads, kerf::array<byte>(0), on_stream, words, value);
 }
 
-/// The same with zeros, for bytes that are aligned for `Word`, and are a whole number of them.
+/// Zeroes the scratch of a look-back, which is whole and aligned `Word`s, and sets `on_stream` to the way in which the
+/// next kernel must be launched. That kernel overlaps the clearing, unless the call is small and is launched directly:
+/// the host is then the limit, and on an H200 it spent 3 microseconds more on a kernel than on a memset.
 template <class Word = uint4>
-status launch_clear(span<byte> bytes, launch_stream on_stream) {
+status launch_clear(span<byte> bytes, launch_stream& on_stream) {
+  constexpr size_t least_overlapped_bytes = 12 << 10;  // about 750 tiles
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
+  if (!on_stream.is_dependent && capture == cudaStreamCaptureStatusNone && bytes.size() < least_overlapped_bytes) {
+    return from_cuda(cudaMemsetAsync(bytes.data(), 0, bytes.size(), on_stream), "clear the scratch");
+  }
   const span<Word> words(reinterpret_cast<Word*>(bytes.data()), bytes.size() / sizeof(Word));
-  return detail::launch_fill(words, Word{}, on_stream);
+  KERF_DETAIL_TRY(detail::launch_fill(words, Word{}, on_stream));
+  on_stream = on_stream.dependent();
+  return {};
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratc
   const grid_carry<typename Job::value> carry(scratch.data(), scratch.size());
   KERF_DETAIL_TRY(detail::launch_clear(scratch, on_stream));
   return detail::launch_own(scan_long_rows<Job>, static_cast<unsigned>(tiles), Job::shape::threads, Job::layout(),
-                            on_stream.dependent(), job, carry, grid);
+                            on_stream, job, carry, grid);
 }
 
 /// Sets `answer` to whether the device and the build can run `scan_few_tiles` on such rows.
@@ -98,7 +98,7 @@ status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch,
   carry.of_tiles.scratch = scratch.data();
   KERF_DETAIL_TRY(detail::launch_clear(scratch, on_stream));
   return detail::launch_own(scan_long_columns<Job>, grid.blocks, grid.threads, detail::column_layout<Job>(grid.threads),
-                            on_stream.dependent(), job, carry, grid);
+                            on_stream, job, carry, grid);
 }
 
 template <class Job>

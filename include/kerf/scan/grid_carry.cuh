@@ -54,7 +54,7 @@ class grid_carry {
     require(state_.tile == look_back::no_tile, "kerf: take_tile was called again before tile %lld was scanned\n",
             state_.tile);
     require(tiles_in_row > 0, "kerf: take_tile was given rows of no tiles\n");
-    detail::await_previous_kernel();  // kerf::launch starts this kernel while another still clears the scratch
+    detail::await_previous_kernel();  // kerf::launch may start this kernel while another still clears the scratch
     return state_.take(detail::scanner_of(scan), tiles_in_row);
   }
 
