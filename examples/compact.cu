@@ -19,8 +19,11 @@ constexpr int items = 16;
 constexpr size_t half_tile = size_t{threads} * items;
 constexpr size_t tile = 2 * half_tile;  // loaded in halves, so that six blocks have enough registers to wait at once
 
+// A gap after each 32 values spreads the threads over the banks, even if each keeps all its values.
+__host__ __device__ unsigned with_gaps(unsigned place) { return place + (place / 32); }
+
 __host__ __device__ auto plan() {
-  return kerf::layout(kerf::array<float>(tile), kerf::object<kerf::scan_storage<unsigned, threads>>());
+  return kerf::layout(kerf::array<float>(with_gaps(tile)), kerf::object<kerf::scan_storage<unsigned, threads>>());
 }
 
 // `out` is as long as `in`, which has fewer than 2^32 values. `count` is set to how many were kept.
@@ -37,14 +40,16 @@ __global__ __launch_bounds__(threads, 6) void keep_positive(span<const float> in
     for (const float value : own) positives += value > 0 ? 1 : 0;
     auto [place, total] = scan.exclusive(positives, kerf::init(kept));
     for (const float value : own) {
-      if (value > 0) gathered[place++] = value;
+      if (value > 0) gathered[with_gaps(place++)] = value;
     }
     kept = total;
   }
   const unsigned end = scan.reduce(kept, kerf::length(1), kerf::carry(carry));
   __syncthreads();
   // Counted so that each warp writes whole lines of memory.
-  for (unsigned i = (threadIdx.x - (end - kept)) % threads; i < kept; i += threads) out[end - kept + i] = gathered[i];
+  for (unsigned i = (threadIdx.x - (end - kept)) % threads; i < kept; i += threads) {
+    out[end - kept + i] = gathered[with_gaps(i)];
+  }
   if (threadIdx.x == 0 && first + tile >= in.size()) *count = end;
 }
 

@@ -14,7 +14,7 @@ namespace {
 using cuda::std::span;
 
 constexpr int threads = 256;
-constexpr int items = 16;
+constexpr int items = 12;  // an odd number of vectors has no bank conflicts in shared memory
 constexpr unsigned part = threads * items;
 constexpr size_t tile = 2 * size_t{part};  // the more items a tile has, the less the carry costs for each
 
@@ -42,7 +42,7 @@ __host__ __device__ auto plan() {
                       kerf::object<storage<unsigned>>(), kerf::object<storage<progress>>());
 }
 
-__global__ __launch_bounds__(threads, 4) void sum_runs(span<const int> keys, span<const float> values, keyed_sums out,
+__global__ __launch_bounds__(threads, 5) void sum_runs(span<const int> keys, span<const float> values, keyed_sums out,
                                                        kerf::grid_carry<progress> carry) {
   auto [running_sums, head_places, for_sums, for_counts, for_tiles] = plan().carve();
   const kerf::block_scan sums(for_sums, kerf::synced);

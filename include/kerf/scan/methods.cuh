@@ -255,7 +255,7 @@ __host__ __device__ constexpr auto choose_method() {
     // The narrowest subwarps that keep a buffer near 1 KiB.
     constexpr int width = width_for(Threads, warp_size * (Threads > 512 ? 6 : narrow ? 8 : 5));
     // A higher radix issues more shuffles, which pays only when many warps wait for them, and have little else to do.
-    constexpr bool busy = narrow && !integers && Items > 8 && Threads <= 384;
+    constexpr bool busy = narrow && !integers && Items > 8 && Threads < 256;
     constexpr int radix = Threads >= (narrow ? 128 : 256) && (narrow || !integers) && !busy ? 4 : 2;
     return raking<T, width, divide_up(Threads, width), radix>{};
   } else {
@@ -303,8 +303,8 @@ template <class T, int Threads>
 struct raking_with_heads {
  private:
   static constexpr int threads_each = is_word<T> ? width_for(Threads, warp_size) : warp_size;
-  // Over 512 threads, a 33rd register would halve the resident blocks, so a lane holds fewer slots.
-  static constexpr int most_slots_each = !is_word<T> ? 1 : Threads > 512 ? 2 : sizeof(T) <= 4 ? 8 : 4;
+  // In a large block, a 33rd register would cost up to half of the resident threads, so a lane holds fewer slots.
+  static constexpr int most_slots_each = !is_word<T> ? 1 : Threads > 384 ? 2 : sizeof(T) <= 4 ? 8 : 4;
   static constexpr int slots_each = smaller(threads_each, most_slots_each);
   static constexpr int width = threads_each / slots_each;
   static constexpr int lanes = divide_up(Threads, threads_each);
