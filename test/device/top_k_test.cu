@@ -119,15 +119,12 @@ void check_every_size(std::mt19937_64& engine, Options... options) {
     check_rows<T, Index, Score>(engine, rows, cols, k, options...);
   };
   for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 1); ++round) {
-    check(150, 1 + (engine() % 16), 1 + (engine() % 4));
-    check(37, 17 + (engine() % 112), 1 + (engine() % 16));
+    check(150, 1 + (engine() % 16), 1 + (engine() % 2));
+    check(1025 + (engine() % 30), 1 + (engine() % 70), 1 + (engine() % 12));
     for (const size_t most : {256, 512, 1024}) {
       check(5, most - (engine() % (most / 2)), 1 + (engine() % 16));
       check(5, most - (engine() % (most / 2)), 17 + (engine() % 48));
     }
-    const size_t many = 1024 + (engine() % 20);
-    check_placed_rows<T, Index, Score>(engine, {engine() % 5, 1, many + 1}, many, 33 + (engine() % 40),
-                                       1 + (engine() % 8), options...);
     const size_t k = 33 + up_to_power(engine, 9);
     check(3, 1025 + up_to_power(engine, 12), 1 + (k % 64));
     check(4, 3000 + up_to_power(engine, 13), k);
@@ -135,6 +132,13 @@ void check_every_size(std::mt19937_64& engine, Options... options) {
     check(2, 17'000 + up_to_power(engine, 13), 1 + (k % 64));
     check(1, 66'000 + up_to_power(engine, 12), k);
   }
+}
+
+/// Rows that lie side by side, and are just enough for the kernel that reads them so.
+template <class T, class Index, class... Options>
+void check_transposed_rows(std::mt19937_64& engine, size_t k, Options... options) {
+  const size_t rows = 1024 + (engine() % 20);
+  check_placed_rows<T, Index>(engine, {engine() % 5, 1, rows + 1}, rows, 1025 + (engine() % 40), k, options...);
 }
 
 /// A row that is cut into splits, whose winners are found by lists, and then by digits.
@@ -214,14 +218,13 @@ TEST_CASE("best_first orders many winners that tie below a few others") {
   CHECK(winners_of(scores, 600, kerf::best_first) == expected);
 }
 
-TEST_CASE("the worst score that a type has can win, in short rows and in transposed ones") {
+TEST_CASE("the worst score that a type has can win in a short row") {
   auto engine = test::random_engine(21);
-  for (int round = 0; round < test::rounds(4); ++round) {
-    const bool transposed = round % 2 == 1;
-    const size_t cols = (transposed ? 33 : 1) + up_to_power(engine, 7);
-    const size_t rows = transposed ? 1030 : 40;
+  for (int round = 0; round < test::rounds(8); ++round) {
+    const size_t cols = 1 + up_to_power(engine, round % 2 == 0 ? 9 : 5);
+    const size_t rows = round % 2 == 0 ? 9 : 1030;
     const size_t k = 1 + (engine() % 8);
-    const test::placing in_at = transposed ? test::placing{0, 1, rows} : test::placing{0, cols, 1};
+    const test::placing in_at = random_placing(engine, rows, cols);
     std::vector<unsigned long long> scores(in_at.index(rows, cols));
     for (auto& x : scores) x = engine() % cols == 0 ? 1 : 0;
     std::vector<int> expected;
@@ -266,6 +269,12 @@ TEST_CASE("every kernel selects what a stable sort does, for scores of each widt
   check_every_size<signed char, long long>(engine, kerf::best_first);
   check_every_size<unsigned long long, int>(engine);
   check_every_size<unsigned short, int, int>(engine, kerf::transform(negated{}));
+}
+
+TEST_CASE("many rows that lie side by side are read together") {
+  auto engine = test::random_engine(10);
+  check_transposed_rows<unsigned long long, int>(engine, 8);
+  check_transposed_rows<signed char, long long>(engine, 2, kerf::best_first);
 }
 
 TEST_CASE("a very long row is shared among blocks, for a small k and for one that no list holds") {

@@ -3,7 +3,8 @@
 // A map of top_k/. device/top_k.cuh maps the files whose names begin with device_.
 //
 //   keys           scores as unsigned integers, of which the least wins
-//   tournament     a few winners from keys in registers; `item_select` adds the options
+//   tournament     a few winners from the `own_keys` in the registers of some `players`
+//   item_select    its options and checks
 //   select_row     a range: it calls the four files below in turn, and falls back on `radix_select`
 //   sample         a threshold that a few more than k scores pass
 //   filter         the one reading of the range, which lists those candidates
@@ -96,8 +97,7 @@ class block_select {
         k <= warp_size) {
       if constexpr (Group::most_threads == warp_size) {
         const subwarp_players<warp_size> lanes(warp_size);
-        const auto few = static_cast<int>(k);
-        detail::play_row<in_lane, 1>(lanes, row, few, sorted).write(lanes, row, few, winners);
+        detail::play_row<in_lane, 1>(lanes, row, static_cast<int>(k)).write(row, sorted, winners);
       }
     } else {
       detail::select_from_row(group_, cells_, row, k, sorted, winners, no_cluster{});

@@ -52,6 +52,12 @@ struct row_cluster {
     return total;
   }
 
+  /// The same place in the shared memory of a block of this cluster.
+  template <class T>
+  [[nodiscard]] KERF_DETAIL_DEVICE T* in_block(T* shared, unsigned block) const {
+    return shift == 0 ? shared : detail::in_cluster_block(shared, block);
+  }
+
   /// A barrier after which each block may read what the others wrote to their own shared memory.
   KERF_DETAIL_DEVICE void sync() const {
     if (shift == 0) {

@@ -1,4 +1,5 @@
-// Top-k of a row that a cluster holds in its registers, for calls with so few rows that only latency matters.
+// Top-k of a row that a block or a cluster holds in its registers. It serves calls with so few rows that only latency
+// matters, and rows in which a large share of the scores win.
 //
 // It is a radix selection with no guess and no sort. Each block counts a digit of its keys, and reads the counts of the
 // others. Those also tell it how many winners lie in earlier blocks, so it writes its own straight to their places.
@@ -29,16 +30,16 @@ struct cluster_digit_counts {
   static constexpr int most_passes = 3;
   static constexpr int pitch = (1 << digit_bits) + cells_in_vector;  // one more counts the keys that are no candidates
 
-  /// The counts of one search, added over the whole cluster and over the blocks before this one.
+  /// The counts of the digits up to each one, in the whole cluster and in the blocks before this one.
   struct sums {
-    unsigned all[searched];
-    unsigned earlier[searched];
+    unsigned all[searched + 2];
+    unsigned earlier[searched + 2];
   };
 
   // Each pass has counters of its own, since another block may still read those of the pass before.
   alignas(vector_bytes) unsigned digits[(2 * pitch) + (1 << (32 - (2 * digit_bits))) + 1];
   alignas(vector_bytes) unsigned ranges[most_passes][searched];
-  alignas(vector_bytes) sums searches[most_passes][2];
+  sums searches[most_passes][2];
 };
 
 struct in_registers_views {
@@ -62,36 +63,42 @@ struct cluster_search {
   unsigned earlier_winners = 0;  // in the blocks before this one, and not among the candidates
   unsigned earlier_candidates = 0;
 
-  /// Finds which of 64 `counts`, added over the cluster, holds the last winner. `sums` start as zeros. Collective.
-  KERF_DETAIL_DEVICE unsigned narrow(row_cluster cluster, unsigned* counts, cluster_digit_counts::sums& sums) {
+  /// Finds which of 64 `counts`, added over the cluster, holds the last winner. `found` starts as zeros. Collective.
+  KERF_DETAIL_DEVICE unsigned narrow(row_cluster cluster, unsigned* counts, cluster_digit_counts::sums& found) {
     const unsigned lane = threadIdx.x % warp_size;
-    const auto own_pair = [&](const unsigned* all) { return detail::load_words<unsigned, 2>(all + (2 * lane)); };
-    if (cluster.shift > 0) {
-      KERF_DETAIL_NO_UNROLL
-      for (unsigned block = threadIdx.x / warp_size; block >> cluster.shift == 0; block += blockDim.x / warp_size) {
-        const auto pair = own_pair(detail::in_cluster_block(counts, block));
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < 2; ++i) {
-          atomicAdd(sums.all + (2 * lane) + i, pair[i]);
-          if (block < row_cluster::rank()) atomicAdd(sums.earlier + (2 * lane) + i, pair[i]);
-        }
-      }
-      __syncthreads();
-      counts = sums.all;
-    }
-    // Each warp searches for itself, which saves a barrier.
-    const auto pair = own_pair(counts);
-    const unsigned through = warp_scan<unsigned>{}.inclusive(pair[0] + pair[1]).value;
-    const bool passed[] = {through - pair[1] < wanted, through < wanted};
-    const auto sum_of_passed = [&](const auto& own) {
-      return warp_sum((passed[0] ? own[0] : 0) + (passed[1] ? own[1] : 0), static_cast<int>(lane), warp_size);
+    // The sums of the counts up to the first and the second of this lane's two.
+    const auto own_sums = [&](unsigned* all) -> uint2 {
+      const uint2 pair = reinterpret_cast<uint2*>(all)[lane];
+      sum add;
+      const lane_scan<warp_size, false, presence::full> lanes(static_cast<int>(lane), warp_size);
+      const unsigned through = lanes.scan(pair.x + pair.y, add).through;
+      return {through - pair.y, through};
     };
-    const unsigned at =
-        as_index(__popc(__ballot_sync(all_lanes, passed[0])) + __popc(__ballot_sync(all_lanes, passed[1])));
-    wanted -= sum_of_passed(pair);
-    candidates = counts[at];
-    earlier_winners += sum_of_passed(own_pair(sums.earlier));
-    earlier_candidates = sums.earlier[at];
+    const auto passed = [&](unsigned through) { return as_index(__popc(__ballot_sync(all_lanes, through < wanted))); };
+    if (cluster.shift == 0) {
+      // Each warp searches for itself, which saves a barrier.
+      const uint2 own = own_sums(counts);
+      const unsigned at = passed(own.x) + passed(own.y);
+      wanted -= ~warp_min(~(own.y < wanted ? own.y : own.x < wanted ? own.x : 0));  // the greatest sum that has passed
+      candidates = counts[at];
+      return at;
+    }
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned block = threadIdx.x / warp_size; block >> cluster.shift == 0; block += blockDim.x / warp_size) {
+      const uint2 own = own_sums(detail::in_cluster_block(counts, block));
+      const auto add_to = [&](unsigned* sums) {
+        atomicAdd(sums + (2 * lane) + 1, own.x);
+        atomicAdd(sums + (2 * lane) + 2, own.y);
+      };
+      add_to(found.all);
+      if (block < row_cluster::rank()) add_to(found.earlier);
+    }
+    __syncthreads();
+    const unsigned at = passed(found.all[lane + 1]) + passed(found.all[lane + warp_size + 1]);
+    wanted -= found.all[at];
+    candidates = found.all[at + 1] - found.all[at];
+    earlier_winners += found.earlier[at];
+    earlier_candidates = found.earlier[at + 1] - found.earlier[at];
     return at;
   }
 };
@@ -108,8 +115,12 @@ KERF_DETAIL_DEVICE unsigned find_last_key_in_cluster(row_cluster cluster, const 
     const unsigned values = 1U << smaller(unknown, +cluster_digit_counts::digit_bits);
     unknown = larger(unknown - cluster_digit_counts::digit_bits, 0);
     unsigned* digits = counts.digits + (pass * cluster_digit_counts::pitch);
+    const int address = shared_address_of(digits);
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) atomicAdd(digits + smaller((keys[i] - known) >> unknown, values), 1U);
+    for (int i = 0; i < Count; ++i) {
+      const auto digit = static_cast<int>(smaller((keys[i] - known) >> unknown, values));
+      atomicAdd(&detail::at_shared_address<unsigned>(address + (digit * int{sizeof(unsigned)})), 1U);
+    }
     __syncthreads();
     KERF_DETAIL_UNROLL_IF(true, 2)
     for (unsigned at = threadIdx.x * cells_in_vector; at < values; at += blockDim.x * cells_in_vector) {
@@ -125,9 +136,77 @@ KERF_DETAIL_DEVICE unsigned find_last_key_in_cluster(row_cluster cluster, const 
   return known + ((1U << unknown) - 1);
 }
 
+/// Lists this thread's winners, by their places in the block's part of the row. Most of its keys may have won, so it
+/// tests each with no branch.
+KERF_DETAIL_DEVICE void list_winners(picked_keys<unsigned> picked, span<unsigned short> list) {
+  if (picked.bits == 0) return;
+  const unsigned first = kept_in_register(threadIdx.x * keys_in_thread);
+  unsigned next = as_index(shared_address_of(list.data() + picked.place));
+  KERF_DETAIL_UNROLL
+  for (unsigned i = 0; i < keys_in_thread; ++i) {
+    const bool has_won = (picked.bits >> i & 1) != 0;
+    if (has_won)
+      detail::at_shared_address<unsigned short>(static_cast<int>(next)) = static_cast<unsigned short>(first + i);
+    next = detail::add_if(has_won, unsigned{sizeof(unsigned short)}, next);
+  }
+}
+
+/// Writes this block's `count` winners, from `place` on. A thread that has fewer than a batch writes its first
+/// winner again, so that its writes need no branch.
+template <class Job, class Row, class IndexAt>
+KERF_DETAIL_DEVICE void write_ascending(const Job& job, const Row& row, unsigned place, unsigned count,
+                                        IndexAt index_at) {
+  const auto for_each_winner = [&](auto write) {
+    constexpr unsigned batch = 4;
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned first = threadIdx.x; first < count; first += batch * blockDim.x) {
+      unsigned listed[batch];
+      unsigned indices[batch];
+      KERF_DETAIL_UNROLL
+      for (unsigned turn = 0; turn < batch; ++turn) {
+        listed[turn] = first + (turn * blockDim.x) < count ? first + (turn * blockDim.x) : first;
+        indices[turn] = index_at(listed[turn]);
+      }
+      KERF_DETAIL_UNROLL
+      for (unsigned turn = 0; turn < batch; ++turn) write(place + listed[turn], indices[turn]);
+    }
+  };
+  const row_output<Job> out = {job, blockIdx.x, 0, 0};
+  for_each_winner([&](unsigned at, unsigned index) { out.set_index(at, index); });
+  if (out.has_values()) for_each_winner([&](unsigned at, unsigned index) { out.set_value(at, row[index]); });
+}
+
+/// Gathers each block's `count` winners in the leader's `list`, from `place` on, and writes them there. Collective for
+/// the cluster.
+template <class Row, class IndexAt, class Out>
+KERF_DETAIL_DEVICE void write_best_first(row_cluster cluster, const Row& row, unsigned place, unsigned count,
+                                         IndexAt index_at, span<entry<unsigned>> list, const Out& out) {
+  entry<unsigned>* of_leader = cluster.in_block(list.data(), 0) + place;
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
+    of_leader[i] = entry<unsigned>{row.key_of(row[index_at(i)]), index_at(i)};
+  }
+  if (cluster.shift > 0) {
+    cluster_arrive<true>();
+    cluster_wait();
+  } else {
+    __syncthreads();
+  }
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned own = threadIdx.x; own < list.size() && row_cluster::is_leader(); own += blockDim.x) {
+    unsigned better = 0;
+    KERF_DETAIL_UNROLL_IF(true, 8)
+    for (unsigned other = 0; other < static_cast<unsigned>(list.size()); ++other)
+      better += list[other] < list[own] ? 1 : 0;
+    out.set_index(better, list[own].index);
+    if (out.has_values()) out.set_value(better, row[list[own].index]);
+  }
+}
+
 namespace {
 
-/// A cluster for each row, whose scores lie side by side and have up to 32 bits. Its blocks have whole warps.
+/// A block or a cluster for each row, whose scores lie side by side and have up to 32 bits. Its blocks have whole
+/// warps.
 template <class Job>
 __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job, row_cluster cluster) {
   await_previous_kernel();
@@ -135,6 +214,7 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
   assume(block_size() % warp_size == 0);
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
   auto row = job.row(blockIdx.x);
+  assume(row.size < 1U << 30);  // the sizes then need only 32 bits
   row.stride = 1;
   using order = typename decltype(row)::order;
   const row_output<Job> winners = {job, blockIdx.x, 0, 0};
@@ -169,40 +249,18 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
     const unsigned earlier_ties = smaller(search.earlier_candidates, search.wanted);
     unsigned ties = search.wanted - earlier_ties;
     unsigned count = 0;
-    detail::pick_winners(block_scan(shared.scan, synced), keys, keys_in_thread, last_key, ties, count,
-                         [&](unsigned place, unsigned i) {
-                           shared.winners[place] = static_cast<unsigned short>((threadIdx.x * keys_in_thread) + i);
-                         });
-    __syncthreads();  // neighbouring threads now write neighbouring winners
+    const auto picked =
+        detail::pick_winners(block_scan(shared.scan, synced), keys, keys_in_thread, last_key, ties, count);
+    detail::list_winners(picked, shared.winners);
+    __syncthreads();  // neighbouring threads now take neighbouring winners
 
-    entry<unsigned>* list = shared.unsorted.data();
-    entry<unsigned>* leaders_list = cluster.shift > 0 ? detail::in_cluster_block(list, 0) : list;
-    const auto write = [&](unsigned place, unsigned index) {
-      winners.set_index(place, index);
-      if (winners.has_values()) winners.set_value(place, row[index]);
-    };
-    KERF_DETAIL_UNROLL_IF(true, 2)
-    for (unsigned own = threadIdx.x; own < count; own += blockDim.x) {
-      const unsigned place = search.earlier_winners + earlier_ties + own;
-      const unsigned index = first + shared.winners[own];
-      if (job.best_first) {
-        leaders_list[place] = entry<unsigned>{row.key_of(row[index]), index};
-      } else {
-        write(place, index);
-      }
-    }
-    if (cluster.shift > 0) {
-      if (job.best_first) cluster_arrive<true>();
-      cluster_wait();
-    } else if (job.best_first) {
-      __syncthreads();
-    }
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned own = threadIdx.x; own < wanted && job.best_first && row_cluster::is_leader(); own += blockDim.x) {
-      unsigned place = 0;
-      KERF_DETAIL_UNROLL_IF(true, 8)
-      for (unsigned other = 0; other < wanted; ++other) place += list[other] < list[own] ? 1 : 0;
-      write(place, list[own].index);
+    const unsigned place = search.earlier_winners + earlier_ties;
+    const auto index_at = [&](unsigned i) { return first + shared.winners[i]; };
+    if (job.best_first) {
+      detail::write_best_first(cluster, row, place, count, index_at, shared.unsorted.first(wanted), winners);
+    } else {
+      detail::write_ascending(job, row, place, count, index_at);
+      if (cluster.shift > 0) cluster_wait();
     }
   }
   KERF_DETAIL_NO_UNROLL

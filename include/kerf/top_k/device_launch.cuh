@@ -28,8 +28,12 @@ status launch_short_rows(const Job& job, const short_rows_plan& plan, launch_str
   }
   auto kernel = select_short_rows<Job, 32, winners_in_lane, warp_size>;
   if (plan.in_lane == 16) kernel = select_short_rows<Job, 16, winners_in_lane, warp_size>;
-  if (plan.in_lane == 8) kernel = select_short_rows<Job, 8, 1, warp_size>;
-  if (1 << plan.width_shift < warp_size) kernel = select_short_rows<Job, subwarp_in_lane, winners_in_lane, any_size>;
+  if (plan.in_lane == 8) kernel = select_short_rows<Job, 8, winners_in_lane, warp_size>;
+  if (plan.in_lane == 8 && job.k() <= warp_size) kernel = select_short_rows<Job, 8, 1, warp_size>;
+  if (plan.width_shift < warp_shift) {
+    kernel = plan.in_lane == 8 ? select_short_rows<Job, 8, winners_in_lane, any_size>
+                               : select_short_rows<Job, 16, winners_in_lane, any_size>;
+  }
   return detail::launch_own(kernel, blocks, threads, kerf::array<byte>(0), on_stream, job, plan.width_shift);
 }
 

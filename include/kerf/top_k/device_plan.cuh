@@ -55,35 +55,41 @@ struct top_k_shape {
   }
 };
 
-// The limits in this file are where one plan overtook another on an H100.
+// The limits in this file are where one plan overtook another on an H100 or an H200.
 
 /// The least n for which 2^n parts of `each` hold `count`, which is not 0.
 inline int shift_to_hold(size_t count, size_t each) { return bit_length((count - 1) / each); }
 
-inline constexpr int subwarp_in_lane = 8;
 inline constexpr int winners_in_lane = 2;
+inline constexpr int warp_shift = 5;
+
+/// Whether `select_transposed_rows` is the fastest kernel for rows that lie side by side.
+inline bool suits_transposed(const top_k_shape& shape) {
+  const size_t least_rows = shape.cols > 1024 ? 1024 : shape.cols > 512 ? 4096 : 16384;
+  return shape.k <= most_transposed_k && shape.rows >= least_rows && shape.cols > 128 && shape.cols <= 1 << 30;
+}
 
 /// This plan needs no device facts.
 inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool best_first, bool column_major) {
   using method = short_rows_plan::method;
-  constexpr size_t least_transposed_rows = 1024;
-  constexpr size_t transposed_threads_wanted = 1 << 17;
-  constexpr int warp_shift = 5;
   const int for_winners = shift_to_hold(shape.k, winners_in_lane);
-  if (column_major && shape.k <= most_transposed_k && shape.rows >= least_transposed_rows && shape.cols > 32 &&
-      shape.cols < size_t{1} << 31) {
-    const int useful = smaller(shift_to_hold(transposed_threads_wanted, shape.rows), shift_to_hold(shape.cols, 32));
-    return {method::transposed, 0, larger(smaller(useful, warp_shift), for_winners)};
+  if (column_major && suits_transposed(shape)) {
+    constexpr size_t enough_threads = 1 << 17;
+    return {method::transposed, 0,
+            larger(smaller(shift_to_hold(enough_threads, shape.rows), +warp_shift), for_winners)};
   }
   if (shape.cols > size_t{most_own_keys} * warp_size) return {};
   const int in_lane = 8 << shift_to_hold(shape.cols, 8 * warp_size);
-  if (!best_first && shape.k > 16) {
+  if (!best_first && shape.k > (shape.cols <= 128 ? 16 : 12)) {
     return {shape.k <= most_bisected_k ? method::bisection : method::none, in_lane, warp_shift};
   }
   if (for_winners > warp_shift) return {};
-  const int width_shift = larger(shift_to_hold(shape.cols, subwarp_in_lane), for_winners);
-  if (width_shift < warp_shift) return {method::tournament, subwarp_in_lane, width_shift};
-  return {method::tournament, shape.k > warp_size ? larger(in_lane, 16) : in_lane, warp_shift};
+  // Many rows get as few lanes as can hold the scores and the winners. For a few rows, a warp's reductions are faster.
+  const int width_shift = larger(shift_to_hold(shape.cols, 16), for_winners);
+  if (width_shift < warp_shift - 1 && (shape.rows > 1024 || width_shift == 0)) {
+    return {method::tournament, shape.cols > 8U << width_shift ? 16 : 8, width_shift};
+  }
+  return {method::tournament, in_lane, warp_shift};
 }
 
 /// The bytes that one block reads in the time of a cluster's barriers, and in the time of one more launch.
@@ -115,16 +121,22 @@ inline top_k_plan with_block_size(top_k_plan plan, const top_k_shape& shape, siz
   return plan;
 }
 
-/// The `register_shift` for a device with clusters. Blocks of 256 threads are fastest, and clusters get half the
-/// device.
-inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors) {
-  constexpr size_t least_cols = 1 << 14;
+/// The `register_shift` of a plan.
+inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+  // With many rows, a filter is faster, unless it would let most scores through.
+  constexpr size_t most_in_one_block = 8192;
+  if (shape.cols <= most_in_one_block) {
+    const size_t resident = shape.cols <= most_in_one_block / 2 ? 4 : 2;
+    return shape.rows <= resident * multiprocessors || shape.cols <= 8 * shape.k ? 0 : -1;
+  }
+  // Blocks of 256 threads are fastest. Clusters of more than two cannot fill the device, so they get half.
   constexpr size_t best_in_block = size_t{256} * keys_in_thread;
   constexpr size_t most_blocks = 16;  // in a cluster of an H100
-  const size_t blocks = smaller(smaller(shape.cols / best_in_block, multiprocessors / shape.rows / 2), most_blocks);
-  const int shift = bit_length(blocks | 1) - 1;
-  return shape.cols >= least_cols && shift > 0 && shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift
-                                                                                                                 : -1;
+  const size_t for_row = multiprocessors / shape.rows;
+  const size_t affordable = clusters ? larger(for_row / 2, smaller<size_t>(for_row, 2)) : smaller<size_t>(for_row, 1);
+  const int shift = bit_length(smaller(smaller(shape.cols / best_in_block, affordable), most_blocks)) - 1;
+  if (shift < 0 || (shift == 0 && shape.k < max_block_size)) return -1;
+  return shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift : -1;
 }
 
 /// Many rows get a block each. Fewer get a cluster each, and a few very long ones are
@@ -142,7 +154,7 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
                    most_cells);
   };
   top_k_plan plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size))};
-  plan.register_shift = shape.cols <= 8192 ? 0 : clusters ? register_shift_for(shape, multiprocessors) : -1;
+  plan.register_shift = register_shift_for(shape, multiprocessors, clusters);
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
   const size_t row_bytes = shape.cols * shape.item_bytes;

@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(max_block_size, 1)
   digit_total* tied = below + job.splits;
   digit_total counts[2] = {};
   if (step == passes) {
-    detail::for_each_key(this_block(), split, [&](key x) {
+    detail::for_each_key<size_t>(this_block(), split, [&](key x) {
       counts[0] += x < prefix.key ? 1 : 0;
       counts[1] += x == prefix.key ? 1 : 0;
     });

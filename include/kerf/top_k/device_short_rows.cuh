@@ -80,12 +80,13 @@ __global__ void __launch_bounds__(short_rows_threads) select_short_rows(Job job,
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
   if (Width != any_size) width_shift = bit_length(detail::as_index(Width)) - 1;
   const subwarp_players<Width> lanes(1 << width_shift);
-  const size_t y = (size_t{blockIdx.x} * (short_rows_threads >> width_shift)) + (threadIdx.x >> width_shift);
+  const auto rows = static_cast<unsigned>(job.scores.rows);
+  const unsigned y = (blockIdx.x * (short_rows_threads >> width_shift)) + (threadIdx.x >> width_shift);
   // Lanes past the last row play it again, so that each warp stays whole.
-  const auto row = job.row(smaller(y, job.scores.rows - 1));
-  const auto k = static_cast<int>(job.k());
-  const auto winners = detail::play_row<InLane, Each>(lanes, row, k, job.best_first);
-  if (y < job.scores.rows) winners.write(lanes, row, k, row_output<Job>{job, y, 0, 0});
+  const auto row = job.row(smaller(y, rows - 1));
+  assume(row.size <= size_t{InLane} * warp_size);  // the sizes then need only 32 bits
+  detail::play_row<InLane, Each>(lanes, row, static_cast<int>(job.k()))
+      .write(row, job.best_first, row_output<Job>{job, y, 0, 0}, y < rows);
 }
 
 /// Gives each row a warp, with up to `InLane` scores in each lane. The winners are in ascending order.
@@ -110,8 +111,8 @@ __global__ void __launch_bounds__(short_rows_threads) bisect_short_rows(Job job)
     unsigned ties = 0;
     unsigned place = 0;
     const auto last_key = detail::bisect_last_key<row_type::order::width>(keys, wanted, ties);
-    detail::pick_winners(warp_scan<unsigned>{}, keys, present, last_key, ties, place,
-                         [&](unsigned at, unsigned i) { found[at] = (lane * InLane) + i; });
+    detail::pick_winners(warp_scan<unsigned>{}, keys, present, last_key, ties, place)
+        .for_each([&](unsigned at, unsigned i) { found[at] = (lane * InLane) + i; });
   }
   __syncwarp();  // neighbouring lanes now write neighbouring winners
 

@@ -51,7 +51,7 @@ struct best_entries {
 
 namespace {
 
-/// Gives each row 2^`width_shift` threads, up to a warp's worth. A row has fewer than 2^31 scores.
+/// Gives each row 2^`width_shift` threads, up to a warp's worth. A row has up to 2^30 scores.
 template <class Job>
 __global__ void __launch_bounds__(transposed_threads) select_transposed_rows(Job job, int width_shift) {
   using row_type = decltype(job.row(0));
@@ -70,27 +70,33 @@ __global__ void __launch_bounds__(transposed_threads) select_transposed_rows(Job
   const unsigned part = threadIdx.x / rows;
   const auto read = job.row(smaller(top + read_y, job.scores.rows - 1));
   best_entries<key> best(k);
+  const unsigned batches = divide_up<unsigned>(static_cast<unsigned>(job.scores.cols), transposed_batch << width_shift);
+  const unsigned end = smaller((part + 1) * batches * transposed_batch, static_cast<unsigned>(read.size));
   KERF_DETAIL_NO_UNROLL
-  for (unsigned first = part * transposed_batch; first < read.size; first += transposed_batch << width_shift) {
-    auto queue = detail::load_queue<transposed_batch>(read, first);
-    for (; best.admits(queue.front(indices_from{first})); queue.pop()) best.insert(queue.front(indices_from{first}));
+  for (unsigned first = part * batches * transposed_batch; first < end; first += transposed_batch) {
+    key_queue queue(detail::load_own_keys<transposed_batch>(read, first), first);
+    for (; best.admits(queue.front()); queue.pop()) best.insert(queue.front());
   }
   KERF_DETAIL_UNROLL
   for (int i = 0; i < most_transposed_k; ++i) lists(i, list_of(read_y, part)).set(best.at[i]);
   __syncthreads();
 
-  // For the tournament, they are neighbours. Entries that are `worst()` come last in a list, and stay so.
+  // For the tournament, they are neighbours. Its indices name a list, and a place in that.
   const subwarp_players<any_size> lanes(1 << width_shift);
-  const unsigned own_y = threadIdx.x >> width_shift;
-  const auto listed = [&](unsigned i) {
-    return lists(smaller<unsigned>(most_transposed_k - k + i, most_transposed_k - 1), list_of(own_y, lanes.rank()))
-        .get();
+  const size_t y = top + (threadIdx.x >> width_shift);
+  const auto listed = [&](unsigned lane, unsigned i) {
+    const unsigned place = smaller<unsigned>(most_transposed_k - k + i, most_transposed_k - 1);
+    return lists(place, list_of(threadIdx.x >> width_shift, lane)).get();
   };
-  key_queue<key, most_transposed_k> queue(k, [&](int i) { return listed(i).key; });
-  const auto winners = detail::play_tournament<transposed_winners_in_lane>(
-      lanes, queue, [&](unsigned i) { return listed(i).index; }, k, job.best_first);
-  const size_t y = top + own_y;
-  if (y < job.scores.rows) winners.write(lanes, job.row(y), k, row_output<Job>{job, y, 0, 0});
+  const auto row = job.row(smaller(y, job.scores.rows - 1));
+  const int seen = static_cast<int>(row.size) - (lanes.rank() * static_cast<int>(batches) * transposed_batch);
+  const own_keys<key, most_transposed_k> keys(smaller(seen, k), [&](int i) { return listed(lanes.rank(), i).key; });
+  auto winners = detail::play_tournament<transposed_winners_in_lane>(lanes, keys, k, true);
+  KERF_DETAIL_UNROLL
+  for (entry<key>& winner : winners.at) {
+    if (winner.index != ~0U) winner = listed(winner.index / most_transposed_k, winner.index % most_transposed_k);
+  }
+  winners.write(row, job.best_first, row_output<Job>{job, y, 0, 0}, y < job.scores.rows);
 }
 
 }  // namespace

@@ -46,33 +46,28 @@ KERF_DETAIL_DEVICE auto items_to_select(const Items& items) {
   }
 }
 
-/// One thread's side of a selection from items.
-template <class T, size_t Size, class... Options>
-struct item_selection {
+template <class T, class... Options>
+KERF_DETAIL_DEVICE compared_keys<score_for<T>> order_of(const Options&... /*options*/) {
+  return {!has_option<smallest_option, Options...>};
+}
+
+template <class Players, class T, size_t Size, class... Options>
+KERF_DETAIL_DEVICE auto keys_of_items(const Players& players, own_items<const T, Size> own, const Options&... options) {
   static_assert(Size <= most_own_keys,
                 "kerf: top-k takes up to 32 items from a thread; give more to a block_select as a range");
-  static constexpr int count = smaller<size_t>(Size, most_own_keys);
-  using order = compared_keys<score_for<T>>;
-  static constexpr bool largest = !has_option<smallest_option, Options...>;
-
-  indices_from indices;
-  key_queue<typename order::key, count> queue;
-
-  template <class Players>
-  KERF_DETAIL_DEVICE item_selection(const Players& players, own_items<const T, Size> own, const Options&... options)
-      : indices{detail::as_index(players.rank() * count)},
-        queue(detail::queue_of<count>(
-            own.data,
-            has_option<length_option, Options...>
-                ? detail::length_within(players.size() * count, options...) - (players.rank() * count)
-                : count,
-            order{largest})) {}
-
-  KERF_DETAIL_DEVICE static winner<T> winner_of(entry<typename order::key> found) {
-    const auto index = static_cast<int>(found.index);
-    return {detail::convert<T>(index < 0 ? score_for<T>{} : order{largest}.score_of(found.key)), index};
+  constexpr int count = smaller<size_t>(Size, most_own_keys);
+  int present = count;
+  if constexpr (has_option<length_option, Options...>) {
+    present = detail::length_within(players.size() * count, options...) - (players.rank() * count);
   }
-};
+  return detail::keys_of<count>(own.data, present, detail::order_of<T>(options...));
+}
+
+template <class T, class Key, class... Options>
+KERF_DETAIL_DEVICE winner<T> as_winner(entry<Key> found, const Options&... options) {
+  const auto index = static_cast<int>(found.index);
+  return {detail::convert<T>(index < 0 ? score_for<T>{} : detail::order_of<T>(options...).score_of(found.key)), index};
+}
 
 /// Gives each lane `Each` of the `k` best of the players' items. Collective.
 template <int Each, class Players, class Items, class Integer, class... Options>
@@ -83,12 +78,13 @@ KERF_DETAIL_DEVICE auto select_items(const Players& players, const Items& items,
   detail::require(detail::saturated_count(k) <= detail::as_index(room),
                   "kerf: top_k was given a k of %lld, and its lanes hold %lld winners; top_k<2> gives each lane two\n",
                   k, room);
-  item_selection own(players, detail::items_to_select(items), options...);
-  const auto held = detail::play_tournament<Each>(players, own.queue, own.indices, static_cast<int>(k),
-                                                  has_option<best_first_option, Options...>);
-  cuda::std::array<decltype(own.winner_of(held.at[0])), Each> winners;
+  const auto own = detail::items_to_select(items);
+  using item = plain<decltype(*own.data)>;
+  const auto held = detail::play_tournament<Each>(players, detail::keys_of_items(players, own, options...),
+                                                  static_cast<int>(k), has_option<best_first_option, Options...>);
+  cuda::std::array<winner<item>, Each> winners;
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < Each; ++i) winners[detail::as_index(i)] = own.winner_of(held.at[i]);
+  for (int i = 0; i < Each; ++i) winners[detail::as_index(i)] = detail::as_winner<item>(held.at[i], options...);
   return winners;
 }
 
@@ -96,8 +92,10 @@ KERF_DETAIL_DEVICE auto select_items(const Players& players, const Items& items,
 template <class Players, class Items, class... Options>
 KERF_DETAIL_DEVICE auto best_item(const Players& players, const Items& items, const Options&... options) {
   takes<smallest_option, length_option>::check(options...);
-  const item_selection own(players, detail::items_to_select(items), options...);
-  return own.winner_of(players.least(own.queue.front(own.indices), 0));
+  const auto own = detail::items_to_select(items);
+  const auto keys = detail::keys_of_items(players, own, options...);
+  const key_queue queue(keys, detail::as_index(players.rank() * keys.count));
+  return detail::as_winner<plain<decltype(*own.data)>>(players.least_entry(queue.front(), 0), options...);
 }
 
 }  // namespace kerf::detail

@@ -5,7 +5,7 @@
 #include <kerf/block/block_scan.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/tile/for_each.cuh>
-#include <kerf/top_k/keys.cuh>
+#include <kerf/top_k/own_keys.cuh>
 
 namespace kerf::detail {
 
@@ -37,13 +37,13 @@ struct radix_prefix {
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned digits(int digit_bits) const { return 1U << smaller(unknown, digit_bits); }
 };
 
-/// Calls `f(key)` for each item, in any order. Collective, with no barrier.
-template <class Group, class Row, class Function>
+/// Calls `f(key)` for each item, in any order. `Index` holds the row's size. Collective, with no barrier.
+template <class Index, class Group, class Row, class Function>
 KERF_DETAIL_DEVICE void for_each_key(const Group& group, const Row& row, Function f) {
   using item = typename Row::item;
   auto visit = [&](const item& x, unsigned /*one*/) { f(row.key_of(x)); };
-  detail::read_unordered<size_t>(group, detail::readable(row.data, row.size, row.stride), ones{},
-                                 item_visitor<decltype(visit)>{visit});
+  detail::read_unordered<Index>(group, detail::readable(row.data, row.size, row.stride), ones{},
+                                item_visitor<decltype(visit)>{visit});
 }
 
 /// Adds to `totals` how many of the keys that have the known bits have each next digit. A barrier on entry and return,
@@ -55,8 +55,8 @@ KERF_DETAIL_DEVICE void count_digits(const Group& group, const Row& row, const r
   const int shift = prefix.next_shift(digit_bits);
   for (size_t first = 0; first < row.size; first += most_in_cell) {
     const block_histogram histogram(group, cells.first(prefix.digits(digit_bits)));
-    detail::for_each_key(group, row.slice(first, most_in_cell),
-                         [&](typename Row::key key) { histogram.add((key ^ prefix.key) >> shift); });
+    detail::for_each_key<unsigned>(group, row.slice(first, most_in_cell),
+                                   [&](typename Row::key key) { histogram.add((key ^ prefix.key) >> shift); });
     histogram.flush_to(totals);
   }
 }
@@ -88,12 +88,25 @@ KERF_DETAIL_DEVICE void find_next_digit(const Group& group, radix_prefix<Key>& p
   prefix.wanted -= found >> most_digit_bits;
 }
 
+/// A bit for each of a thread's keys that wins, and the place of the first of them among all winners.
+template <class Size>
+struct picked_keys {
+  unsigned bits;
+  Size place;
+
+  /// Calls `f(place, i)` if key i wins.
+  template <class Function>
+  KERF_DETAIL_DEVICE void for_each(Function f) const {
+    Size next = place;
+    for (unsigned left = bits; left != 0; left &= left - 1) f(next++, lowest_bit(left));
+  }
+};
+
 /// Stream compaction of one tile, in which thread t has `present` keys from t * `Count` on. The winners are the keys
-/// below `last_key`, and the first `ties` that equal it. Calls `emit(place, i)` if this thread's key i wins. Afterwards
-/// `place` and `ties` are those for the next tile.
-template <class Scan, class Key, int Count, class Size, class Emit>
-KERF_DETAIL_DEVICE void pick_winners(const Scan& scan, const Key (&keys)[Count], int present, Key last_key, Size& ties,
-                                     Size& place, Emit emit) {
+/// below `last_key`, and the first `ties` that equal it. Afterwards `place` and `ties` are those for the next tile.
+template <class Scan, class Key, int Count, class Size>
+[[nodiscard]] KERF_DETAIL_DEVICE picked_keys<Size> pick_winners(const Scan& scan, const Key (&keys)[Count], int present,
+                                                                Key last_key, Size& ties, Size& place) {
   unsigned below = 0;
   unsigned tied = 0;
   KERF_DETAIL_UNROLL
@@ -105,17 +118,17 @@ KERF_DETAIL_DEVICE void pick_winners(const Scan& scan, const Key (&keys)[Count],
   // One sum carries both counts, in 16 bits each.
   const auto sums = scan.exclusive(detail::as_index(__popc(below) + (__popc(tied) << 16)));
   const auto ties_in = [&](unsigned both) { return static_cast<unsigned>(smaller<Size>(both >> 16, ties)); };
-  Size own_place = place + (sums.value & 0xffff) + ties_in(sums.value);
+  const Size own_place = place + (sums.value & 0xffff) + ties_in(sums.value);
   unsigned own_ties = ties_in(sums.total) - ties_in(sums.value);
   unsigned winners = below | tied;
   if (own_ties < detail::as_index(__popc(tied))) {
+    KERF_DETAIL_NO_UNROLL
     for (; own_ties > 0; --own_ties) tied &= tied - 1;
     winners -= tied;
   }
-  for (; winners != 0; winners &= winners - 1)
-    emit(own_place++, detail::as_index(__ffs(static_cast<int>(winners)) - 1));
   place += (sums.total & 0xffff) + ties_in(sums.total);
   ties -= ties_in(sums.total);
+  return {winners, own_place};
 }
 
 /// The same for a whole row, with `emit(place, index)`. Collective.
@@ -128,8 +141,9 @@ KERF_DETAIL_DEVICE void emit_winners(const Group& group, const Scan& scan, const
     const size_t first = tile + (detail::as_index(group.thread_rank()) * in_thread);
     typename Row::key keys[in_thread];
     const int present = row.load_keys(first, keys);
-    detail::pick_winners(scan, keys, present, last_key, ties, place,
-                         [&](size_t at, unsigned i) { emit(at, first + i); });
+    detail::pick_winners(scan, keys, present, last_key, ties, place).for_each([&](size_t at, unsigned i) {
+      emit(at, first + i);
+    });
   }
 }
 

@@ -38,7 +38,7 @@ __host__ __device__ inline sample_plan plan_sample(unsigned size, unsigned k, un
 /// is less sure, so the samples after a failure take single items.
 inline constexpr int first_run_shift = 4;
 
-/// Samples a row and gives the guess. The list is empty, and too short for the whole row. Collective.
+/// Samples a row and gives the guess. The list is empty, and the row has over 1,024 items. Collective.
 ///
 /// This is stratified sampling: each stratum of the row gives one run of 2^`run_shift` items from a random place. A
 /// slot of the list keeps only the best of several samples. There are over 12 slots for each of the `rank` best

@@ -55,7 +55,8 @@ template <class Row, class List, class Cluster>
 KERF_DETAIL_DEVICE unsigned list_candidates(const Row& row, size_t wanted, List& list, Cluster& cluster) {
   if (row.size > most_listed_size || wanted > list.capacity) return 0;
   const auto size = static_cast<unsigned>(row.size);
-  const bool guesses = size > list.capacity;
+  // A row that the list could hold whole still gains from a guess, if few of many scores win.
+  const bool guesses = size > list.capacity || size > larger<size_t>(1024, 16 * wanted);
   const sample_plan plan = plan_sample(size, static_cast<unsigned>(wanted), list.capacity);
   if (guesses && plan.rank == 0) return 0;
   KERF_DETAIL_NO_UNROLL

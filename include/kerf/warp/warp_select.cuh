@@ -29,19 +29,30 @@ class warp_select {
   /// The same for a k of up to `Each` for each lane. Lane j gets an array with the winners from `Each` * j on.
   template <int Each, class Items, class Integer, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+    if (is_in_step(k)) return detail::select_items<Each>(detail::subwarp_players<Width>(Width), items, k, options...);
     return detail::select_items<Each>(players(), items, k, options...);
   }
 
   /// The argmax: every lane gets the one best item. Options: smallest, length.
   template <class Items, class... Options>
   [[nodiscard]] KERF_DETAIL_DEVICE auto best(const Items& items, Options... options) const {
+    if (is_in_step(1)) return detail::best_item(detail::subwarp_players<Width>(Width), items, options...);
     return detail::best_item(players(), items, options...);
   }
 
  private:
+  /// Whether all subwarps of this warp make the call together, with the same k. They can then shuffle with one mask.
+  /// With a mask for each, a selection took twice as long on an H200.
+  template <class Integer>
+  [[nodiscard]] KERF_DETAIL_DEVICE static bool is_in_step(Integer k) {
+    if (Width == 1 || Width == detail::warp_size || __activemask() != detail::all_lanes) return false;
+    const unsigned own = detail::saturated_count(k);
+    return __all_sync(detail::all_lanes, own == __shfl_sync(detail::all_lanes, own, 0) ? 1 : 0) != 0;
+  }
+
   [[nodiscard]] KERF_DETAIL_DEVICE const detail::subwarp_players<Width>& players() const {
-    detail::require(lanes_.present() == lanes_.size(),
-                    "kerf: some of the %lld threads of a warp_select have returned\n", lanes_.size());
+    detail::require(lanes_.are_all_here(), "kerf: some of the %lld threads of a warp_select have returned\n",
+                    lanes_.size());
     return lanes_;
   }
 
