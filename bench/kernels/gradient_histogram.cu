@@ -112,9 +112,10 @@ void time_node(int rows, bool skewed) {
     return skewed && (bits >> 8) % 5 != 0 ? 0 : bits % bins;
   });
   bench::fill(pairs, [] __device__(size_t i) {
-    const long long levels = std::is_integral_v<Sum> ? 1LL << 32 : 4;
+    const long long middle = std::is_integral_v<Sum> ? 1LL << 31 : 2;
+    const long long levels = 2 * middle;
     const long long scale = std::is_integral_v<Sum> ? 401 : 1;
-    return pair<Sum>{static_cast<Sum>(((bench::random_bits(2 * i) % levels) - (levels / 2)) * scale),
+    return pair<Sum>{static_cast<Sum>(((bench::random_bits(2 * i) % levels) - middle) * scale),
                      static_cast<Sum>(bench::random_bits((2 * i) + 1) % levels * scale)};
   });
   bench::fill(ids, [] __device__(size_t i) { return i; });
