@@ -31,39 +31,13 @@ KERF_DETAIL_DEVICE staged_buffers carve_staged_buffers(const staged_plan& plan) 
   }
 }
 
-/// Where a block's tile lies. Neighbouring blocks take neighbours in the output's memory.
-struct block_place {
-  unsigned x;
-  unsigned y;
-
-  /// The grid's x is `fast`, and its y and z together are `slow`.
-  KERF_DETAIL_DEVICE block_place(const staged_plan& plan, unsigned fast, unsigned slow)
-      : x(plan.out.down ? slow : fast), y(plan.out.down ? fast : slow) {}
-
-  /// The copy of this tile and its halo into the `buffer`.
-  template <int Threads, class In>
-  KERF_DETAIL_DEVICE tile_transfer<Threads, const In> source(const staged_plan& plan, plane<const In> in,
-                                                             int buffer) const {
-    const staged_extent cols = plan.x.extent(x);
-    const staged_extent rows = plan.y.extent(y);
-    const size_t top = plan.y.first_output(y) - as_index(-rows.low);
-    const size_t left = plan.x.from + plan.x.first_output(x) - as_index(-cols.low);
-    return {plan.in, &in(top, left), cols.high - cols.low, rows.high - rows.low, buffer, plan.x.halo_before + cols.low,
-            0};
-  }
-
-  /// The copy of its results out of the `buffer`.
-  template <int Threads, class Out>
-  KERF_DETAIL_DEVICE tile_transfer<Threads, Out> target(const staged_plan& plan, plane<Out> out, int buffer) const {
-    return {plan.out,
-            &out(plan.y.first_output(y), plan.x.first_output(x)),
-            plan.x.extent(x).outputs,
-            plan.y.extent(y).outputs,
-            buffer,
-            0,
-            0};
-  }
-};
+/// The copy of a tile's results out of the `buffer`.
+template <int Threads, class Out>
+KERF_DETAIL_DEVICE tile_transfer<Threads, Out> target_of_tile(const staged_plan& plan, plane<Out> out, unsigned tile_x,
+                                                              unsigned tile_y, int buffer) {
+  Out* const corner = &out(plan.y.first_output(tile_y), plan.x.first_output(tile_x));
+  return {plan.out, corner, plan.x.extent(tile_x).outputs, plan.y.extent(tile_y).outputs, buffer, 0, 0};
+}
 
 namespace {
 
@@ -71,25 +45,32 @@ namespace {
 template <class A, bool Box>
 inline constexpr int resident_window_threads = sizeof(A) <= 4 ? (Box ? 1024 : 768) : 512;
 
-/// A block takes one tile.
+/// A block takes one tile. Neighbouring blocks take neighbours in the output's memory.
 template <class Reduction, class In, class Out, bool Box, int Threads>
 __global__ void __launch_bounds__(
     Threads, KERF_DETAIL_RESIDENT_BLOCKS(resident_window_threads<typename Reduction::accumulator, Box> / Threads))
     staged_window_kernel(plane<const In> in, plane<Out> out, Reduction reduction, staged_plan plan) {
   await_previous_kernel();
   using accumulator = typename Reduction::accumulator;
+  const unsigned fast = blockIdx.x;
   const unsigned slow = (blockIdx.z * gridDim.y) + blockIdx.y;
-  const block_place tile(plan, blockIdx.x, slow);
-  if (tile.x >= plan.x.tiles || tile.y >= plan.y.tiles) return;
-  const staged_extent x = plan.x.extent(tile.x);
+  const unsigned tile_x = plan.out.down ? slow : fast;
+  const unsigned tile_y = plan.out.down ? fast : slow;
+  if (tile_x >= plan.x.tiles || tile_y >= plan.y.tiles) return;
+  const staged_extent x = plan.x.extent(tile_x);
+  // If the carve is moved up or down, ptxas 13.0 saves registers at the cost of 1% more instructions for floats.
   const staged_buffers shared = detail::carve_staged_buffers<Box>(plan);
-  const staged_extent y = plan.y.extent(tile.y);
-  const int rows = y.high - y.low;
+  const staged_extent y = plan.y.extent(tile_y);
+  const size_t left = plan.x.first_output(tile_x);
+  const size_t top = plan.y.first_output(tile_y);
 
-  const auto source = tile.source<Threads>(plan, in, shared.input);
+  const int rows = y.high - y.low;
+  const tile_transfer<Threads, const In> source(plan.in,
+                                                &in(top - as_index(-y.low), plan.x.from + left - as_index(-x.low)),
+                                                x.high - x.low, rows, shared.input, plan.x.halo_before + x.low, 0);
   source.move();
   const shared_lines<In> items = source.rows().from(0, -x.low);
-  const auto target = tile.target<Threads>(plan, out, shared.output);
+  const auto target = detail::target_of_tile<Threads>(plan, out, tile_x, tile_y, shared.output);
   const shared_lines<Out> results = target.rows();
   // Each pass begins with a barrier.
   if constexpr (Box) {
@@ -108,10 +89,9 @@ __global__ void __launch_bounds__(
   }
   __syncthreads();  // a thread stores what others have written
   if constexpr (Box && sizeof(In) < 4) {
-    // These passes need every register. So the tile is found afresh, or its addresses would be spilled around them.
-    const block_place again(plan, kept_in_register(blockIdx.x),
-                            kept_in_register((blockIdx.z * gridDim.y) + blockIdx.y));
-    again.target<Threads>(plan, out, shared.output).move();
+    // These passes need every register. So the target is found afresh, or its addresses would be spilled around them.
+    detail::target_of_tile<Threads>(plan, out, kept_in_register(tile_x), kept_in_register(tile_y), shared.output)
+        .move();
   } else {
     target.move();
   }

@@ -143,27 +143,31 @@ class staged_pass {
     const int last = extent_.high - extent_.low - 1;
     if (reduction_.border == border_rule::mirror && last > 0) {
       const mirror_border mirror(last);
-      fill_borders_with([&](shared_lines<In> outwards, int i) { return In(outwards[-mirror.image_of(i)]); });
+      for_each_border([&](shared_lines<In> outwards, int first, int count) {
+        KERF_DETAIL_NO_UNROLL
+        for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = outwards[-mirror.image_of(i)];
+      });
       return;
     }
-    if constexpr (skips_by_zeros) {
-      if (reduction_.border == border_rule::skip) {
-        return fill_borders_with([](shared_lines<In> /*outwards*/, int /*i*/) { return sum::identity<In>(); });
+    for_each_border([&](shared_lines<In> outwards, int first, int count) {
+      In item(outwards[0]);
+      if constexpr (skips_by_zeros) {
+        if (reduction_.border == border_rule::skip) item = sum::identity<In>();
       }
-    }
-    fill_borders_with([](shared_lines<In> outwards, int /*i*/) { return In(outwards[0]); });
+      KERF_DETAIL_NO_UNROLL
+      for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = item;
+    });
   }
 
-  /// Sets each `outwards[i]` of the borders to `item_for(outwards, i)`. That is the position i beyond an end of a line.
-  template <class Function>
-  KERF_DETAIL_DEVICE void fill_borders_with(Function item_for) const {
+  /// Calls `fill(outwards, first, count)` for both ends of each line. `outwards[i]` is the position i beyond that end.
+  /// Several threads share those from 1 to `count`, and this one begins with `first`.
+  template <class Fill>
+  KERF_DETAIL_DEVICE void for_each_border(Fill fill) const {
+    const int before_start = extent_.low + pass_.before;
+    const int after_end = filled_end() - extent_.high;
     for_each_task(pass_.border_threads, static_cast<int>(threadIdx.x), false, [&](int line, int thread) {
-      const auto fill = [&](shared_lines<In> outwards, int count) {
-        KERF_DETAIL_NO_UNROLL
-        for (int i = thread + 1; i <= count; i += pass_.border_threads) outwards[i] = item_for(outwards, i);
-      };
-      fill({in_.from(line, extent_.low).origin, 0, -in_.step}, extent_.low + pass_.before);
-      fill(in_.from(line, extent_.high - 1), filled_end() - extent_.high);
+      fill(shared_lines<In>{in_.from(line, extent_.low).origin, 0, -in_.step}, thread + 1, before_start);
+      fill(in_.from(line, extent_.high - 1), thread + 1, after_end);
     });
   }
 

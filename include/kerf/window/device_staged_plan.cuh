@@ -2,6 +2,7 @@
 // items around a tile that its windows reach.
 #pragma once
 
+#include <initializer_list>
 #include <kerf/memory/layout.cuh>
 #include <kerf/window/device_staged_pass.cuh>
 
@@ -220,13 +221,13 @@ class staged_planner {
                staged_tuning::tile_bytes;
   }
 
-  /// Makes the tile a little longer along one axis, and says whether it could. A number of lines doubles, because a
-  /// power of two of them avoids bank conflicts.
-  bool lengthen(axis_tiling& axis) {
+  /// Makes the tile longer along one axis, by its size over `fraction`, and says whether it could. A number of lines
+  /// doubles instead, because a power of two of them avoids bank conflicts.
+  bool lengthen(axis_tiling& axis, int fraction) {
     const int chunk = axis.pass.chunk;
     const int last = axis.tile_size;
     if (as_index(last) >= axis.outputs) return false;
-    const int wanted = chunk == 1 ? 2 * last : last + larger(last / 16, 1);
+    const int wanted = chunk == 1 ? 2 * last : last + larger(last / fraction, 1);
     axis.tile_size = axis.in_whole_chunks(as_index(wanted));
     if (fits()) return true;
     axis.tile_size = last;
@@ -240,9 +241,12 @@ class staged_planner {
     const bool columns_along_memory = detail::runs_down(in_) || detail::runs_down(out_);
     const int waste_x = x_.halo() + (rows_along_memory ? cut_items : 0);
     const int waste_y = y_.halo() + (columns_along_memory ? cut_items : 0);
-    for (bool grew = true; grew;) {
-      const bool widens = waste_x * y_.tile_size >= waste_y * x_.tile_size;
-      grew = lengthen(widens ? x_ : y_) || lengthen(widens ? y_ : x_);
+    // Large steps come first, since the host's time counts beside a small call.
+    for (const int fraction : {2, 16}) {
+      for (bool grew = true; grew;) {
+        const bool widens = waste_x * y_.tile_size >= waste_y * x_.tile_size;
+        grew = lengthen(widens ? x_ : y_, fraction) || lengthen(widens ? y_ : x_, fraction);
+      }
     }
   }
 
