@@ -149,15 +149,15 @@ TEST_CASE("samples of one bin keep their order, where a chunk of tiles counts to
 TEST_CASE("every plan of a sort equals a stable sort") {
   auto engine = test::random_engine(1);
   const plan_sizes plans[] = {
-      {"one launch", 3, 300, 1, 4096, 8},
+      {"one launch", 3, 300, 1, 4096, 12},
       {"small tiles that add up the counts themselves", 16, 16'385, 1, 1024, 4},
       {"medium tiles that add up the counts themselves", 3, 16'385, 1, 1024, 4},
       {"chunks of one tile", 1, 16'385, 1, 2048, 4},
-      {"chunks of several tiles", 1, 66'000, 1, 1024, 2},
-      {"large tiles", 1, 1 << 17, 1, 1024, 2},
+      {"large tiles", 1, 1 << 16, 1, 1024, 2},
+      {"chunks of several tiles", 1, 140'000, 1, 1024, 2},
       {"two passes in blocks of few threads", 3, 8193, 4097, 1 << 18, 4},
       {"two passes in chunks", 1, 16'385, 2049, 1 << 18, 4},
-      {"two passes of large tiles", 1, 1 << 17, 70'000, 1 << 18, 1},
+      {"two passes of large tiles", 1, 1 << 16, 70'000, 1 << 18, 1},
       {"three passes", 3, 8193, (1 << 18) + 1, 1 << 19, 2},
   };
   for (const plan_sizes& sizes : plans) check_plan(engine, sizes);
@@ -169,12 +169,14 @@ TEST_CASE("an order that could have 2^32 slots is counted in 64 bits") {
   check_wide_sort(engine, 20'000, 20'000, {-1, 0, 255, 256, 4095, 4096, 19'999});
 }
 
-TEST_CASE("the device's own plan equals a stable sort, in one launch and in several") {
+TEST_CASE("one launch takes up to 16,384 samples and 4,096 bins, and any multiple") {
   auto engine = test::random_engine(5);
-  for (const auto& [size, bins] : std::vector<std::pair<size_t, long long>>{
-           {1, 1}, {16'384, 256}, {16'385, 256}, {600, 4096}, {17'000, 1000}, {8193, 1 << 19}}) {
-    check_sort(test::random_values(engine, size, -1LL, bins), bins, bins == 4096 ? 16 : 1);
-  }
+  const span<char> nothing;
+  const auto no_scratch = kerf::workspace(nothing);
+  check_sort({0}, 1, 1, no_scratch);
+  check_sort(test::random_values(engine, 600, -1LL, 4096LL), 4096, 16, no_scratch);
+  check_sort(std::vector<long long>(test::on_gpu ? 16'384 : 1100, 1), 2, 20'000, no_scratch);
+  check_sort(test::random_values(engine, 16'384, -1LL, 256LL), 256, 1, no_scratch);
 }
 
 TEST_CASE("few samples in very many bins are sorted with no scratch") {
@@ -365,7 +367,7 @@ TEST_SUITE("large") {
 
   TEST_CASE("sorts on both sides of each change of tile equal a stable sort") {
     auto engine = test::random_engine(12);
-    for (const size_t edge : {1 << 12, 1 << 18, 264 * 8192, (1 << 24) - 1}) {
+    for (const size_t edge : {1 << 12, 1 << 18, 264 * 8192, (1 << 23) - 1}) {
       for (const size_t size : {edge, edge + 1}) {
         const long long bins = edge == 1 << 18 ? 1025 : 200;
         check_sort(test::random_values(engine, size, -1LL, bins), bins, 1);
@@ -375,7 +377,7 @@ TEST_SUITE("large") {
 
   TEST_CASE("several passes of large tiles equal a stable sort") {
     auto engine = test::random_engine(14);
-    check_sort(test::random_values(engine, (1 << 24) + 77, -1LL, 70'000LL), 70'000, 1);
+    check_sort(test::random_values(engine, (1 << 23) + 77, -1LL, 70'000LL), 70'000, 1);
   }
 
   TEST_CASE("a sort takes more than 2^32 samples") {

@@ -26,7 +26,7 @@ shape draw_shape(trial& t) {
       {around(scale << 11), around(t.one_of({32, 1024, 2048, 4096}))},  // small tiles
       {around(multiprocessors << t.one_of({13, 14})), up_to(2048)},     // blocks that add up the counts themselves
       {up_to(1 << 20), around(1 << 18)},                                // two passes
-      {around(scale << 17), up_to(1 << 19)},                            // large tiles
+      {around(scale << 16), up_to(1 << 19)},                            // large tiles
       {up_to(1 << 16), around(1 << 27)},                                // three passes
   };
   for (;;) {

@@ -24,9 +24,9 @@ status launch_sort_plan(const Input& in, const Output& out, const sort_plan& pla
   const sort_pass<Input, Position> pass = {in, scratch.tables, in.bins};
   if constexpr (sizeof(Position) == sizeof(unsigned)) {
     if (plan.method == sort_method::small_kernel) {
-      return detail::launch_own(sort_small<Input, Output>, pass.tables.tiles, plan.threads,
+      return detail::launch_own(sort_small<Input, Output>, 1 + pass.tables.tiles, plan.threads,
                                 small_sort_layout(in.bins, plan.tile_size), on_stream, in, out, plan.tile_size,
-                                padding_divisor(out.padding));
+                                tile_divisor(out.padding));
     }
     if constexpr (!Padded) {
       if (plan.method == sort_method::sparse_kernel) {

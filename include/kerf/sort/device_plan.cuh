@@ -102,7 +102,7 @@ inline sort_plan with_tiles(sort_plan plan, const sort_shape& shape, unsigned th
 inline sort_plan plan_sort(const sort_shape& shape, size_t multiprocessors, size_t shared_bytes) {
   constexpr unsigned least_small_kernel_threads = 256;
   const size_t most_in_small_tiles = larger(cuda::std::bit_floor(multiprocessors) << 11, size_t{most_small_samples});
-  const size_t least_in_large_tiles = cuda::std::bit_floor(multiprocessors) << 17;
+  const size_t least_in_large_tiles = cuda::std::bit_floor(multiprocessors) << 16;
   constexpr unsigned most_bins_of_small_tiles = 1024;
   constexpr unsigned most_bins_of_few_samples = 4096;   // in one pass, where launches cost more than the work
   constexpr unsigned most_bins_of_many_samples = 2048;  // beyond it, a tile's runs are too short to write well
@@ -112,9 +112,10 @@ inline sort_plan plan_sort(const sort_shape& shape, size_t multiprocessors, size
   const bool few_samples = shape.samples <= most_in_small_tiles && !shape.wide;
   if (few_samples && shape.samples <= most_small_samples && shape.bins <= most_bins_of_few_samples) {
     unsigned threads = least_small_kernel_threads;
-    while (threads < max_block_size && threads < larger<size_t>(shape.samples / 4, shape.bins)) threads *= 2;
+    while (threads < max_block_size && threads < larger<size_t>(shape.samples / 4, shape.bins / 2)) threads *= 2;
     const unsigned warps = threads / warp_size;
-    const auto for_each_warp = static_cast<unsigned>(divide_up(shape.samples, multiprocessors * warps));
+    const size_t blocks = larger<size_t>(multiprocessors - 1, 1);  // besides the one for the offsets
+    const auto for_each_warp = static_cast<unsigned>(divide_up(shape.samples, blocks * warps));
     return {sort_method::small_kernel, threads, smaller(warps * for_each_warp, threads)};
   }
   if (!shape.padded && shape.samples <= most_sparse_samples && shape.bins <= most_sparse_bins) {

@@ -1,5 +1,5 @@
-// A sort of few samples in one launch, where only latency matters. Every block counts all samples, and then places a
-// few of them, with a warp for each. So no block waits for another, and none needs counters for ranking.
+// A sort of few samples in one launch, where only latency matters. Every block counts all samples, so none waits for
+// another. Block 0 then scans the counts for the offsets. Each other block places a few samples, with a warp for each.
 //
 // On an H100, it is 2.3 times as fast as a pass at grouping 512 tokens by their 8 experts.
 #pragma once
@@ -12,23 +12,43 @@ namespace kerf::detail {
 /// The most samples, beyond which reading them in each block costs more than a second launch.
 inline constexpr unsigned most_small_samples = 1 << 14;
 
-/// A block's shared memory. A *padded tile* is as many slots as the padding's multiple, and so one without padding.
+/// A block's shared memory. Here a *tile* is as many slots of the order as the padding's multiple, which may be 1.
 struct small_sort_views {
   scan_storage<unsigned>& scan;
-  span<unsigned> counts;         // two for each key: of the samples before the block's own, and of the rest
-  span<unsigned> own_keys;       // one for each thread at most
-  span<tile_count> first_tiles;  // the first padded tile of each bin
+  span<unsigned> counts;       // two for each key: of the samples before the block's own, and of the rest
+  span<unsigned> own_keys;     // one for each thread at most
+  span<unsigned> group_tiles;  // of each whole group of 32 bins
 };
 
 __host__ __device__ inline auto small_sort_layout(unsigned bins, unsigned own_samples) {
   return kerf::layout(kerf::object<scan_storage<unsigned>>(), kerf::array<unsigned, vector_bytes>(2 * (bins + 1)),
-                      kerf::array<unsigned>(own_samples), kerf::array<tile_count>(bins));
+                      kerf::array<unsigned>(own_samples), kerf::array<unsigned>(bins / warp_size));
 }
 
-/// Divides a number of samples by the padding's multiple. For that, all multiples above the most samples are alike.
-inline small_divisor padding_divisor(run_padding padding) {
+/// Divides a number of samples by the size of a tile. For that, all sizes above the most samples are alike.
+inline small_divisor tile_divisor(run_padding padding) {
   return small_divisor(static_cast<int>(smaller(padding.multiple, most_small_samples)));
 }
+
+/// The counts, once all samples are in them.
+struct counted_bins {
+  const unsigned* counts;
+  small_divisor tile_size;
+
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned before_own(unsigned bin) const { return pair_of(bin)[0]; }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned samples(unsigned bin) const { return pair_of(bin)[0] + pair_of(bin)[1]; }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned tiles(unsigned bin) const {
+    return whole_tiles_in(samples(bin) + as_index(tile_size.value) - 1);
+  }
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned whole_tiles_in(unsigned slots) const {
+    return as_index(tile_size.quotient(static_cast<int>(slots)));
+  }
+
+ private:
+  [[nodiscard]] KERF_DETAIL_DEVICE items<unsigned, 2> pair_of(unsigned bin) const {
+    return detail::load_words<unsigned, 2>(counts + (size_t{2} * bin));
+  }
+};
 
 /// Counts all samples, and keeps the keys of the block's own, from `first` on. Collective, and a barrier on return.
 template <class Input>
@@ -61,18 +81,48 @@ KERF_DETAIL_DEVICE void count_all_samples(Input& in, unsigned first, const small
   __syncthreads();
 }
 
-/// How many of the first `count` of the `keys` equal `key`. A whole warp calls it.
-KERF_DETAIL_DEVICE unsigned count_equal(span<const unsigned> keys, unsigned count, unsigned key) {
+/// What comes before a sample in the order.
+struct preceding {
+  unsigned tiles;    // of all lower bins
+  unsigned samples;  // of its own bin
+};
+
+/// Finds that for the block's own sample `at`, which has a bin. A whole warp calls it.
+KERF_DETAIL_DEVICE preceding find_preceding(const small_sort_views& shared, const counted_bins& counted, unsigned at) {
   const unsigned lane = threadIdx.x % warp_size;
-  unsigned equal = 0;
+  const unsigned bin = shared.own_keys[at];
+  const unsigned group = bin / warp_size;
+  // One sum carries both numbers, in 16 bits each.
+  unsigned both = lane < bin % warp_size ? counted.tiles((group * warp_size) + lane) : 0;
   KERF_DETAIL_NO_UNROLL
-  for (unsigned i = lane; i < count; i += warp_size) equal += keys[i] == key ? 1 : 0;
-  return warp_sum(equal, static_cast<int>(lane), warp_size);
+  for (unsigned lower = lane; lower < group; lower += warp_size) both += shared.group_tiles[lower];
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned earlier = lane; earlier < at; earlier += warp_size)
+    both += shared.own_keys[earlier] == bin ? 1 << 16 : 0;
+  both = warp_sum(both, static_cast<int>(lane), warp_size);
+  return {both & most_tile_count, counted.before_own(bin) + (both >> 16)};
+}
+
+/// Writes the `index` of a sample of `bin`. The first sample of a tile also writes the tile's bin, and the last sample
+/// of a bin pads its tile. A whole warp calls it.
+template <class Output>
+KERF_DETAIL_DEVICE void place_sample(const Output& out, const counted_bins& counted, unsigned bin, preceding before,
+                                     unsigned index) {
+  if (before.samples >= counted.samples(bin)) return;  // only with a binner that is not pure
+  const unsigned lane = threadIdx.x % warp_size;
+  const unsigned multiple = out.padding.multiple;
+  const unsigned slot = (before.tiles * multiple) + before.samples;
+  const unsigned tile = before.tiles + counted.whole_tiles_in(before.samples);
+  const unsigned fillers = before.samples + 1 == counted.samples(bin) ? ((tile + 1) * multiple) - slot - 1 : 0;
+  if (lane == 0) out.set(slot, index);
+  if (lane == 0 && out.tile_bins != nullptr && slot == tile * multiple) out.tile_bins[tile] = bin;
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned i = lane; i < fillers; i += warp_size) out.set_filler(slot + 1 + i);
 }
 
 namespace {
 
-/// A block of whole warps for each `own_samples` samples.
+/// Blocks of whole warps: one for the offsets, and then one for each `own_samples` samples.
 template <class Input, class Output>
 __global__ __launch_bounds__(max_block_size) void sort_small(Input in, Output out, unsigned own_samples,
                                                              small_divisor tile_size) {
@@ -80,48 +130,35 @@ __global__ __launch_bounds__(max_block_size) void sort_small(Input in, Output ou
   release_next_kernel();
   assume_flat_block();
   assume(block_size() % warp_size == 0);
-  const unsigned first = blockIdx.x * own_samples;
   const auto shared = small_sort_layout(in.bins, own_samples).template carve<small_sort_views>();
-  const block_scan scan(shared.scan, synced);
+  const unsigned first = (larger(blockIdx.x, 1U) - 1) * own_samples;
   detail::count_all_samples(in, first, shared);
-  const auto counts_of = [&](unsigned bin) { return detail::load_words<unsigned, 2>(&shared.counts[2 * bin]); };
-  const auto whole_tiles = [&](unsigned samples) { return as_index(tile_size.quotient(static_cast<int>(samples))); };
-  const unsigned multiple = out.padding.multiple;
+  const counted_bins counted = {shared.counts.data(), tile_size};
 
-  // Find each bin's first tile.
-  const auto tiles_of = [&](unsigned bin) {
-    const auto counts = counts_of(bin);
-    return whole_tiles(counts[0] + counts[1] + as_index(tile_size.value) - 1);
-  };
-  const auto set_start = [&](unsigned bin, unsigned /*tiles*/, unsigned start) {
-    if (bin >= in.bins) return;
-    shared.first_tiles[bin] = static_cast<tile_count>(start);
-    if (blockIdx.x == 0) out.set_offset(bin, start * multiple);
-  };
-  const unsigned end = detail::scan_runs(this_block(), scan, in.bins, {}, tiles_of, set_start);
-  if (blockIdx.x == 0 && threadIdx.x == 0) out.set_offset(in.bins, end * multiple);
-  __syncthreads();  // the first tiles are written
+  if (blockIdx.x == 0) {
+    const block_scan scan(shared.scan, synced);
+    const auto set_offset = [&](unsigned bin, unsigned /*tiles*/, unsigned first_tile) {
+      if (bin < in.bins) out.set_offset(bin, first_tile * out.padding.multiple);
+    };
+    const unsigned tiles = detail::scan_runs(
+        this_block(), scan, in.bins, {}, [&](unsigned bin) { return counted.tiles(bin); }, set_offset);
+    if (threadIdx.x == 0) out.set_offset(in.bins, tiles * out.padding.multiple);
+    return;
+  }
 
-  // A warp for each sample.
-  const unsigned lane = threadIdx.x % warp_size;
+  // A sample needs the start of only one bin. Sums in two levels find that sooner than a scan would.
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned bin = threadIdx.x; bin / warp_size < shared.group_tiles.size(); bin += blockDim.x) {
+    const auto lane = static_cast<int>(bin % warp_size);
+    const unsigned tiles = warp_sum(counted.tiles(bin), lane, warp_size);
+    if (lane == 0) shared.group_tiles[bin / warp_size] = tiles;
+  }
+  __syncthreads();  // the groups' tiles are written
   const unsigned length = smaller(own_samples, static_cast<unsigned>(in.size) - first);
   KERF_DETAIL_NO_UNROLL
   for (unsigned at = threadIdx.x / warp_size; at < length; at += blockDim.x / warp_size) {
     const unsigned key = shared.own_keys[at];
-    if (key == in.bins) continue;
-    const auto counts = counts_of(key);
-    const unsigned first_tile = shared.first_tiles[key];
-    const unsigned rank = counts[0] + count_equal(shared.own_keys, at, key);
-    const unsigned total = counts[0] + counts[1];
-    if (rank >= total) continue;  // only with a binner that is not pure
-    const unsigned slot = (first_tile * multiple) + rank;
-    const unsigned tile = first_tile + whole_tiles(rank);
-    if (lane == 0) out.set(slot, first + at);
-    if (lane == 0 && out.tile_bins != nullptr && slot == tile * multiple) out.tile_bins[tile] = key;
-    // The warp that has a bin's last sample fills the rest of its tile.
-    const unsigned fillers = rank + 1 == total ? ((tile + 1) * multiple) - slot - 1 : 0;
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned i = lane; i < fillers; i += warp_size) out.set_filler(slot + 1 + i);
+    if (key < in.bins) detail::place_sample(out, counted, key, find_preceding(shared, counted, at), first + at);
   }
 }
 
