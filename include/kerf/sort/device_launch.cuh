@@ -119,7 +119,7 @@ auto* as_unsigned_output(Integer* output) {
 
 /// An order as the checks see it, and as the kernels do. A sink takes any number of 64-bit indices.
 template <class Order>
-auto order_of(Order& order) {
+auto views_of_order(Order& order) {
   if constexpr (is_sink<plain<Order>>) {
     return cuda::std::make_pair(plane<uint64>{}, order);
   } else {
@@ -133,7 +133,7 @@ status check_and_sort(const Samples& input, const Binner& binner, Order& output,
                       const Options&... options) {
   constexpr bool to_sink = is_sink<plain<Order>>;
   const auto samples = detail::as_row(input).read_only();
-  const auto [order, order_bits] = detail::order_of(output);
+  const auto [order, order_bits] = detail::views_of_order(output);
   using index = cuda::std::remove_pointer_t<decltype(order.data)>;
   takes<pad_option, tile_bins_option, stream_option, workspace_option, workspace_size_option>::check(options...);
   KERF_DETAIL_TRY(detail::check_function(binner, "the binner"));
