@@ -95,13 +95,13 @@ class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads
   /// The item before each of this thread's: one for one item, and a `cuda::std::array` for an array. The items may have
   /// another type than the scan. The first item of all gets `first`. Option: length, past which an item gets itself.
   template <class Items, class First, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto previous(const Items& items, const First& first, Options... options) const {
+  KERF_DETAIL_DEVICE auto previous(const Items& items, const First& first, Options... options) const {
     return detail::neighbours<false, T>(scanner(), items, first, options...);
   }
 
   /// The item after each, likewise. The last item that takes part gets `last`.
   template <class Items, class Last, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto next(const Items& items, const Last& last, Options... options) const {
+  KERF_DETAIL_DEVICE auto next(const Items& items, const Last& last, Options... options) const {
     return detail::neighbours<true, T>(scanner(), items, last, options...);
   }
 
