@@ -3,6 +3,7 @@
 #include <kerf/device/window.cuh>
 
 #include "emulator/launching.cuh"
+#include "support/support.cuh"
 
 namespace {
 
