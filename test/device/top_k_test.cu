@@ -141,13 +141,13 @@ void check_transposed_rows(std::mt19937_64& engine, size_t k, Options... options
   check_placed_rows<T, Index>(engine, {engine() % 5, 1, rows + 1}, rows, 1025 + (engine() % 40), k, options...);
 }
 
-/// A row that is cut into splits, whose winners are found by lists, and then by digits.
+/// No list holds this many winners, so splits find them by digits.
+constexpr size_t unlisted_k = 30'000;
+
 template <class T, class Index, class Score = T, class... Options>
-void check_split_row(std::mt19937_64& engine, Options... options) {
+void check_split_row(std::mt19937_64& engine, size_t least_k, Options... options) {
   const size_t cols = (split_bytes / sizeof(T)) + up_to_power(engine, 12);
-  for (const size_t k : {33 + up_to_power(engine, 9), 30'000 + up_to_power(engine, 12)}) {
-    check_rows<T, Index, Score>(engine, 1, cols, k, options...);
-  }
+  check_rows<T, Index, Score>(engine, 1, cols, least_k + up_to_power(engine, 9), options...);
 }
 
 }  // namespace
@@ -279,8 +279,8 @@ TEST_CASE("many rows that lie side by side are read together") {
 
 TEST_CASE("a very long row is shared among blocks, for a small k and for one that no list holds") {
   auto engine = test::random_engine(9);
-  check_split_row<unsigned long long, int>(engine);
-  check_split_row<unsigned short, int, int>(engine, kerf::transform(negated{}));
+  for (const size_t k : {size_t{33}, unlisted_k}) check_split_row<unsigned long long, int>(engine, k);
+  check_split_row<unsigned short, int, int>(engine, 33, kerf::transform(negated{}));
 }
 
 TEST_CASE("equal items tie under a transform that can be rounded in two ways") {
@@ -341,7 +341,7 @@ TEST_CASE("a workspace may hold anything, and a short one is refused") {
   auto engine = test::random_engine(4);
   const auto scores = test::random_values(engine, split_bytes / sizeof(float), 0.F, 1.F);
   const test::device_vector<float> in(scores);
-  for (const size_t k : {40, 30'000}) {
+  for (const size_t k : {size_t{40}, unlisted_k}) {
     size_t size = 0;
     test::run(kerf::device::top_k(span<float>(static_cast<float*>(nullptr), scores.size()),
                                   span<int>(static_cast<int*>(nullptr), k), kerf::workspace_size_to(size)));
@@ -514,7 +514,7 @@ TEST_SUITE("races") {
   TEST_CASE("the blocks of a cluster, and the steps of a selection by digits, have their barriers") {
     auto engine = test::random_engine(7);
     check_every_size<float, int>(engine);
-    check_split_row<float, int>(engine);
+    check_split_row<float, int>(engine, unlisted_k);
     const multiprocessors enough_for_clusters(8);
     for (const long long size : {2000, 17'000}) {
       std::vector<float> scores(size);

@@ -67,8 +67,8 @@ struct cluster_search {
   KERF_DETAIL_DEVICE unsigned narrow(row_cluster cluster, unsigned* counts, cluster_digit_counts::sums& found) {
     const unsigned lane = threadIdx.x % warp_size;
     // The sums of the counts up to the first and the second of this lane's two.
-    const auto own_sums = [&](unsigned* all) -> uint2 {
-      const uint2 pair = reinterpret_cast<uint2*>(all)[lane];
+    const auto own_sums = [&](const unsigned* all) -> uint2 {
+      const uint2 pair = reinterpret_cast<const uint2*>(all)[lane];
       sum add;
       const lane_scan<warp_size, false, presence::full> lanes(static_cast<int>(lane), warp_size);
       const unsigned through = lanes.scan(pair.x + pair.y, add).through;

@@ -115,7 +115,7 @@ template <class Key, int Count>
 class sorted_keys {
  public:
   KERF_DETAIL_DEVICE explicit sorted_keys(const own_keys<Key, Count>& keys)
-      : keys_(keys), left_(as_index(__popc(keys.present))) {
+      : keys_(keys), left_(detail::as_index(__popc(keys.present))) {
     constexpr int top = Count > 16 ? 16 : Count > 8 ? 8 : Count > 4 ? 4 : Count > 2 ? 2 : 1;
     detail::merge_exchange<top>(keys_.at);
   }
