@@ -28,35 +28,8 @@ struct then {
   }
 };
 
-template <bool Aligned>
-struct kerf_moves {
-  template <class T>
-  __device__ static auto rows(T* data, int count, int steps) {
-    const auto image = kerf::image(data, count, static_cast<unsigned>(steps));
-    if constexpr (Aligned) {
-      return kerf::aligned(image);
-    } else {
-      return image;
-    }
-  }
-
-  /// Row `y`, from step `first` on.
-  template <class Image>
-  __device__ static auto rest(const Image& image, unsigned y, unsigned first) {
-    return kerf::row(image, y).subspan(first);
-  }
-
-  template <class Range>
-  __device__ void load(Range in, float (&own)[items]) {
-    kerf::load(in, own, kerf::fill(0));
-  }
-  template <class Range>
-  __device__ void store(const float (&own)[items], Range out) {
-    kerf::store(own, out);
-  }
-};
-
-struct rows_by_hand {
+/// `rest` gives row `y` from step `first` on.
+struct plain_rows {
   template <class T>
   __device__ static span<T> rows(T* data, int /*count*/, int steps) {
     return {data, static_cast<unsigned>(steps)};
@@ -69,8 +42,32 @@ struct rows_by_hand {
   }
 };
 
+struct aligned_rows {
+  template <class T>
+  __device__ static auto rows(T* data, int count, int steps) {
+    return kerf::aligned(kerf::image(data, count, static_cast<unsigned>(steps)));
+  }
+
+  template <class Image>
+  __device__ static auto rest(const Image& image, unsigned y, unsigned first) {
+    return image[y].subspan(first);
+  }
+};
+
+template <class Rows>
+struct kerf_moves : Rows {
+  template <class Range>
+  __device__ void load(Range in, float (&own)[items]) {
+    kerf::load(in, own, kerf::fill(0));
+  }
+  template <class Range>
+  __device__ void store(const float (&own)[items], Range out) {
+    kerf::store(own, out);
+  }
+};
+
 /// Only for rows of whole, aligned vectors.
-struct hand_moves : rows_by_hand {
+struct hand_moves : plain_rows {
   static constexpr int in_vector = 8;
 
   __device__ void load(span<const narrow> in, float (&own)[items]) {
@@ -96,7 +93,7 @@ struct hand_moves : rows_by_hand {
   }
 };
 
-struct cub_moves : rows_by_hand {
+struct cub_moves : plain_rows {
   using loader = cub::BlockLoad<narrow, threads, items, cub::BLOCK_LOAD_WARP_TRANSPOSE>;
   using storer = cub::BlockStore<narrow, threads, items, cub::BLOCK_STORE_WARP_TRANSPOSE>;
 
@@ -266,12 +263,12 @@ void time_layer(int steps) {
                        output.data(),
                        steps};
   const bool aligned = kerf::is_aligned(kerf::image(given.input, batches * channels, steps));
-  const double at_any_address = best_us<kerf_moves<false>, kerf_scan<true>>(given, output);
-  bench::ours(aligned ? best_us<kerf_moves<true>, kerf_scan<true>>(given, output) : at_any_address);
+  const double at_any_address = best_us<kerf_moves<plain_rows>, kerf_scan<true>>(given, output);
+  bench::ours(aligned ? best_us<kerf_moves<aligned_rows>, kerf_scan<true>>(given, output) : at_any_address);
   bench::peer("CUB", best_us<cub_moves, cub_scan>(given, output));
   if (!aligned) return;
   bench::note("Without `kerf::aligned`", at_any_address);
-  bench::note("Without `kerf::length`", best_us<kerf_moves<true>, kerf_scan<false>>(given, output));
+  bench::note("Without `kerf::length`", best_us<kerf_moves<aligned_rows>, kerf_scan<false>>(given, output));
   bench::peer("Loads by hand", best_us<hand_moves, kerf_scan<false>>(given, output));
   bench::peer("Loads by hand", best_us<hand_moves, cub_scan>(given, output));
 }

@@ -214,7 +214,7 @@ void check_widening() {
 
 // Each block doubles one row from column 8 on, as floats. `length` cuts the last row inside a vector.
 __global__ void __launch_bounds__(threads) double_rows(kerf::image_view<__nv_bfloat16> pixels, int length) {
-  const auto rest = kerf::row(kerf::aligned(pixels), blockIdx.x).subspan(8);
+  const auto rest = kerf::aligned(pixels)[blockIdx.x].subspan(8);
   float items[16];
   kerf::load(rest, items, kerf::fill(0));
   for (float& item : items) item *= 2;

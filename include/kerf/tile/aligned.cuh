@@ -50,7 +50,13 @@ class aligned_span {
 
 /// What `aligned` gives for an image.
 template <class T>
-struct aligned_image : image_view<T> {};
+struct aligned_image : image_view<T> {
+  /// Row `y`. Only KERF_CHECKS tests that it exists, since that is a branch.
+  KERF_DETAIL_DEVICE aligned_span<T> operator[](size_t y) const {
+    if constexpr (checks_enabled) static_cast<void>(kerf::row(*this, y));
+    return aligned_span<T>({this->data_handle() + (y * this->stride(0)), this->extent(1)});
+  }
+};
 
 }  // namespace isolated
 using isolated::aligned_image;
@@ -74,7 +80,7 @@ template <class RangeOrImage>
 }
 
 /// The same range or image, after a check that traps unless it `is_aligned`. `load` and `store` have no branch for it,
-/// nor for its `subspan` or `row`.
+/// nor for its `subspan` or its row `[y]`.
 template <class RangeOrImage>
 [[nodiscard]] KERF_DETAIL_DEVICE auto aligned(RangeOrImage&& memory) {
   static_assert(detail::can_be_kept<RangeOrImage>, "kerf: aligned gives a view, so its argument must outlive the call");
@@ -90,12 +96,6 @@ template <class RangeOrImage>
   } else {
     return detail::aligned_span<element>({items.data, items.cols});
   }
-}
-
-/// Row `y` of such an image, which is aligned too.
-template <class T, class Index>
-KERF_DETAIL_DEVICE detail::aligned_span<T> row(const detail::aligned_image<T>& pixels, Index y) {
-  return detail::aligned_span<T>(kerf::row(static_cast<const image_view<T>&>(pixels), y));
 }
 
 }  // namespace kerf

@@ -106,15 +106,17 @@ KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, aligned_plac
   return values;
 }
 
-/// As `load_tile`, for items that are to become `To`.
+/// As `load_tile`, for items that are to become `To`, in a range of `size`.
 template <class To, int Count, class T, class Place>
-KERF_DETAIL_DEVICE packed_items<T, Count> load_tile_for(const T* start, Place place) {
+KERF_DETAIL_DEVICE packed_items<T, Count> load_tile_for(const T* start, [[maybe_unused]] size_t size, Place place) {
   constexpr size_t bytes = sizeof(T) * Count;
   if constexpr (cuda::std::is_same_v<Place, tile_place<Count>> && alignof(T) < 4 && sizeof(To) > sizeof(T) &&
                 bytes % 4 == 0 && bytes >= vector_bytes && bytes < line_bytes) {
     // A word may hold a neighbour's items. In shared memory, racecheck would take that for a race with its store.
     if (!detail::is_shared(start)) {
-      return detail::load_shifted<Count>(start + as_index(place.rank * Count), place.present(), place.rank == 0);
+      // The last thread's last word may reach past the tile.
+      const auto readable = static_cast<int>(smaller<size_t>(size, (max_block_size + 1) * Count));
+      return detail::load_shifted<Count>(start, readable, place.rank * Count);
     }
   }
   return detail::load_tile<Count, T>(start, place);
@@ -220,7 +222,8 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
     KERF_DETAIL_UNROLL
     for (int i = 0; i < count; ++i) own.data[i] = values[i];
   } else {
-    const auto values = detail::unpacked_for<T>(detail::load_tile_for<T, count, plain<In>>(in.data(), place));
+    const auto values = detail::unpacked_for<T>(
+        detail::load_tile_for<T, count, plain<In>>(in.data(), detail::length_within(in.size(), options...), place));
     bool blank_is_fill = false;
     if constexpr (has_option<fill_option, Options...> && is_number<T> && is_number<plain<In>>) {
       blank_is_fill = detail::has_zero_bits(absent(0)) && !is_one_of<__nv_fp8_e8m0, T, plain<In>>;  // it has no zero

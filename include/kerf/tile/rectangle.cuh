@@ -203,7 +203,7 @@ class tile_transfer {
     const int end = first_row < plan_.rows_at_once ? (plan_.by_rows ? rows_ : smaller(rows_, first_row + 1)) : 0;
     KERF_DETAIL_NO_UNROLL
     for (int row = first_row; row < end; row += plan_.rows_at_once) {
-      const global_bytes start = global_ + (as_index(row) * plan_.global_pitch);
+      auto* const start = global_ + (as_index(row) * plan_.global_pitch);
       const int head = IsItem ? 0 : static_cast<int>(padding_to(start, size));
       const int words = IsItem ? cols_ : (row_bytes() - head) / size;
       if (col >= words) continue;
@@ -223,7 +223,7 @@ class tile_transfer {
       const int stride = larger(Threads >> shift, plan_.period());
       KERF_DETAIL_NO_UNROLL
       for (auto row = static_cast<int>(threadIdx.x >> shift); row < smaller(stride, rows_); row += Threads >> shift) {
-        const global_bytes start = global_ + (as_index(row) * plan_.global_pitch);
+        auto* const start = global_ + (as_index(row) * plan_.global_pitch);
         const int head = smaller(static_cast<int>(padding_to(start, as_index(plan_.word))), row_bytes());
         int position = static_cast<int>(threadIdx.x) * size & ((2 * plan_.word) - 1);
         if (position >= head) position += (row_bytes() - head) & -plan_.word;
