@@ -4,7 +4,7 @@
 // It is a radix selection with no guess and no sort. Each block counts a digit of its keys, and reads the counts of the
 // others. Those also tell it how many winners lie in earlier blocks, so it writes its own straight to their places.
 //
-// On an H100, it is 1.9 times as fast as `select_rows` at the top 2,048 of one row of 32,768, as in sparse attention.
+// On an H200, it is 2.2 times as fast as `select_rows` at the top 2,048 of 64 rows of 4,096, as in sparse attention.
 #pragma once
 
 #include <kerf/arch/dependent_launch.cuh>

@@ -127,7 +127,7 @@ inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, 
   constexpr size_t most_in_one_block = 8192;
   if (shape.cols <= most_in_one_block) {
     const size_t resident = shape.cols <= most_in_one_block / 2 ? 4 : 2;
-    return shape.rows <= resident * multiprocessors || shape.cols <= 8 * shape.k ? 0 : -1;
+    return shape.rows <= resident * multiprocessors || shape.cols <= 512 + (8 * shape.k) ? 0 : -1;
   }
   // Blocks of 256 threads are fastest. Clusters of more than two cannot fill the device, so they get half.
   constexpr size_t best_in_block = size_t{256} * keys_in_thread;
@@ -135,8 +135,7 @@ inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, 
   const size_t for_row = multiprocessors / shape.rows;
   const size_t affordable = clusters ? larger(for_row / 2, smaller<size_t>(for_row, 2)) : smaller<size_t>(for_row, 1);
   const int shift = bit_length(smaller(smaller(shape.cols / best_in_block, affordable), most_blocks)) - 1;
-  if (shift < 0 || (shift == 0 && shape.k < max_block_size)) return -1;
-  return shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift : -1;
+  return shift >= 0 && shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift : -1;
 }
 
 /// Many rows get a block each. Fewer get a cluster each, and a few very long ones are
