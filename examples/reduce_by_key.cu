@@ -14,9 +14,9 @@ namespace {
 using cuda::std::span;
 
 constexpr int threads = 256;
-constexpr int items = 12;  // an odd number of vectors has no bank conflicts in shared memory
+constexpr int items = 16;
 constexpr unsigned part = threads * items;
-constexpr size_t tile = 2 * size_t{part};  // the more items a tile has, the less the carry costs for each
+constexpr size_t tile = 4 * size_t{part};  // the more items a tile has, the less the carry costs for each
 
 struct keyed_sums {
   span<int> keys;
@@ -34,57 +34,84 @@ struct progress {
   }
 };
 
-template <class T>
-using storage = kerf::scan_storage<T, threads>;
+// The results wait in shared memory for the carry. Neighbouring threads then write neighbouring ones.
+struct shared_memory {
+  span<int> keys;
+  span<float> sums;
+  kerf::scan_storage<float, threads>& for_sums;
+  kerf::scan_storage<unsigned, threads>& for_counts;
+  kerf::scan_storage<progress, threads>& for_tiles;
+};
 
 __host__ __device__ auto plan() {
-  return kerf::layout(kerf::array<float, 16>(tile), kerf::array<unsigned short>(tile), kerf::object<storage<float>>(),
-                      kerf::object<storage<unsigned>>(), kerf::object<storage<progress>>());
+  return kerf::layout(
+      kerf::array<int>(part), kerf::array<float>(part), kerf::object<kerf::scan_storage<float, threads>>(),
+      kerf::object<kerf::scan_storage<unsigned, threads>>(), kerf::object<kerf::scan_storage<progress, threads>>());
 }
 
-__global__ __launch_bounds__(threads, 5) void sum_runs(span<const int> keys, span<const float> values, keyed_sums out,
+__global__ __launch_bounds__(threads, 4) void sum_runs(span<const int> keys, span<const float> values, keyed_sums out,
                                                        kerf::grid_carry<progress> carry) {
-  auto [running_sums, head_places, for_sums, for_counts, for_tiles] = plan().carve();
-  const kerf::block_scan sums(for_sums, kerf::synced);
-  const kerf::block_scan counts(for_counts, kerf::synced);
-  const kerf::block_scan tiles(for_tiles, kerf::synced);
+  const auto shared = plan().carve<shared_memory>();
+  const kerf::block_scan sums(shared.for_sums, kerf::synced);
+  const kerf::block_scan counts(shared.for_counts, kerf::synced);
+  const kerf::block_scan tiles(shared.for_tiles, kerf::synced);
   const size_t first = carry.take_tile(tiles) * tile;
 
-  progress own = {0, 0};
-  for (unsigned done = 0; done < tile && first + done < keys.size(); done += part) {
-    const size_t start = first + done;
+  // Goes on from `before` through the part at `start`. Keeps its results in shared memory, if they all fit.
+  const auto gather = [&](size_t start, progress before) {
     int key[items];
     float sum[items];
     const int present =
         kerf::load(keys.subspan(start), key, kerf::fill(0), kerf::prefetch) - (kerf::thread_rank() * items);
     kerf::load(values.subspan(start), sum, kerf::fill(0), kerf::prefetch);
-    const auto previous = sums.previous(key, keys[start > 0 ? start - 1 : 0]);
+    const auto previous_key = sums.previous(key, keys[start > 0 ? start - 1 : 0]);
     unsigned heads = 0;
     for (int i = 0; i < items; ++i) {
-      if (key[i] != previous[i]) heads |= 1U << i;
+      if (key[i] != previous_key[i]) heads |= 1U << i;
     }
     if (present < items) heads &= present > 0 ? (1U << present) - 1 : 0;
 
-    // The sums, and the places of the heads, wait in shared memory.
-    if (threadIdx.x == 0 && heads % 2 == 0) sum[0] += own.open;
-    own.open = sums.inclusive(sum, kerf::heads(heads));
-    kerf::store(sum, running_sums.subspan(done, part));
-    auto [run, ended] = counts.exclusive(static_cast<unsigned>(__popc(heads)), kerf::init(own.ended));
-    for (; heads != 0; heads &= heads - 1) {
-      head_places[run++] =
-          static_cast<unsigned short>(done + (threadIdx.x * items) + __ffs(static_cast<int>(heads)) - 1);
+    if (threadIdx.x == 0 && heads % 2 == 0) sum[0] += before.open;
+    const float open = sums.inclusive(sum, kerf::heads(heads));
+    const auto previous_sum = sums.previous(sum, before.open);
+    auto [run, ended] = counts.exclusive(static_cast<unsigned>(__popc(heads)), kerf::init(before.ended));
+    if (ended <= part && heads != 0) {
+      for (int i = 0; i < items; ++i) {
+        if ((heads & (1U << i)) == 0) continue;
+        shared.keys[run] = previous_key[i];
+        shared.sums[run++] = previous_sum[i];
+      }
     }
-    own.ended = ended;
-  }
+    return progress{ended, open};
+  };
+
+  // Writes `count` results from shared memory, from `place` on. Thread 0 adds `open` to the first.
+  const auto write = [&](unsigned place, unsigned count, float open) {
+    __syncthreads();
+    for (unsigned i = threadIdx.x; i < count; i += threads) {
+      out.keys[place + i] = shared.keys[i];
+      out.sums[place + i] = shared.sums[i] + (i == 0 ? open : 0);
+    }
+  };
+
+  progress own = {0, 0};
+#pragma unroll 1
+  for (unsigned done = 0; done < tile && first + done < keys.size(); done += part) own = gather(first + done, own);
 
   // Thread 0 speaks for the tile. It gets the progress of the earlier tiles, and all threads get that through this one.
   const auto [earlier, through] = tiles.exclusive(own, kerf::length(1), kerf::carry(carry));
-  __syncthreads();
-  for (unsigned run = threadIdx.x; run < own.ended; run += threads) {
-    const unsigned head = head_places[run];
-    const unsigned place = through.ended - own.ended + run;
-    out.keys[place] = keys[first + head - 1];
-    out.sums[place] = (run == 0 ? earlier.open : 0) + (head > 0 ? running_sums[head - 1] : 0);
+  progress written = {through.ended - own.ended, earlier.open};
+  if (own.ended <= part) {
+    write(written.ended, own.ended, written.open);
+  } else {
+    // The runs are so short that their results did not fit. The tile is read again, and written a part at a time.
+#pragma unroll 1
+    for (unsigned done = 0; done < tile && first + done < keys.size(); done += part) {
+      const progress of_part = gather(first + done, {0, written.open});
+      write(written.ended, of_part.ended, 0);
+      written = {written.ended + of_part.ended, of_part.open};
+      __syncthreads();
+    }
   }
   if (threadIdx.x == 0 && first + tile >= keys.size()) {  // no head ends the last run
     out.keys[through.ended] = keys.back();
@@ -126,15 +153,15 @@ using managed_vector = std::vector<T, managed<T>>;
 }  // namespace
 
 int main() {
-  // Runs of one item, short runs, and runs that span several tiles. The values are small integers, so all sums are
-  // exact.
+  // Runs of one or two items, longer ones, and runs that span several tiles. The values are small integers, so all sums
+  // are exact.
   std::mt19937 engine(5);
   managed_vector<int> keys;
   managed_vector<float> values;
   managed_vector<int> expected_keys;
   managed_vector<float> expected_sums;
-  for (int run = 0; run < 400; ++run) {
-    const size_t length = run % 150 == 70 ? 3 * tile : run % 3 == 0 ? 1 : 1 + (engine() % 100);
+  for (int run = 0; run < 7000; ++run) {
+    const size_t length = run % 6000 == 300 ? 2 * tile : run > 400 ? 1 + (engine() % 2) : 1 + (engine() % 100);
     expected_keys.push_back(run % 7);
     expected_sums.push_back(0);
     for (size_t i = 0; i < length; ++i) {

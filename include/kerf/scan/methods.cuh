@@ -304,7 +304,7 @@ struct raking_with_heads {
  private:
   static constexpr int threads_each = is_word<T> ? width_for(Threads, warp_size) : warp_size;
   // In a large block, a 33rd register would cost up to half of the resident threads, so a lane holds fewer slots.
-  static constexpr int most_slots_each = !is_word<T> ? 1 : Threads > 384 ? 2 : sizeof(T) <= 4 ? 8 : 4;
+  static constexpr int most_slots_each = !is_word<T> ? 1 : Threads > 256 ? 2 : sizeof(T) <= 4 ? 8 : 4;
   static constexpr int slots_each = smaller(threads_each, most_slots_each);
   static constexpr int width = threads_each / slots_each;
   static constexpr int lanes = divide_up(Threads, threads_each);
