@@ -108,13 +108,16 @@ class block_select {
   /// The `k` best of the threads' own `items`, as in warp_select. Lane j of each warp gets winner j. Collective.
   /// Options: smallest, best_first, length.
   template <class Items, class Integer, class... Options, detail::if_count<Integer> = 0>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::winner_among<Items> top_k(const Items& items, Integer k,
+                                                                     Options... options) const {
     return top_k<1>(items, k, options...)[0];
   }
 
   /// The same, where lane j gets an array with the winners from `Each` * j on.
   template <int Each, class Items, class Integer, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::array<detail::winner_among<Items>, Each> top_k(const Items& items,
+                                                                                             Integer k,
+                                                                                             Options... options) const {
     const auto winners = detail::select_items<Each>(players(), items, k, options...);
     group_.sync_all();  // the next call may write the cells at once
     return winners;
@@ -122,7 +125,7 @@ class block_select {
 
   /// The argmax: every thread gets the one best item. Collective. Options: smallest, length.
   template <class Items, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto best(const Items& items, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::winner_among<Items> best(const Items& items, Options... options) const {
     const auto winner = detail::best_item(players(), items, options...);
     group_.sync_all();
     return winner;

@@ -33,6 +33,18 @@ struct winner {
   int index;
 };
 
+template <class Items, bool = is_own_items<const Items>>
+struct item_among {
+  using type = Items;
+};
+template <class Items>
+struct item_among<Items, true> {
+  using type = plain<decltype(cuda::std::declval<const Items&>()[0])>;
+};
+
+template <class Items>
+using winner_among = winner<typename item_among<Items>::type>;
+
 /// A thread's items, which are an array or one number.
 template <class Items>
 KERF_DETAIL_DEVICE auto items_to_select(const Items& items) {

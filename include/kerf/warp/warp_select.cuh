@@ -22,20 +22,23 @@ class warp_select {
   /// Gives lane j the `{value, index}` of winner j of the `k` largest items, in ascending order of index. A lane with
   /// no winner gets `{0, -1}`. Traps unless k is from 0 to the number of lanes. Options: smallest, best_first, length.
   template <class Items, class Integer, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::winner_among<Items> top_k(const Items& items, Integer k,
+                                                                     Options... options) const {
     return top_k<1>(items, k, options...)[0];
   }
 
   /// The same for a k of up to `Each` for each lane. Lane j gets an array with the winners from `Each` * j on.
   template <int Each, class Items, class Integer, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto top_k(const Items& items, Integer k, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::array<detail::winner_among<Items>, Each> top_k(const Items& items,
+                                                                                             Integer k,
+                                                                                             Options... options) const {
     if (is_in_step(k)) return detail::select_items<Each>(detail::subwarp_players<Width>(Width), items, k, options...);
     return detail::select_items<Each>(players(), items, k, options...);
   }
 
   /// The argmax: every lane gets the one best item. Options: smallest, length.
   template <class Items, class... Options>
-  [[nodiscard]] KERF_DETAIL_DEVICE auto best(const Items& items, Options... options) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE detail::winner_among<Items> best(const Items& items, Options... options) const {
     if (is_in_step(1)) return detail::best_item(detail::subwarp_players<Width>(Width), items, options...);
     return detail::best_item(players(), items, options...);
   }
