@@ -82,7 +82,7 @@ template <class RangeOrImage>
 /// The same range or image, after a check that traps unless it `is_aligned`. `load` and `store` have no branch for it,
 /// nor for its `subspan` or its row `[y]`.
 template <class RangeOrImage>
-[[nodiscard]] KERF_DETAIL_DEVICE auto aligned(RangeOrImage&& memory) {
+KERF_DETAIL_DEVICE auto aligned(RangeOrImage&& memory) {
   static_assert(detail::can_be_kept<RangeOrImage>, "kerf: aligned gives a view, so its argument must outlive the call");
   detail::check_device_range(memory);
   const auto items = detail::as_plane(memory);

@@ -94,7 +94,7 @@ KERF_DETAIL_DEVICE packed_items<T, Count> load_tile(const T* start, aligned_plac
   using word = word_of<sizeof(T) * Count>;
   constexpr int count = sizeof(T) * Count / sizeof(word);
   constexpr int units = packed_items<T, Count>::units / count;
-  const auto* own = reinterpret_cast<const word*>(start) + as_index(place.rank * count);
+  const auto* own = reinterpret_cast<const word*>(start) + detail::as_index(place.rank * count);
   auto values = detail::load_singly<Count>(start, 0, absent);
   KERF_DETAIL_UNROLL_WORDS(count)
   for (int i = 0; i < count; ++i) {
@@ -161,7 +161,7 @@ template <class Out, int Count, class T>
 KERF_DETAIL_DEVICE void store_tile(Out* start, aligned_place<Count> place, const T* values) {
   using word = word_of<sizeof(Out) * Count>;
   constexpr int count = sizeof(Out) * Count / sizeof(word);
-  auto* own = reinterpret_cast<word*>(start) + as_index(place.rank * count);
+  auto* own = reinterpret_cast<word*>(start) + detail::as_index(place.rank * count);
   word words[count];
   detail::copy_bits(words, detail::converted<Out, Count>(values, place.present()));
   KERF_DETAIL_UNROLL_WORDS(count)
