@@ -313,7 +313,7 @@ struct raking_with_heads {
 
   // After the slots come the warps' ballots, and then the ballot of the raking lanes.
   static constexpr unsigned ballots_offset =
-      round_up<unsigned>(slots::offset_of((lanes * slots_each) - 1) + sizeof(T), 4);
+      detail::round_up<unsigned>(slots::offset_of((lanes * slots_each) - 1) + sizeof(T), 4);
 
  public:
   static constexpr size_t bytes = ballots_offset + ((warps + 1) * sizeof(unsigned));
@@ -327,7 +327,7 @@ struct raking_with_heads {
     const unsigned heads = __ballot_sync(all_lanes, x.has_head);
     auto result = detail::scan_lanes_with_heads<width, Reverse>(x, heads, lane, present, op);
     if (parts.lanes.is_last()) detail::store_words(call.buffer + slots::offset_of(slot), result.through.total);
-    if (lane == 0) ballots(call)[as_index(call.warp_start) / warp_size] = heads;
+    if (lane == 0) ballots(call)[detail::as_index(call.warp_start) / warp_size] = heads;
     call.group.sync();
     if (call.warp_start == 0) rake<Reverse, Presence == presence::full>(call, parts.count, op);
     call.sync_and_count();
