@@ -138,36 +138,45 @@ class staged_pass {
     return skips_by_zeros ? extent_.outputs + pass_.after : extent_.end;
   }
 
+  /// The lengths of the two borders.
+  [[nodiscard]] KERF_DETAIL_DEVICE int before_start() const { return extent_.low + pass_.before; }
+  [[nodiscard]] KERF_DETAIL_DEVICE int after_end() const { return filled_end() - extent_.high; }
+
   /// Writes the part of the halo that lies past the ends of the lines.
   KERF_DETAIL_DEVICE void fill_borders() const {
     const int last = extent_.high - extent_.low - 1;
-    if (reduction_.border == border_rule::mirror && last > 0) {
+    const bool mirrors = reduction_.border == border_rule::mirror && last > 0;
+    if (mirrors && larger(before_start(), after_end()) <= last) {
+      // One reflection is enough, which needs no division. That counts in short lines, which are mostly border.
+      for_each_border([&](shared_lines<In> outwards, int first, int count) {
+        KERF_DETAIL_NO_UNROLL
+        for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = outwards[-i];
+      });
+    } else if (mirrors) {
       const mirror_border mirror(last);
       for_each_border([&](shared_lines<In> outwards, int first, int count) {
         KERF_DETAIL_NO_UNROLL
         for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = outwards[-mirror.image_of(i)];
       });
-      return;
+    } else {
+      for_each_border([&](shared_lines<In> outwards, int first, int count) {
+        In item(outwards[0]);
+        if constexpr (skips_by_zeros) {
+          if (reduction_.border == border_rule::skip) item = sum::identity<In>();
+        }
+        KERF_DETAIL_NO_UNROLL
+        for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = item;
+      });
     }
-    for_each_border([&](shared_lines<In> outwards, int first, int count) {
-      In item(outwards[0]);
-      if constexpr (skips_by_zeros) {
-        if (reduction_.border == border_rule::skip) item = sum::identity<In>();
-      }
-      KERF_DETAIL_NO_UNROLL
-      for (int i = first; i <= count; i += pass_.border_threads) outwards[i] = item;
-    });
   }
 
   /// Calls `fill(outwards, first, count)` for both ends of each line. `outwards[i]` is the position i beyond that end.
   /// Several threads share those from 1 to `count`, and this one begins with `first`.
   template <class Fill>
   KERF_DETAIL_DEVICE void for_each_border(Fill fill) const {
-    const int before_start = extent_.low + pass_.before;
-    const int after_end = filled_end() - extent_.high;
     for_each_task(pass_.border_threads, static_cast<int>(threadIdx.x), false, [&](int line, int thread) {
-      fill(shared_lines<In>{in_.from(line, extent_.low).origin, 0, -in_.step}, thread + 1, before_start);
-      fill(in_.from(line, extent_.high - 1), thread + 1, after_end);
+      fill(shared_lines<In>{in_.from(line, extent_.low).origin, 0, -in_.step}, thread + 1, before_start());
+      fill(in_.from(line, extent_.high - 1), thread + 1, after_end());
     });
   }
 
@@ -201,9 +210,12 @@ class staged_pass {
           for (int i = 0; i < batch; ++i)
             windows[i] = detail::apply(reduction_.op.on_items(), windows[i], item(i, inside(position)));
         }
+        // The address is hidden, or the compiler builds each result's from all of its terms.
+        const auto address = static_cast<int>(kept_in_register(as_index(out_.from(first, x).origin)));
+        const shared_lines<Out> results = {address, 0, Threads * out_.line_step};
         KERF_DETAIL_UNROLL
         for (int i = 0; i < batch; ++i) {
-          if (first + (i * Threads) < lines_) out_.from(first + (i * Threads), 0)[x] = detail::convert<Out>(windows[i]);
+          if (first + (i * Threads) < lines_) results[i] = detail::convert<Out>(windows[i]);
         }
       }
     }

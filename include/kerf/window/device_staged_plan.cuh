@@ -242,7 +242,7 @@ class staged_planner {
     const int waste_x = x_.halo() + (rows_along_memory ? cut_items : 0);
     const int waste_y = y_.halo() + (columns_along_memory ? cut_items : 0);
     // Large steps come first, since the host's time counts beside a small call.
-    for (const int fraction : {2, 16}) {
+    for (const int fraction : {1, 16}) {
       for (bool grew = true; grew;) {
         const bool widens = waste_x * y_.tile_size >= waste_y * x_.tile_size;
         grew = lengthen(widens ? x_ : y_, fraction) || lengthen(widens ? y_ : x_, fraction);
