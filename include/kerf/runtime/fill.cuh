@@ -6,28 +6,34 @@
 namespace kerf::detail {
 namespace {
 
+/// Whether the kernel after a fill is sure to call `await_previous_kernel`. A user's kernel is not: it may take no
+/// tile. If it started early, it could then end first, and the fill would write to scratch that already has another
+/// use.
+enum class next_kernel { waits, may_not_wait };
+
 template <class Word>
-__global__ void fill_words(span<Word> words, Word value) {
+__global__ void fill_words(span<Word> words, Word value, next_kernel next) {
   await_previous_kernel();
-  release_next_kernel();
+  if (next == next_kernel::waits) release_next_kernel();
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < words.size(); i += threads) words[i] = value;
+  if (next == next_kernel::may_not_wait) __threadfence();  // the writes are done before this block's end releases it
 }
 
 /// Sets each of `words` to `value`. Launch the next kernel on `on_stream.dependent()`.
 template <class Word>
-status launch_fill(span<Word> words, Word value, launch_stream on_stream) {
+status launch_fill(span<Word> words, Word value, launch_stream on_stream, next_kernel next = next_kernel::waits) {
   constexpr unsigned threads = 256;
   constexpr size_t most_blocks = 512;  // all are resident at once, so the next kernel is released early
   const auto blocks = static_cast<unsigned>(smaller(divide_up<size_t>(words.size(), threads), most_blocks));
-  return detail::launch_own(fill_words<Word>, blocks, threads, kerf::array<byte>(0), on_stream, words, value);
+  return detail::launch_own(fill_words<Word>, blocks, threads, kerf::array<byte>(0), on_stream, words, value, next);
 }
 
 /// Zeroes the scratch of a look-back, which is whole and aligned `Word`s, and sets `on_stream` to the way in which the
 /// next kernel must be launched. That kernel overlaps the clearing, unless the call is small and is launched directly:
 /// the host is then the limit, and on an H200 it spent 3 microseconds more on a kernel than on a memset.
 template <class Word = uint4>
-status launch_clear(span<byte> bytes, launch_stream& on_stream) {
+status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next = next_kernel::waits) {
   constexpr size_t least_overlapped_bytes = 12 << 10;  // about 750 tiles
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
@@ -35,7 +41,7 @@ status launch_clear(span<byte> bytes, launch_stream& on_stream) {
     return from_cuda(cudaMemsetAsync(bytes.data(), 0, bytes.size(), on_stream), "clear the scratch");
   }
   const span<Word> words(reinterpret_cast<Word*>(bytes.data()), bytes.size() / sizeof(Word));
-  KERF_DETAIL_TRY(detail::launch_fill(words, Word{}, on_stream));
+  KERF_DETAIL_TRY(detail::launch_fill(words, Word{}, on_stream, next));
   on_stream = on_stream.dependent();
   return {};
 }
