@@ -11,7 +11,7 @@ inline constexpr int first_ptx_with_dependent_launch = 90;
 
 /// Waits until the previous kernel has ended and its writes are visible. In a plain launch, that is so from the start.
 /// Each of kerf's kernels calls this before it touches global memory, and before it returns: the next kernel waits only
-/// for this one, and relies on this one having waited.
+/// for this one, and relies on this one having waited. Only a histogram's `waits_late` reads anything before the wait.
 KERF_DETAIL_DEVICE void await_previous_kernel() {
 #ifdef KERF_EMULATOR
   kerf_emulator::await_previous_grid();

@@ -2,14 +2,15 @@
 //
 // A map of top_k/. device/top_k.cuh maps the files whose names begin with device_.
 //
-//   keys           scores as unsigned integers, of which the least wins
-//   tournament     a few winners from the `own_keys` in the registers of some `players`
-//   item_select    its options and checks
-//   select_row     a range: it calls the four files below in turn, and falls back on `radix_select`
-//   sample         a threshold that a few more than k scores pass
-//   filter         the one reading of the range, which lists those candidates
-//   candidates     that list, and the winners in it
-//   sort_winners   their order
+//   keys           turns scores into unsigned keys; the best score has the least key
+//   tournament     selects from items in registers, with one reduction for each winner
+//   own_keys       one thread's keys in a tournament; `players` has the reductions across its threads
+//   item_select    the checks of a selection from registers; `options` has the options of every top-k
+//   select_row     selects from a range: it calls the four files below in turn, and falls back on `radix_select`
+//   sample         guesses, from a sample, a threshold that a few more than k scores pass
+//   filter         reads the range once, and lists the scores that pass, which are the candidates
+//   candidates     that list in shared memory, and the search for the k winners in it
+//   sort_winners   puts the winners in order, by index or best first
 #pragma once
 
 #include <kerf/top_k/item_select.cuh>

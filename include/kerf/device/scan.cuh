@@ -11,6 +11,9 @@
 //   device_serial_rows  the kernel for very many short rows, with a thread for each
 //
 // All kernels combine a row's items in the same order, so the choice of a kernel never changes a result.
+//
+// To follow an item, read `scan_any` in device_call.cuh, `launch_scan`, `scan_long_rows`, and then staged_scan.cuh.
+// Inside, a range is an image of one row, and `shape::run` is the number of items in each thread.
 #pragma once
 
 #include <kerf/device/launch.cuh>

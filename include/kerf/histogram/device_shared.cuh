@@ -50,7 +50,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   // This block's slice of the bins.
   const unsigned first = blockIdx.x % slices * plan.slice_bins;
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
-  if (bins == 0) return;
+  if (bins == 0) return;  // the blocks of the first slice always have bins, so the grid still waits below
   // Bytes skip the padding: their copies make it needless, and its arithmetic would limit their speed.
   const auto index_of = [&](unsigned bin) { return Job::counts_bytes ? bin : padded_bins{bins}(bin); };
   const unsigned indices = Job::counts_bytes ? byte_values : padded_bins{bins}.size();

@@ -17,7 +17,7 @@ __global__ void fill_words(span<Word> words, Word value, next_kernel next) {
   if (next == next_kernel::waits) release_next_kernel();
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < words.size(); i += threads) words[i] = value;
-  if (next == next_kernel::may_not_wait) __threadfence();  // the writes are done before this block's end releases it
+  if (next == next_kernel::may_not_wait) __threadfence();  // finish the writes: returning releases the next kernel
 }
 
 /// Sets each of `words` to `value`. Launch the next kernel on `on_stream.dependent()`.

@@ -139,7 +139,7 @@ KERF_DETAIL_DEVICE void count_other_tiles(Pass& pass, span<Position> others) {
 
 namespace {
 
-/// A block for each chunk counts its tiles. The histogram runs on from one tile to the next.
+/// A block for each chunk counts its tiles. The histogram is not cleared between them, so its counts are cumulative.
 template <class Pass>
 __global__ __launch_bounds__(count_threads) void count_tiles(Pass pass) {
   await_previous_kernel();

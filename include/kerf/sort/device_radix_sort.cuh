@@ -1,5 +1,5 @@
-// Launches the passes of a device-wide sort by bin, and holds their scratch. Few bins take one pass. Many bins would
-// make a tile's runs too short to write well, so they take a pass for each digit.
+// Launches the passes of a device-wide sort by bin, and holds their scratch. Few bins take one pass. With many bins, a
+// tile would have too few samples in each for coalesced writes, so they take a pass for each digit of a radix sort.
 #pragma once
 
 #include <kerf/runtime/fill.cuh>
@@ -62,8 +62,11 @@ struct sort_scratch {
 
 namespace {
 
-/// No kernel of a pass releases the next one early. Its blocks would then be spread unevenly, which was up to a quarter
-/// slower on an H200.
+/// Launches one pass: count the tiles, scan the counts if there are chunks, and scatter. A thread of the scatter has
+/// `Count` samples. A `Keyed` pass is one of several, and writes keys or marks to `also`, besides the order in `out`.
+///
+/// No kernel of a pass releases the next one early. That one's blocks would then be spread unevenly, which was up to a
+/// quarter slower on an H200.
 template <int Count, bool Keyed, class Pass, class Output>
 status launch_pass(const Pass& pass, const Output& out, key_outputs<Pass> also, launch_stream on_stream) {
   using position = typename Pass::position;
@@ -81,7 +84,7 @@ status launch_pass(const Pass& pass, const Output& out, key_outputs<Pass> also, 
                             on_stream.dependent(), pass, out, also);
 }
 
-/// One of several passes, which writes `size` indices at most to `order`.
+/// One of several passes, which writes up to `pass.size` indices to `order`.
 template <class Pass, class Order>
 status launch_keyed_pass(const sort_plan& plan, const Pass& pass, Order order, key_outputs<Pass> also,
                          launch_stream on_stream) {

@@ -76,6 +76,8 @@ status launch_in_registers(const Job& job, int shift, launch_stream on_stream) {
   return refuse(cudaErrorInvalidClusterSize, "kerf: no cluster can hold a row of %zu scores", job.scores.cols);
 }
 
+/// Launches the plan for rows that need a block or more: in registers if they fit, or else whole, or else in splits.
+/// Splits take a launch for each digit with `by_digits`, and otherwise the two launches of `top_k_stage`.
 template <class Job>
 status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, byte* scratch,
                      launch_stream on_stream) {

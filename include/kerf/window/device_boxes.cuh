@@ -27,7 +27,7 @@ inline size_t even_part(size_t size, size_t most) {
 }
 
 /// The most scratch that a box takes on a device with this much L2. Large bands are faster, because each costs two
-/// launches. A small device, which the size of its L2 tells, takes long enough over less than kerf's pool keeps.
+/// launches. A device with a small L2 is also slow, so smaller bands already hide the cost of their launches there.
 inline size_t most_band_bytes(size_t l2_bytes) { return smaller(16 * l2_bytes, size_t{pool_kept_bytes}); }
 
 /// The bands whose scratch holds no more than `room` accumulators. A caller's workspace gets the same bands, and so the
@@ -44,8 +44,8 @@ inline band_shape plan_bands(size_t rows, size_t cols, window_reach down, window
   return {band_cols, rows <= tallest ? rows : even_part(rows, tallest - halo)};
 }
 
-/// Which passes a box needs. One of radius 0 only converts to or from accumulators, so it is left out where there is
-/// nothing to convert.
+/// Which passes a box needs. A pass of radius 0 only converts to or from accumulators, so it is left out where
+/// there is nothing to convert.
 template <class A, class In, class Out, class... Options>
 struct box_passes {
   static constexpr bool reads_accumulators = cuda::std::is_same_v<In, A> && !has_option<transform_option, Options...>;

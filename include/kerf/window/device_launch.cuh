@@ -104,8 +104,8 @@ status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduct
 template <class Reduction, class In, class Out>
 status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
                       launch_stream on_stream) {
-  // A staged tile is not tall, so with taller windows than these it reads each row many times. It is still faster where
-  // the scanning kernel has flags for skipped items, narrow items or idle lanes.
+  // A staged tile has few rows, so with windows taller than this, many tiles read each row. The scanning kernel is then
+  // faster, but only at its best: for a plain sum, with outputs of 4 bytes or more, and a column for each lane.
   constexpr unsigned tallest_overlap = 48;
   const bool scans_faster = window_tuning<Reduction, In, column_lanes>::plain_sum && sizeof(Out) >= 4 &&
                             in.cols >= warp_size && reach.before + reach.after > tallest_overlap;

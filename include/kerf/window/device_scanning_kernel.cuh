@@ -9,11 +9,12 @@
 
 namespace kerf::detail {
 
-/// The lanes that a warp has on one line. It takes a part of one row, or of 32 neighbouring columns.
+/// The lanes that a warp has on one line, which is a row or a column. A warp takes a part of one row, or a part of each
+/// of 32 neighbouring columns.
 inline constexpr int row_lanes = warp_size;
 inline constexpr int column_lanes = 1;
 
-/// The best of sweeps on an H100 over 8192 x 8192 floats, summed in float and in double, and their maximum.
+/// The shapes that were fastest on an H100, for the sum of 8192 x 8192 floats in float and double, and their maximum.
 template <class Reduction, class In, int Lanes>
 struct window_tuning {
   static constexpr bool down_columns = Lanes == column_lanes;
