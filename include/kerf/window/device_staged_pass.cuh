@@ -211,7 +211,7 @@ class staged_pass {
             windows[i] = detail::apply(reduction_.op.on_items(), windows[i], item(i, inside(position)));
         }
         // The address is hidden, or the compiler builds each result's from all of its terms.
-        const auto address = static_cast<int>(kept_in_register(as_index(out_.from(first, x).origin)));
+        const auto address = static_cast<int>(kept_in_register(detail::as_index(out_.from(first, x).origin)));
         const shared_lines<Out> results = {address, 0, Threads * out_.line_step};
         KERF_DETAIL_UNROLL
         for (int i = 0; i < batch; ++i) {
