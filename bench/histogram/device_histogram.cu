@@ -86,7 +86,7 @@ void add_binners() {
   }
 }
 
-void add_crowded_ids() {
+void add_skewed_ids() {
   for (const pattern kind : {pattern::uniform, pattern::hot, pattern::sorted, pattern::padded}) {
     for (const size_t bins : {50'000, 1 << 22, 1 << 27}) add_ids<2, int>("i32", range(quarter / 4), ids_of(bins, kind));
     for (const size_t bins : {1024, 1 << 22}) {
@@ -114,7 +114,7 @@ void add_rows_and_columns(const std::string& type) {
 
 const bench::table hard("hard histogram", [] {
   add_binners();
-  add_crowded_ids();
+  add_skewed_ids();
   add_rows_and_columns<2, int>("i32");
   add_rows_and_columns<0, byte>("u8");
 });

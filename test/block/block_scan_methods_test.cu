@@ -1,5 +1,5 @@
 // A fixed block size and the number of items choose how a scan crosses warps. These shapes take each way to do so.
-#include "block/block_team_check.cuh"
+#include "block/block_scanner_check.cuh"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // Scans of items with a user's operator, and the rules that hold between calls.
-#include "block/block_team_check.cuh"
+#include "block/block_scanner_check.cuh"
 #include "support/affine.cuh"
 
 namespace {

@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "block/block_team_check.cuh"
+#include "block/block_scanner_check.cuh"
 
 namespace {
 

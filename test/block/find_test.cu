@@ -1,7 +1,7 @@
 // The search for the item at which a running sum exceeds a limit.
 #include <cmath>
 
-#include "block/block_team_check.cuh"
+#include "block/block_scanner_check.cuh"
 
 namespace {
 

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "block/block_team_check.cuh"
+#include "block/block_scanner_check.cuh"
 
 namespace {
 

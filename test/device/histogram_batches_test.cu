@@ -2,8 +2,8 @@
 #include <kerf/device/histogram.cuh>
 
 #include "histogram_sizes.cuh"
-#include "support/crowded_ids.cuh"
 #include "support/images.cuh"
+#include "support/skewed_ids.cuh"
 #include "support/support.cuh"
 
 namespace {
@@ -29,7 +29,7 @@ void check_batches(std::mt19937_64& engine, int round, size_t most_rows, size_t 
   const auto bins = test::uniform<size_t>(engine, 1, 40);
   const auto in = random_placing(engine, rows, cols, turned, aligned);
   const auto out = random_placing(engine, rows, bins, (round & 4) != 0, false);
-  const auto ids = test::crowded_ids(engine, in.index(rows - 1, cols - 1) + 1, static_cast<int>(bins), round);
+  const auto ids = test::skewed_ids(engine, in.index(rows - 1, cols - 1) + 1, static_cast<int>(bins), round);
   const std::vector<T> values(ids.begin(), ids.end());
   const auto amounts = test::random_values<int>(engine, ids.size(), -9, 9);
 

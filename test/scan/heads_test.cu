@@ -1,5 +1,5 @@
 // Scans that start afresh at heads, and the neighbours of a thread's items.
-#include "block/block_team_check.cuh"
+#include "block/block_scanner_check.cuh"
 #include "support/affine.cuh"
 
 namespace {

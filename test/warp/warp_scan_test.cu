@@ -1,6 +1,6 @@
 #include <kerf/warp/warp_scan.cuh>
 
-#include "warp/team_check.cuh"
+#include "warp/scanner_check.cuh"
 
 namespace {
 

@@ -9,10 +9,10 @@ namespace kerf {
 namespace detail {
 
 /// The element type of a plane that has no memory, and whose item i is i.
-struct counted {};
+struct from_generator {};
 
 template <class T>
-inline constexpr bool is_counted = cuda::std::is_same_v<cuda::std::remove_cv_t<T>, counted>;
+inline constexpr bool is_from_generator = cuda::std::is_same_v<cuda::std::remove_cv_t<T>, from_generator>;
 
 /// What stands for a pointer to those, and for a span of them.
 struct index_pointer {
@@ -35,14 +35,14 @@ struct index_range {
 
 /// What reading an element gives.
 template <class T>
-using item_of = cuda::std::conditional_t<is_counted<T>, size_t, T>;
+using item_of = cuda::std::conditional_t<is_from_generator<T>, size_t, T>;
 
 template <class T>
-using pointer_to = cuda::std::conditional_t<is_counted<T>, index_pointer, const T*>;
+using pointer_to = cuda::std::conditional_t<is_from_generator<T>, index_pointer, const T*>;
 
 template <class T>
 __host__ __device__ constexpr pointer_to<T> as_pointer([[maybe_unused]] const T* data) {
-  if constexpr (is_counted<T>) {
+  if constexpr (is_from_generator<T>) {
     return {0};
   } else {
     return data;

@@ -114,7 +114,7 @@ __host__ __device__ constexpr auto as_plane(RangeOrImage&& memory) {
         static_cast<size_t>(memory.extent(1)), static_cast<size_t>(memory.stride(0)),
         static_cast<size_t>(memory.stride(1))};
   } else if constexpr (is_generated<plain<RangeOrImage>>) {
-    return plane<const counted>{nullptr, 1, memory.count, memory.count, 1};
+    return plane<const from_generator>{nullptr, 1, memory.count, memory.count, 1};
   } else {
     const auto items = detail::as_span(memory);
     return plane<element_of<RangeOrImage>>{items.data(), 1, items.size(), items.size(), 1};
@@ -140,7 +140,7 @@ __host__ __device__ auto as_row(Input&& input) {
 
 /// A span of elements to read, or the indices that stand for them.
 template <class T>
-using range_of = cuda::std::conditional_t<is_counted<T>, index_range, span<const T>>;
+using range_of = cuda::std::conditional_t<is_from_generator<T>, index_range, span<const T>>;
 
 /// Whether two planes, each from its first element to its last, have a byte in common.
 template <class T, class U>

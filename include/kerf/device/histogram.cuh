@@ -12,8 +12,7 @@
 // `job` holds the arguments that all the kernels take, and `tiling` deals the samples to blocks. `lookup_table` makes
 // kerf's binners faster, and `hot_bins` makes skewed floating-point weights faster.
 //
-// To follow a sample, read `histogram` and `run_in_shared` in device_launch.cuh, and then device_shared.cuh. There,
-// `is_counted` is not about the histogram: it says that the samples come from a `generate`, and not from memory.
+// To follow a sample, read `histogram` and `run_in_shared` in device_launch.cuh, and then device_shared.cuh.
 #pragma once
 
 #include <kerf/histogram/device_launch.cuh>

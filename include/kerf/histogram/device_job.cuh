@@ -29,7 +29,7 @@ template <bool OneRange, class Sample, class Binner, class Weights, class Encode
 struct histogram_job {
   static constexpr bool weighted = Weights::loaded_bytes != 0;
   /// Bytes are counted by value, and the flush calls the binner once for each value. So any binner costs nothing.
-  static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_counted<Sample>;
+  static constexpr bool counts_bytes = sizeof(Sample) == 1 && !weighted && !is_from_generator<Sample>;
   static constexpr bool floating_cells = weighted && !cuda::std::is_integral_v<Count>;
   static constexpr bool checks_counts = ChecksCounts;
 
@@ -98,7 +98,7 @@ struct histogram_job {
   template <bool Aggregates, class BlockBinner, class Add>
   KERF_DETAIL_DEVICE void read(sample_tile tile, const BlockBinner& bin_of, bool aggregate, Add add) const {
     const weighting<Weights, Encode, OneRange> given = {crop_weights(tile), encode};
-    if constexpr (is_counted<Sample>) {
+    if constexpr (is_from_generator<Sample>) {
       detail::for_each_bin<unsigned, cell, Aggregates>(this_block(), index_range{{tile.x}, tile.cols}, bin_of, given,
                                                        aggregate, add);
     } else {
@@ -114,11 +114,11 @@ struct histogram_job {
   }
 
   /// One sample for each thread, spread evenly over a tile.
-  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::conditional_t<is_counted<Sample>, size_t, const Sample&> pick(
+  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::conditional_t<is_from_generator<Sample>, size_t, const Sample&> pick(
       sample_tile tile) const {
     const unsigned fraction = threadIdx.x * golden_step;
     const size_t x = tile.x + __umulhi(fraction, tile.cols);
-    if constexpr (is_counted<Sample>) {
+    if constexpr (is_from_generator<Sample>) {
       return x;
     } else {
       return samples(tile.y + __umulhi(fraction * golden_step, tile.rows), x);

@@ -44,7 +44,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
   const sample_tile tile = Job::tile_of(plan.tiles, blockIdx.x / slices);
-  if constexpr (!Job::counts_bytes && !is_counted<typename Job::sample>) {
+  if constexpr (!Job::counts_bytes && !is_from_generator<typename Job::sample>) {
     detail::prefetch_start(Job::crop(job.samples, tile));
   }
   // This block's slice of the bins.

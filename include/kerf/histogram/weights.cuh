@@ -42,7 +42,7 @@ struct generated_weights {
   static constexpr size_t loaded_bytes = vector_bytes;
   static constexpr int ahead = loads_in_flight;
 
-  plane<const counted> values;
+  plane<const from_generator> values;
   mutable Function function;
   size_t first = 0;
 

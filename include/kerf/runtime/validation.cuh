@@ -38,7 +38,7 @@ struct operand {
         col_stride(memory.col_stride),
         element_bytes(sizeof(T)),
         alignment(alignof(T)),
-        in_memory(!is_counted<T>),
+        in_memory(!is_from_generator<T>),
         may_overlap(overlapping && !written) {
     detail::refuse_volatile<T>();
   }

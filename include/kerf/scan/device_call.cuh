@@ -84,7 +84,7 @@ status scan_any(In& input, Out& output, const Options&... options) {
   // To transform each item only once, the tile must hold accumulators. Wide ones would make the tiles short and the
   // scratch large, so those items are transformed twice.
   constexpr bool fits_tile = sizeof(value) <= larger(larger(sizeof(item), sizeof(result)), sizeof(double));
-  constexpr bool once = is_counted<item> || (has_option<transform_option, Options...> && fits_tile);
+  constexpr bool once = is_from_generator<item> || (has_option<transform_option, Options...> && fits_tile);
   using job_type =
       scan_job<Kind, reversed, held_as<value>, item, result, decltype(op), decltype(transform), decltype(totals), once>;
   const device_scan_job<job_type, decltype(init), decltype(lengths), decltype(sink)> job = {

@@ -13,7 +13,7 @@ namespace kerf::detail {
 /// Starts to bring `height` rows of `width` items into L2, as far as the input has them. Collective.
 template <class Job>
 KERF_DETAIL_DEVICE void prefetch_rectangle(const Job& job, size_t top, size_t height, size_t left, size_t width) {
-  if (is_counted<typename Job::in_type> || top >= job.in.rows || left >= job.in.cols) return;
+  if (is_from_generator<typename Job::in_type> || top >= job.in.rows || left >= job.in.cols) return;
   height = smaller(height, job.in.rows - top);
   width = smaller(width, job.in.cols - left);
   auto part = job.in.from(top, Job::reversed ? job.in.cols - left - width : left).corner(height, width);

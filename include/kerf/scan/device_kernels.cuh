@@ -31,7 +31,7 @@ struct cluster_totals {
 /// Starts to bring a tile's input into L2. Tiles are numbered row after row.
 template <class Job>
 KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned tiles_in_row) {
-  if (is_counted<typename Job::in_type>) return;
+  if (is_from_generator<typename Job::in_type>) return;
   const unsigned row = job.in.rows == 1 ? 0 : tile / tiles_in_row;
   const size_t step = (size_t{tile - (row * tiles_in_row)} * Job::shape::size) + (threadIdx.x * Job::shape::run);
   if (row < job.in.rows && step < job.in.cols) prefetch_line(&detail::visited<Job::reversed>(job.in, row, step));

@@ -53,7 +53,7 @@ struct scan_job {
     tile.load(in, meanwhile);
     if constexpr (Once) {
       tile.template replace<In, T>([&]([[maybe_unused]] const In& x, [[maybe_unused]] int item) {
-        if constexpr (is_counted<In>) {
+        if constexpr (is_from_generator<In>) {
           return detail::as_item<T>(transform(index_of(tile.place(), item)));
         } else {
           return detail::as_item<T>(transform(x));

@@ -29,7 +29,7 @@ class staged_tile {
   /// `meanwhile()` runs while the items are on their way.
   template <class T, class Meanwhile>
   KERF_DETAIL_DEVICE void load(const plane<const T>& memory, Meanwhile meanwhile) const {
-    if constexpr (!is_counted<T>) move(memory);
+    if constexpr (!is_from_generator<T>) move(memory);
     meanwhile();
     await_copies();
     sync();  // a lane's run was loaded by all

@@ -16,7 +16,7 @@ enum class top_k_stage { whole_rows, splits, winners_of_splits };
 /// Host code cannot ask what a device lambda returns, so it never names the type of a transformed score.
 template <class Item, class Transform, class Value, class Length>
 struct top_k_job {
-  static constexpr bool in_memory = !is_counted<Item>;
+  static constexpr bool in_memory = !is_from_generator<Item>;
   /// Whether the scores are the items themselves.
   static constexpr bool is_direct =
       cuda::std::is_same_v<Transform, unchanged> && cuda::std::is_same_v<score_for<Item>, Item>;

@@ -143,7 +143,7 @@ __device__ __noinline__ Score transformed_score(Transform transform, const Item 
 /// The items that a selection reads, and how they become keys.
 template <class Element, class Transform>
 struct score_row {
-  static constexpr bool in_memory = !is_counted<Element>;
+  static constexpr bool in_memory = !is_from_generator<Element>;
   using item = item_of<Element>;
   using given_score = plain<decltype(cuda::std::declval<Transform&>()(cuda::std::declval<const item&>()))>;
   using score = score_for<given_score>;

@@ -3,7 +3,7 @@
 
 #include <kerf/block/block_scan.cuh>
 
-#include "warp/team_check.cuh"
+#include "warp/scanner_check.cuh"
 
 namespace scan_model {
 

@@ -11,7 +11,7 @@ inline constexpr int crowd_kinds = 5;
 
 /// By `kind`: a few hot values among others, sorted, padded with zeros, short runs, or 48 values.
 /// Some ids are in no bin.
-inline std::vector<int> crowded_ids(std::mt19937_64& engine, std::size_t size, int bins, int kind) {
+inline std::vector<int> skewed_ids(std::mt19937_64& engine, std::size_t size, int bins, int kind) {
   const auto hot = random_values<int>(engine, 48, -1, bins);
   const auto run = uniform<std::size_t>(engine, 2, 40);
   auto ids = random_values<int>(engine, size, -1, bins);

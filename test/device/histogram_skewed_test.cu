@@ -3,7 +3,7 @@
 #include <kerf/device/histogram.cuh>
 
 #include "histogram_sizes.cuh"
-#include "support/crowded_ids.cuh"
+#include "support/skewed_ids.cuh"
 #include "support/support.cuh"
 
 namespace {
@@ -62,7 +62,7 @@ TEST_CASE("hot bins get their float weights, also in slices") {
   for (int round = 0; round < test::rounds(test::on_gpu ? 20 : 5); ++round) {
     const int sliced = test::on_gpu ? test::bins_to_fill(1, sizeof(float)) : 7500;
     const int bins = round % 2 == 0 ? test::uniform(engine, 1000, 4500) : sliced + test::uniform(engine, 0, 1500);
-    const auto ids = test::crowded_ids(engine, test::on_gpu ? 3'000'000 : 17'000, bins, round);
+    const auto ids = test::skewed_ids(engine, test::on_gpu ? 3'000'000 : 17'000, bins, round);
     CAPTURE(round);
     check_sums<float>(engine, ids, 1, bins);
   }
@@ -86,7 +86,7 @@ TEST_CASE("weights that a warp sums first reach their bins") {
     const int bins = test::uniform(engine, 9, 900);
     const int in_global = test::many_bins + static_cast<int>(size);
     CAPTURE(round);
-    check_sums<long long>(engine, test::crowded_ids(engine, size * step, bins, round), step,
+    check_sums<long long>(engine, test::skewed_ids(engine, size * step, bins, round), step,
                           round % 4 < 2 ? in_global : bins);
   }
 }
@@ -94,7 +94,7 @@ TEST_CASE("weights that a warp sums first reach their bins") {
 TEST_CASE("a whole and a partial warp each sum crowded weights in their own histogram") {
   auto engine = test::random_engine(3);
   for (int kind = 0; kind < test::crowd_kinds; ++kind) {
-    const auto ids = test::crowded_ids(engine, 1402, 9, kind);
+    const auto ids = test::skewed_ids(engine, 1402, 9, kind);
     const auto values = test::random_values<int>(engine, ids.size(), -9, 9);
     const device_vector<int> samples(ids);
     const device_vector<int> weights(values);
@@ -156,6 +156,6 @@ TEST_SUITE("races") {
 
   TEST_CASE("finding and folding hot bins has no race") {
     auto engine = test::random_engine(4);
-    check_sums<float>(engine, test::crowded_ids(engine, 16'400, 2000, 0), 1, 2000);
+    check_sums<float>(engine, test::skewed_ids(engine, 16'400, 2000, 0), 1, 2000);
   }
 }
