@@ -88,6 +88,15 @@ __global__ void sum_in_warps(span<float> sums) {
   set.flush_to(sums.subspan(warp * set.histograms() * set.bins()));
 }
 
+/// Threads 0 and 1 add to different copies of one bin, so a copy can wrap while the sum does not.
+template <class Count>
+__global__ void sum_in_copies(Count twice_by_first, Count once_by_second, span<long long> sum) {
+  const kerf::block_histogram_set set(kerf::histogram_set<Count>(1, 1).carve());
+  if (kerf::thread_rank() == 0) set.add(0, 0, twice_by_first);
+  set.add(0, 0, kerf::thread_rank() == 0 ? twice_by_first : once_by_second);
+  set.flush_to(sum);
+}
+
 }  // namespace
 
 TEST_CASE("a set of any shape equals a serial sum, in any block") {
@@ -109,6 +118,16 @@ TEST_CASE("a set with no histograms, or no bins, drops everything") {
   check_sums<long long, long long, 0, 1>(engine, 0, 5, 40, 9);
   check_sums<long long, long long, 0, 1>(engine, 5, 0, 40, 9);
   check_sums<float, float, 0, 1, 2, 3>(engine, 0, 0, 40, 9);
+}
+
+TEST_CASE("wider counters get the sum that totals gives, even if one of its copies has wrapped") {
+  device_vector<long long> sum(std::vector<long long>(1));
+  test::run(kerf::launch(sum_in_copies<int>, 1, 2, kerf::histogram_set<int>(1, 1), nullptr, 2'000'000'000,
+                         -2'000'000'000, sum));
+  CHECK(sum.to_host()[0] == 2'000'000'000);
+  device_vector<long long> other(std::vector<long long>(1));
+  test::run(kerf::launch(sum_in_copies<unsigned>, 1, 2, kerf::histogram_set<unsigned>(1, 1), nullptr, 3U, ~0U, other));
+  CHECK(other.to_host()[0] == 5);
 }
 
 TEST_CASE("a whole and a partial warp each have their own set") {

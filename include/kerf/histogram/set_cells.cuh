@@ -141,6 +141,8 @@ class set_cells {
   /// each write to another 32-byte sector. So a few lanes fill a sector, and the next few take the next histogram.
   template <class Counter>
   KERF_DETAIL_DEVICE void flush(Counter* counters, unsigned rank, unsigned threads) const {
+    // One copy of an integer may wrap while the sum does not. That cancels only in the type of the cells.
+    using summed = cuda::std::conditional_t<cuda::std::is_integral_v<Count>, Count, Counter>;
     constexpr unsigned in_sector = 32 / sizeof(Counter);
     const unsigned length = order_.bins * Values;
     const unsigned across = order_.histograms * in_sector;
@@ -152,7 +154,7 @@ class set_cells {
       KERF_DETAIL_NO_UNROLL
       for (unsigned i = (place / across * in_sector) + (place % in_sector); i < length;
            i += sectors_at_once * in_sector) {
-        detail::add_to_counter<false>(own + i, total<Counter>(histogram, i / Values, i % Values));
+        detail::add_to_counter<false>(own + i, total<summed>(histogram, i / Values, i % Values));
       }
     }
   }
