@@ -214,7 +214,8 @@ void check_widening() {
 
 // Each block doubles one row from column 8 on, as floats. `length` cuts the last row inside a vector.
 __global__ void __launch_bounds__(threads) double_rows(kerf::image_view<__nv_bfloat16> pixels, int length) {
-  const auto rest = kerf::aligned(pixels)[blockIdx.x].subspan(8);
+  const auto rest = kerf::aligned(kerf::aligned(pixels)[blockIdx.x]).subspan(8);  // a temporary row is a view too
+  static_assert(std::is_convertible_v<decltype(rest.subspan(0)), span<__nv_bfloat16>>);
   float items[16];
   kerf::load(rest, items, kerf::fill(0));
   for (float& item : items) item *= 2;

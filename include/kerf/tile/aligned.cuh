@@ -21,18 +21,12 @@ __host__ __device__ bool has_aligned_rows(const plane<T>& memory) {
 // A class in `detail` itself would bring all of that namespace into a user's argument-dependent lookup.
 namespace isolated {
 
-/// What `aligned` gives for a range. Its parts are aligned too.
+/// What `aligned` gives for a range. It is a span whose `subspan` is aligned too.
 template <class T>
-class aligned_span {
+class aligned_span : public span<T> {
  public:
   /// The caller has checked `items`.
-  KERF_DETAIL_DEVICE explicit aligned_span(span<T> items) : items_(items) {}
-
-  [[nodiscard]] KERF_DETAIL_DEVICE T* data() const { return items_.data(); }
-  [[nodiscard]] KERF_DETAIL_DEVICE size_t size() const { return items_.size(); }
-  [[nodiscard]] KERF_DETAIL_DEVICE T* begin() const { return data(); }
-  [[nodiscard]] KERF_DETAIL_DEVICE T* end() const { return data() + size(); }
-  KERF_DETAIL_DEVICE T& operator[](size_t i) const { return items_[i]; }
+  KERF_DETAIL_DEVICE explicit aligned_span(span<T> items) : span<T>(items) {}
 
   /// Traps unless `first` and `count` are whole vectors. The compiler drops that test for multiples of a constant.
   [[nodiscard]] KERF_DETAIL_DEVICE aligned_span subspan(size_t first, size_t count = cuda::std::dynamic_extent) const {
@@ -40,12 +34,9 @@ class aligned_span {
         detail::fills_vectors<T>(first) && (count == cuda::std::dynamic_extent || detail::fills_vectors<T>(count)),
         "kerf: a part of an aligned range must start and end at multiples of 16 bytes, and this has %lld items from "
         "%lld on\n",
-        count == cuda::std::dynamic_extent ? size() - first : count, first);
-    return aligned_span(items_.subspan(first, count));
+        count == cuda::std::dynamic_extent ? this->size() - first : count, first);
+    return aligned_span(span<T>::subspan(first, count));
   }
-
- private:
-  span<T> items_;
 };
 
 /// What `aligned` gives for an image.
@@ -66,6 +57,8 @@ template <class T>
 inline constexpr bool is_aligned_span = false;
 template <class T>
 inline constexpr bool is_aligned_span<aligned_span<T>> = true;
+template <class T>
+inline constexpr bool is_span<aligned_span<T>> = true;
 
 }  // namespace detail
 
