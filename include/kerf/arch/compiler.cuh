@@ -42,6 +42,13 @@
 #define KERF_DETAIL_UNROLL_IF(condition, count)
 #endif
 
+// For a loop whose length is a constant only for some callers. Clang would warn about the others.
+#if defined(__NVCC__) || defined(__CUDACC_RTC__)
+#define KERF_DETAIL_TRY_UNROLL KERF_DETAIL_UNROLL
+#else
+#define KERF_DETAIL_TRY_UNROLL
+#endif
+
 // For a loop over `count` words. Unrolled, an item of kilobytes would take minutes to compile.
 #define KERF_DETAIL_UNROLL_WORDS(count) KERF_DETAIL_UNROLL_IF((count) <= 64, count)
 

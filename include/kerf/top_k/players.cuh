@@ -61,7 +61,7 @@ class subwarp_players {
   [[nodiscard]] KERF_DETAIL_DEVICE Word least(Word own) const {
     if constexpr (Width < warp_size || !has_warp_reductions) {
       // A butterfly. The last lane stands in for those that a partial subwarp lacks.
-      KERF_DETAIL_UNROLL
+      KERF_DETAIL_TRY_UNROLL
       for (int distance = 1; distance < (Width == any_size ? warp_size : Width); distance *= 2) {
         if (distance >= width_) break;
         own = smaller(own, of_lane(own, smaller(rank_ ^ distance, size_ - 1)));

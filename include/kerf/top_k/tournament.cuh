@@ -154,7 +154,7 @@ KERF_DETAIL_DEVICE void play_by_sorting(const own_keys<Key, Count>& keys, bool b
   const Lanes& lanes = winners.lanes;
   held_winners<Key, Each, Lanes> found(lanes, winners.k, {});
   sorted_keys<Key, Count> sorted(keys);
-  KERF_DETAIL_UNROLL
+  KERF_DETAIL_TRY_UNROLL
   for (int round = 0; round < winners.k; ++round) {
     const Key key = lanes.least(sorted.front());
     const unsigned vote = lanes.vote(sorted.front() == key && !sorted.empty());
