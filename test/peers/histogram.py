@@ -1,6 +1,6 @@
 """Compares kerf with numpy.histogram and with OpenCV's CLAHE, on the photographs that scikit-image ships.
 
-Needs a GPU, CuPy, OpenCV and scikit-image. docs/performance/histogram.md has the commands that build the two arguments.
+Needs a GPU, CuPy, OpenCV and scikit-image. docs/performance/README.md has the commands that build the two arguments.
 """
 
 import argparse

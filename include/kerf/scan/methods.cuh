@@ -234,7 +234,7 @@ __host__ __device__ constexpr int width_for(int threads, int slots) {
 }
 
 /// The most threads for which warp_scans can beat raking. This and the other bounds below are where one method overtook
-/// another in throughput, in bench/block_scan.cu on an H100.
+/// another in throughput, in bench/block/block_scan.cu on an H100.
 inline constexpr int most_threads_for_warp_scans = 128;
 
 /// The method for up to `Threads` threads with `Items` items each. Those with one barrier have the lower latency, but
