@@ -42,11 +42,16 @@ target_compile_definitions(host_only PRIVATE "PACKAGE_VERSION=\"${PROJECT_VERSIO
 add_test(NAME host_only COMMAND host_only)
 set_tests_properties(host_only PROPERTIES LABELS toolchain)
 
+# Code that nothing can run need not be optimised.
+if(KERF_DEVICE_CODE_UNUSED)
+  set(unoptimised -Xptxas=-O0)
+endif()
+
 # Each build differs from the main one in several settings at once.
 if(KERF_COMPILES_GPU_TESTS)
   kerf_architecture_or(120 architecture)
   kerf_add_toolchain(relocatable "${KERF_NVCC}" ${KERF_NVCC_WARNINGS} -std=c++20 -arch=sm_${architecture} -rdc=true
-                     -DKERF_CHECKS)
+                     -DKERF_CHECKS ${unoptimised})
   # Warnings are not errors here, because ptxas warns that the largest kernels may be hard to debug.
   kerf_architecture_or(90 architecture)
   kerf_add_outside_build(debug toolchain ${KERF_NVCC} -std=c++17 -arch=sm_${architecture} -rdc=true -G "-I${include}"
@@ -61,7 +66,8 @@ get_target_property(toolkit_headers kerf_toolkit_headers INTERFACE_INCLUDE_DIREC
 kerf_add_nvrtc_test(nvrtc "${toolkit_headers}" "${CUDA_nvrtc_LIBRARY}" -std=c++20 -arch=sm_90 -DKERF_CHECKS)
 
 if(KERF_OLDEST_CUDA)
-  kerf_add_toolchain(oldest_cuda "${KERF_OLDEST_CUDA}/bin/nvcc" ${KERF_NVCC_WARNINGS} -std=c++17 -arch=sm_75)
+  kerf_add_toolchain(oldest_cuda "${KERF_OLDEST_CUDA}/bin/nvcc" ${KERF_NVCC_WARNINGS} -std=c++17 -arch=sm_75
+                     ${unoptimised})
   kerf_add_snippets_test(oldest_snippets "${KERF_OLDEST_CUDA}/bin/nvcc" -arch=compute_75 -Xcicc=-O0 -ptx)
   set(target "${KERF_OLDEST_CUDA}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
   # This ptxas warns when it gives up position-independent code for a large kernel.

@@ -93,7 +93,7 @@ class group_scanner {
       call.sync_and_count();
       maybe<Item> result = detail::shuffle_within<Next>(x, 1, lane, edge);
       const int beside = rank_ + (Next ? 1 : -1);
-      if (!result.present && detail::as_index(beside) < as_index(size()))
+      if (!result.present && detail::as_index(beside) < detail::as_index(size()))
         result = {detail::load_words<Item, 1>(slot_of(beside))[0], true};
       return result;
     }

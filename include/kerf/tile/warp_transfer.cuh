@@ -21,8 +21,8 @@ class warp_transfer {
   static constexpr int in_word = sizeof(word) / 4;  // registers
   static constexpr int registers = Bytes / 4;
 
-  // How many lanes transpose their words, as far as `count` has that factor. In bench/block/tiles.cu on an H100, loads gained
-  // from it only where a lane holds a whole cache line, and shorter stores only needed to fill sectors.
+  // How many lanes transpose their words, as far as `count` has that factor. In bench/block/tiles.cu on an H100,
+  // loads gained from it only where a lane holds a whole cache line, and shorter stores only needed to fill sectors.
   static constexpr int load_lanes = smaller(count & -count, Bytes >= line_bytes ? 8 : 1);
   static constexpr int store_lanes =
       smaller(count & -count, Bytes >= line_bytes ? 8 : sector_bytes / int{sizeof(word)});
