@@ -59,6 +59,9 @@ struct grid {
   long idle_turns = 0;
   /// Whether some thread has waited for the previous grid.
   bool has_awaited = false;
+  /// Whether some thread has let the next grid start early, and whether some thread has called __threadfence.
+  bool has_released = false;
+  bool has_fenced = false;
 };
 
 class block {

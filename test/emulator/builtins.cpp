@@ -123,6 +123,7 @@ void cluster_wait(call_site site) {
 }
 
 void await_previous_grid() { self().owner->parent().has_awaited = true; }
+void release_next_grid() { self().owner->parent().has_released = true; }
 
 unsigned cluster_size() { return self().owner->neighbours().size(); }
 
@@ -164,7 +165,12 @@ void after_atomic(bool changed) {
 
 }  // namespace kerf_emulator
 
-void __threadfence() { kerf_emulator::fence(&kerf_emulator::self().owner->parent()); }
+void __threadfence() {
+  kerf_emulator::grid& launch = kerf_emulator::self().owner->parent();
+  launch.has_fenced = true;
+  kerf_emulator::fence(&launch);
+}
+
 void __threadfence_block() { kerf_emulator::fence(kerf_emulator::self().owner); }
 void __nanosleep(unsigned /*nanoseconds*/) { kerf_emulator::let_others_run(); }
 

@@ -176,6 +176,26 @@ __global__ void read_other_block(slip mistake) {
 
 }  // namespace
 
+__global__ void go_first(bool releases, bool fences) {
+  if (releases) kerf_emulator::release_next_grid();
+  if (fences) __threadfence();
+}
+
+__global__ void go_second(bool waits) {
+  if (waits) kerf_emulator::await_previous_grid();
+}
+
+std::string report_of_dependent(bool releases, bool fences, bool waits) {
+  return report_of_call([&] {
+    static_cast<void>(test::launch(go_first, 1, 1, 0, releases, fences));
+    cudaLaunchAttribute attribute{};
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{1, 1, 0, nullptr, &attribute, 1};
+    return test::launch_status{cudaLaunchKernelEx(&config, go_second, waits)};
+  });
+}
+
 #define CHECK_REPORTS(text, ...) CHECK(doctest::String(report_of(__VA_ARGS__).c_str()) == doctest::Contains(text))
 #define CHECK_PASSES(...) CHECK(report_of(__VA_ARGS__) == "")
 
@@ -323,4 +343,14 @@ TEST_CASE("waiting for a block that cannot start is reported as a hang") {
   CHECK_REPORTS("hang: 3 resident blocks", wait_for_predecessor, 4, 40, 0, false, counters.data());
   CHECK_PASSES(wait_for_predecessor, 3, 40, 0, false, counters.data());
   CHECK_PASSES(wait_for_predecessor, 20, 40, 0, true, counters.data());
+}
+
+TEST_CASE("a dependent launch must wait, unless the previous kernel holds it back and fences its writes") {
+  for (const bool releases : {false, true}) {
+    for (const bool fences : {false, true}) {
+      CHECK(report_of_dependent(releases, fences, true) == "");
+      const bool reported = report_of_dependent(releases, fences, false).find("waited for") != std::string::npos;
+      CHECK(reported == (releases || !fences));
+    }
+  }
 }

@@ -44,6 +44,15 @@ bool is_dependent(const cudaLaunchConfig_t& config) {
   });
 }
 
+void check_dependency(const grid& ended) {
+  static bool previous_needs_wait = true;
+  if (is_dependent(ended.config) && previous_needs_wait && !ended.has_awaited) {
+    std::fprintf(stderr, "emulator: no thread of a dependent launch waited for the previous kernel\n");
+    std::abort();
+  }
+  previous_needs_wait = ended.has_released || !ended.has_fenced;
+}
+
 struct resident_block {
   std::shared_ptr<cluster> neighbours;
   unsigned rank;
@@ -125,10 +134,7 @@ bool run_grid(const cudaLaunchConfig_t& config, dim3 cluster_extent, kernel_call
         ++turn;
     }
   }
-  if (is_dependent(config) && !launch.has_awaited) {
-    std::fprintf(stderr, "emulator: no thread of a dependent launch waited for the previous kernel\n");
-    std::abort();
-  }
+  check_dependency(launch);
   return true;
 }
 

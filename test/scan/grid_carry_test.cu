@@ -254,6 +254,8 @@ class two_scans {
   device_vector<unsigned> composed_;
 };
 
+__global__ void take_no_tile(kerf::grid_carry<unsigned> /*carry*/) {}
+
 }  // namespace
 
 TEST_CASE("every kind of scan takes a carry, in any order of blocks and at odd block sizes") {
@@ -351,6 +353,13 @@ TEST_CASE("a large scratch is cleared too, by a kernel that the launch overlaps"
   device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(2000));
   test::run(scans.launch({scratch.data(), scratch.size()}, kerf::grid_carry<unsigned>(2000)));
   scans.check();
+}
+
+TEST_CASE("a kernel that takes no tile cannot end before its scratch is cleared") {
+  device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(2000));
+  REQUIRE(kerf::launch(take_no_tile, 1, 32, kerf::layout(), nullptr, {scratch.data(), scratch.size()}).ok());
+  REQUIRE(cudaMemsetAsync(scratch.data(), 7, scratch.size()) == cudaSuccess);
+  CHECK(test::first_difference(scratch.to_host(), std::vector<unsigned char>(scratch.size(), 7)) == "");
 }
 
 TEST_CASE("a carry works without kerf::launch, on scratch that the caller has cleared") {

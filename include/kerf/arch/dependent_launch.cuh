@@ -23,7 +23,9 @@ KERF_DETAIL_DEVICE void await_previous_kernel() {
 /// Lets a dependent kernel start once every block has called this or ended. It publishes nothing. Call it only after
 /// `await_previous_kernel`, so that the next kernel can never overlap more than this one.
 KERF_DETAIL_DEVICE void release_next_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#ifdef KERF_EMULATOR
+  kerf_emulator::release_next_grid();
+#elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;" : : : "memory");
 #endif
 }

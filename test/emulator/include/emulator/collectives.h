@@ -57,8 +57,10 @@ unsigned cluster_rank();
 /// PTX's mapa: the same place in the dynamic shared memory of another block of this cluster.
 void* in_cluster_block(void* address, unsigned block_rank, call_site site = call_site());
 
-/// PTX's griddepcontrol.wait. Grids never overlap here, but a dependent launch that never calls it is reported.
+/// PTX's griddepcontrol.wait and griddepcontrol.launch_dependents. Grids never overlap here. But a dependent launch
+/// that never waits is reported, unless the previous grid has fenced its writes and has not released it early.
 void await_previous_grid();
+void release_next_grid();
 
 template <class T>
 std::int64_t to_bits(T value) {
