@@ -3,6 +3,7 @@
 #include <kerf/device/launch.cuh>
 #include <kerf/memory/remote.cuh>
 
+#include "emulator/launching.cuh"
 #include "support/clusters.cuh"
 #include "support/packed_map.cuh"
 #include "support/support.cuh"
@@ -41,13 +42,17 @@ void expect_trap(const char* message, steps wanted, int blocks = 1) {
 
 // Without kerf::launch, nothing checks or clears the scratch.
 void expect_trap_in_plain_launch(const char* message, carry_type carry) {
-  const cudaLaunchConfig_t config = {1, 32, plan().bytes(), nullptr, nullptr, 0};
-  test::expect_trap(
-      [&] { return kerf::detail::from_cuda(cudaLaunchKernelEx(&config, take_and_scan, steps{}, carry), "launch"); },
-      message);
+  test::expect_trap([&] { return test::launch(take_and_scan, 1, 32, plan().bytes(), steps{}, carry); }, message);
 }
 
-enum class slip : unsigned char { none, few_bytes, odd_bytes, global_bytes, shared_input, shared_output };
+__global__ void give_heads_to_one_tile(carry_type carry) {
+  const kerf::block_scan scan(cuda::std::get<0>(plan().carve()));
+  const bool is_first = carry.take_tile(scan) == 0;
+  if (is_first) static_cast<void>(scan.reduce(1U, kerf::heads(true), kerf::carry(carry)));
+  if (!is_first) static_cast<void>(scan.reduce(1U, kerf::carry(carry)));
+}
+
+enum class slip : unsigned char { none, few_bytes, odd_bytes, global_bytes, on_storage, shared_input, shared_output };
 
 __global__ void scan_staged(span<unsigned> values, slip mistake, carry_type carry) {
   auto [storage, staging] = plan().carve();
@@ -55,6 +60,7 @@ __global__ void scan_staged(span<unsigned> values, slip mistake, carry_type carr
   auto bytes = staging.subspan(mistake == slip::odd_bytes ? 4 : 0);
   if (mistake == slip::few_bytes) bytes = bytes.first(kerf::staging<unsigned>(32).bytes() - 1);
   if (mistake == slip::global_bytes) bytes = {reinterpret_cast<cuda::std::byte*>(values.data()), bytes.size()};
+  if (mistake == slip::on_storage) bytes = {reinterpret_cast<cuda::std::byte*>(&storage), bytes.size()};
   const span<unsigned> shared(reinterpret_cast<unsigned*>(staging.last(4).data()), 1);
   static_cast<void>(carry.take_tile(scan));
   scan.inclusive_range(mistake == slip::shared_input ? shared : values,
@@ -84,6 +90,13 @@ TEST_CASE("an empty tile traps where the operator has no identity") { expect_tra
 
 TEST_CASE("more tiles than the scratch serves trap") { expect_trap("drew tile 2, and the scratch serves 2", {}, 3); }
 
+TEST_CASE("a tile without heads traps after one with a head") {
+  test::device_vector<unsigned char> scratch(carry_type::bytes(2));
+  const carry_type carry(scratch.data(), scratch.size());
+  test::expect_trap([&] { return kerf::launch(give_heads_to_one_tile, 2, 32, plan(), nullptr, carry); },
+                    "all its tiles must be");
+}
+
 TEST_CASE("a carry with no scratch traps") { expect_trap_in_plain_launch("needs kerf::launch", {}); }
 
 TEST_CASE("misaligned scratch traps") {
@@ -103,6 +116,8 @@ TEST_CASE("too few staging bytes trap") { expect_staged_trap("bytes of kerf::sta
 TEST_CASE("misaligned staging bytes trap") { expect_staged_trap("staging in shared memory", slip::odd_bytes); }
 
 TEST_CASE("staging in global memory traps") { expect_staged_trap("staging in shared memory", slip::global_bytes); }
+
+TEST_CASE("staging on the scan's storage traps") { expect_staged_trap("or the storage", slip::on_storage); }
 
 TEST_CASE("a staged scan from shared memory traps") { expect_staged_trap("ranges in global", slip::shared_input); }
 

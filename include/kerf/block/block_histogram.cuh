@@ -120,7 +120,7 @@ class block_histogram {
     takes<weights_option, synced_option>::check(options...);
     static_assert(!is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
     auto given = detail::weighting_of<Count>(options...);
-    const auto all = detail::samples_to_read(group_, samples, given);
+    const auto all = detail::samples_to_read(group_, bins_.in_use(), samples, given);
     detail::enter(group_, options...);
     if (all.size() != 0) detail::require_valid(binner, rank(), threads());
     constexpr bool weighted = decltype(given)::weighted;
@@ -190,6 +190,7 @@ class block_histogram {
     detail::check_counters_hold<counter, Count>();
     detail::require(out.size() >= bins_.size(), "kerf: a histogram of %lld bins was flushed to %lld counters\n",
                     bins_.size(), out.size());
+    detail::check_apart(out.first(bins_.size()), bins_.in_use());
     detail::enter(group_, options...);
     flush(cuda::std::span<counter>(out));
     detail::leave(group_, options...);

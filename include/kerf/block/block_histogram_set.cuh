@@ -83,6 +83,7 @@ class block_histogram_set {
     const detail::size_t sums = histograms() * bins() * Values;
     detail::require(out.size() >= sums, "kerf: a histogram set of %lld sums was flushed to %lld counters\n", sums,
                     out.size());
+    detail::check_apart(out.first(sums), cells_.in_use());
     detail::enter(group_, options...);
     cells_.flush(out.data(), rank(), threads());
     detail::leave(group_, options...);

@@ -51,6 +51,20 @@ KERF_DETAIL_DEVICE void check_common(const Group& group, const T* data, size_t s
   }
 }
 
+/// Traps if a call's `range` overlaps the `cells` that its object works in. A range in global memory cannot overlap
+/// shared cells. The compiler nearly always knows where both are, and then such a range costs no test.
+template <class T, class Cell>
+KERF_DETAIL_DEVICE void check_apart(plane<T> range, span<Cell> cells) {
+  if (detail::is_global(range.data) && detail::is_shared(cells.data())) return;
+  detail::require(!detail::overlap(range, detail::as_plane(cells)),
+                  "kerf: a call's range overlaps the cells or the storage that it works in\n");
+}
+
+template <class T, class Cell>
+KERF_DETAIL_DEVICE void check_apart(span<T> range, span<Cell> cells) {
+  detail::check_apart(detail::as_plane(range), cells);
+}
+
 /// Has the compiler refuse a range that is volatile, or whose members are host functions.
 template <class Range>
 KERF_DETAIL_DEVICE void check_device_range([[maybe_unused]] Range& range) {

@@ -100,19 +100,22 @@ __host__ __device__ void view_in_memory_order(plane<T>& samples, [[maybe_unused]
   samples = samples.as_one_row();
 }
 
-/// Checks the arguments of `add_range`, and gives its samples as the reader takes them. The weights are changed to
-/// match.
-template <class Group, class Samples, class Weighting>
-KERF_DETAIL_DEVICE auto samples_to_read(const Group& group, Samples& samples, Weighting& given) {
+/// Checks the arguments of an `add_range` into `cells`, and gives its samples as the reader takes them. The weights are
+/// changed to match.
+template <class Group, class Count, class Samples, class Weighting>
+KERF_DETAIL_DEVICE auto samples_to_read(const Group& group, [[maybe_unused]] span<Count> cells, Samples& samples,
+                                        Weighting& given) {
   if constexpr (cuda::std::is_same_v<plain<Samples>, index_range>) {
     return samples;  // the device layer's generated samples, of which the binner gets the indices
   } else {
     detail::check_device_range(samples);
     auto all = detail::as_plane(samples);
     detail::check_common(group, all.data, all.size());
+    detail::check_apart(all, cells);
     if constexpr (Weighting::weighted) {
       const auto& values = given.weights.values;
       detail::check_common(group, values.data, values.size());
+      if constexpr (!are_generated<decltype(given.weights)>) detail::check_apart(values, cells);
       detail::require(values.rows == all.rows && values.cols == all.cols,
                       "kerf: %lld samples were given %lld weights; the two must have one shape\n", all.size(),
                       values.size());

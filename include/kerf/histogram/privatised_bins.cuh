@@ -43,6 +43,9 @@ class privatised_bins {
   [[nodiscard]] KERF_DETAIL_DEVICE Count* cells() const { return cells_; }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned size() const { return bins_; }
 
+  /// The cells of all the copies.
+  [[nodiscard]] KERF_DETAIL_DEVICE span<Count> in_use() const { return {cells_, bins_ << shift_}; }
+
   /// log2 of the number of copies.
   [[nodiscard]] KERF_DETAIL_DEVICE int shift() const { return shift_; }
 

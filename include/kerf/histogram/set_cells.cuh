@@ -93,6 +93,7 @@ class set_cells {
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const set_order& order() const { return order_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE span<set_word<Count>> in_use() const { return words_.in_use(); }
 
   KERF_DETAIL_DEVICE void zero(unsigned rank, unsigned threads) const { words_.zero(rank, threads); }
 

@@ -96,6 +96,7 @@ KERF_DETAIL_DEVICE find_result<T> find_in_range(Scanner& scanner, In& input, con
   range_options<>::check(options...);
   detail::check_first_result<scan_kind::exclusive, T, Options...>();
   const auto in = detail::common_span(scanner.group(), input);
+  detail::check_apart(in.first(detail::length_within(in.size(), options...)), scanner.storage());
   scanner.enter(options...);
   const auto found = detail::find_in_tiles<has_option<reverse_option, Options...>>(
       scanner, detail::make_range_scan<T>(in, options...), k, detail::start_of<T>(options...), in.size());

@@ -41,6 +41,7 @@ class group_scanner {
   KERF_DETAIL_DEVICE ~group_scanner() { require_all(arrived_, size()); }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }
+  [[nodiscard]] KERF_DETAIL_DEVICE span<const byte> storage() const { return {buffers_, sizeof(Storage)}; }
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return Threads == any_size ? group_.num_threads() : Threads; }
 

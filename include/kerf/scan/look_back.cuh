@@ -33,7 +33,11 @@ class alignas(16) tile_status {
   KERF_DETAIL_DEVICE void post(const since_head<T>& value) { write(value.total, value.has_head ? flag | head : flag); }
 
   /// Reads into `value`, and says whether it has been posted. If not, `value` is garbage.
-  KERF_DETAIL_DEVICE bool try_read(T& value) const { return read(value, flag) != 0; }
+  KERF_DETAIL_DEVICE bool try_read(T& value) const {
+    const unsigned long long flags = read(value, flag | head);
+    require((flags & head) == 0, "kerf: if one tile of a carry is scanned with kerf::heads, all its tiles must be\n");
+    return flags != 0;
+  }
 
   KERF_DETAIL_DEVICE bool try_read(since_head<T>& value) const {
     const unsigned long long flags = read(value.total, flag | head);

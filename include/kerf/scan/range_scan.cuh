@@ -251,6 +251,8 @@ KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const 
   const bool in_place = static_cast<const void*>(in.data()) == out.data() && sizeof(in[0]) == sizeof(out[0]);
   detail::require(in_place || !detail::overlap(in.first(length), out.first(length)),
                   "kerf: a scan's output must be its input, or lie apart from it\n");
+  detail::check_apart(in.first(length), scanner.storage());
+  detail::check_apart(out.first(length), scanner.storage());
   detail::check_start<Kind, T, Options...>(length);
   scanner.enter(options...);
   maybe<T> result = detail::start_of<T>(options...);
@@ -274,6 +276,7 @@ KERF_DETAIL_DEVICE T reduce_range(Scanner& scanner, In& input, const Options&...
   range_options<carry_option>::check(options...);
   const auto in = detail::common_span(scanner.group(), input);
   const size_t length = detail::length_within(in.size(), options...);
+  detail::check_apart(in.first(length), scanner.storage());
   detail::check_start<scan_kind::reduce, T, Options...>(length);
   scanner.enter(options...);
   auto op = detail::option_or<op_option>(sum{}, options...);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <kerf/arch/debug_builds.cuh>
+#include <kerf/group/collective.cuh>
 #include <kerf/scan/options.cuh>
 #include <kerf/tile/staging.cuh>
 
@@ -238,6 +239,7 @@ KERF_DETAIL_DEVICE T scan_staged(Scanner& scanner, span<In> in, Out* out, maybe<
   detail::require(detail::is_shared(bytes.data()) && padding_to(bytes.data(), vector_bytes) == 0 &&
                       (in.empty() || (detail::is_global(in.data()) && detail::is_global(out))),
                   "kerf: a staged scan needs ranges in global memory, and kerf::staging in shared memory\n");
+  detail::check_apart(bytes.first(needed), scanner.storage());
   if constexpr (has_option<carry_option, Options...>) {
     detail::require(!in.empty() && in.size() <= tile,
                     "kerf: a staged scan with a carry takes 1 to %lld items, and was given %lld\n", tile, in.size());
