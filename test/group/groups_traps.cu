@@ -40,6 +40,14 @@ __global__ void load_aligned(span<int> values, size_t first) {
   values[0] = items[0];
 }
 
+__global__ void store_to_shortened(span<int> values) {
+  const int items[4] = {};
+  auto vectors = kerf::aligned(values);
+  span<int>& plain = vectors;
+  plain = plain.first(3);
+  kerf::store(items, vectors);
+}
+
 enum class call : unsigned char { load, store, for_each };
 
 __global__ void use_own_array(call which, int* out) {
@@ -111,6 +119,11 @@ TEST_CASE("storage for another size than the group's traps") {
 TEST_CASE("aligned traps on a range that ends within a vector") {
   test::device_vector<int> values(7);
   expect_trap("was given 28 bytes", load_aligned, 1, values.span(), size_t{0});
+}
+
+TEST_CASE("an aligned range that was shortened through a reference traps") {
+  test::device_vector<int> values(8);
+  expect_trap("assigned a span that is not aligned", store_to_shortened, 1, values.span());
 }
 
 TEST_CASE("a part of an aligned range that starts within a vector traps") {

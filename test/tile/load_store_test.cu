@@ -216,10 +216,16 @@ void check_widening() {
 __global__ void __launch_bounds__(threads) double_rows(kerf::image_view<__nv_bfloat16> pixels, int length) {
   const auto rest = kerf::aligned(kerf::aligned(pixels)[blockIdx.x]).subspan(8);  // a temporary row is a view too
   static_assert(std::is_convertible_v<decltype(rest.subspan(0)), span<__nv_bfloat16>>);
+  static_assert(std::is_same_v<decltype(rest.subspan<0, 8>()), span<__nv_bfloat16, 8>>);
   float items[16];
   kerf::load(rest, items, kerf::fill(0));
   for (float& item : items) item *= 2;
   blockIdx.x + 1 < gridDim.x ? kerf::store(items, rest) : kerf::store(items, rest, kerf::length(length));
+}
+
+__global__ void clear_rows(kerf::image_view<__nv_bfloat16> pixels) {
+  const float zeros[8] = {};
+  kerf::store(zeros, kerf::aligned(pixels)[blockIdx.x]);
 }
 
 }  // namespace
@@ -260,6 +266,13 @@ TEST_CASE("the rows of an aligned image and their parts are aligned ranges") {
   CHECK(test::first_difference(pixels.to_host(), doubled) == "");
 }
 
+TEST_CASE("an aligned image may have rows of no items") {
+  test::device_vector<__nv_bfloat16> pixels(16);
+  const auto before = pixels.to_host();
+  test::run(kerf::launch(clear_rows, 3, threads, kerf::layout(), nullptr, kerf::image(pixels.data(), 3, 0)));
+  CHECK(test::first_difference(pixels.to_host(), before) == "");
+}
+
 TEST_CASE("is_aligned looks at the address, the length and the strides") {
   alignas(16) float values[32] = {};
   CHECK(kerf::is_aligned(values));
@@ -268,6 +281,8 @@ TEST_CASE("is_aligned looks at the address, the length and the strides") {
   CHECK_FALSE(kerf::is_aligned(span(values).subspan(1, 4)));
   CHECK(kerf::is_aligned(kerf::image(values, 2, 4, 12)));
   CHECK(kerf::is_aligned(kerf::image(values, 1, 4, 5)));
+  CHECK(kerf::is_aligned(kerf::image(values, 2, 0)));
+  CHECK(kerf::is_aligned<void*>(static_cast<void*>(values + 2)));
   CHECK_FALSE(kerf::is_aligned(kerf::image(values, 2, 4, 5)));
   CHECK_FALSE(kerf::is_aligned(kerf::image(values, 2, 3, 4)));
   CHECK_FALSE(kerf::is_aligned(kerf::image(values, 2, 4, 8, 2)));

@@ -54,7 +54,8 @@ __device__ inline void call_in_group(cuda::std::span<const int> values, cuda::st
   int items[4];
   got.loaded = kerf::load(second, values.subspan(1), items, kerf::fill(-1));
   second.sync();
-  kerf::store(kerf::this_warp(), items, kerf::aligned(shared).subspan(0));
+  const auto vectors = kerf::aligned(shared).subspan(0);
+  if (kerf::is_aligned(vectors)) kerf::store(kerf::this_warp(), items, vectors);
   second.sync();
   got.stored = shared[62] + shared[63];
 

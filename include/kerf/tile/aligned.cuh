@@ -1,6 +1,7 @@
 // Ranges and images that are known to consist of whole, aligned vectors, so that `load` and `store` need not test that.
 #pragma once
 
+#include <kerf/arch/registers.cuh>
 #include <kerf/group/collective.cuh>
 
 namespace kerf {
@@ -14,7 +15,7 @@ __host__ __device__ constexpr bool fills_vectors(size_t count) {
 template <class T>
 __host__ __device__ bool has_aligned_rows(const plane<T>& memory) {
   return address_of(memory.data) % vector_bytes == 0 && detail::fills_vectors<T>(memory.cols) &&
-         (memory.rows <= 1 || detail::fills_vectors<T>(memory.row_stride)) &&
+         (memory.rows <= 1 || memory.cols == 0 || detail::fills_vectors<T>(memory.row_stride)) &&
          (memory.cols <= 1 || memory.col_stride == 1);
 }
 
@@ -25,8 +26,16 @@ namespace isolated {
 template <class T>
 class aligned_span : public span<T> {
  public:
-  /// The caller has checked `items`.
-  KERF_DETAIL_DEVICE explicit aligned_span(span<T> items) : span<T>(items) {}
+  /// The caller has checked `items`, and this tells the compiler so.
+  KERF_DETAIL_DEVICE explicit aligned_span(span<T> items) : span<T>(items) {
+    assume(detail::has_aligned_rows(detail::as_plane(items)));
+  }
+
+  /// A part of a fixed extent is a plain span.
+  template <size_t First, size_t Count = cuda::std::dynamic_extent>
+  [[nodiscard]] KERF_DETAIL_DEVICE span<T, Count> subspan() const {
+    return span<T>::template subspan<First, Count>();
+  }
 
   /// Traps unless `first` and `count` are whole vectors. The compiler drops that test for multiples of a constant.
   [[nodiscard]] KERF_DETAIL_DEVICE aligned_span subspan(size_t first, size_t count = cuda::std::dynamic_extent) const {
@@ -59,11 +68,24 @@ template <class T>
 inline constexpr bool is_aligned_span<aligned_span<T>> = true;
 template <class T>
 inline constexpr bool is_span<aligned_span<T>> = true;
+template <class T>
+inline constexpr bool works_on_either_side<aligned_span<T>> = true;
+
+/// Traps if `items` are those of an aligned_span that was changed through a reference to its base. Where it was not,
+/// the compiler drops this test.
+template <class Range, class T>
+KERF_DETAIL_DEVICE void check_still_aligned([[maybe_unused]] span<T> items) {
+  if constexpr (is_aligned_span<plain<Range>>) {
+    detail::require(detail::has_aligned_rows(detail::as_plane(items)),
+                    "kerf: an aligned range was assigned a span that is not aligned\n");
+  }
+}
 
 }  // namespace detail
 
 /// Whether a range, or each row of an image, is contiguous and starts and ends at multiples of 16 bytes.
-template <class RangeOrImage>
+// The empty pack takes no type, which leaves `is_aligned<T>(pointer)` to the other overload for every `T`.
+template <int..., class RangeOrImage>
 [[nodiscard]] __host__ __device__ bool is_aligned(const RangeOrImage& memory) {
   if constexpr (detail::is_image<RangeOrImage>) {
     return detail::has_aligned_rows(detail::as_plane(memory));
@@ -78,13 +100,14 @@ template <class RangeOrImage>
 KERF_DETAIL_DEVICE auto aligned(RangeOrImage&& memory) {
   static_assert(detail::can_be_kept<RangeOrImage>, "kerf: aligned gives a view, so its argument must outlive the call");
   detail::check_device_range(memory);
-  const auto items = detail::as_plane(memory);
+  auto items = detail::as_plane(memory);
   using element = cuda::std::remove_pointer_t<decltype(items.data)>;
   detail::require(detail::has_aligned_rows(items),
                   "kerf: aligned needs contiguous rows that start and end at multiples of 16 bytes, and was given "
                   "%lld bytes that start %lld past one\n",
                   items.cols * sizeof(element), detail::address_of(items.data) % detail::vector_bytes);
   if constexpr (detail::is_image<detail::plain<RangeOrImage>>) {
+    if (items.cols == 0) items.row_stride = detail::vector_bytes;  // empty rows may have had any pitch
     return detail::aligned_image<element>{detail::as_image(items)};
   } else {
     return detail::aligned_span<element>({items.data, items.cols});
