@@ -74,8 +74,8 @@ struct blended {
 template <class T, class Index, class Score = T, class... Options>
 void check_placed_rows(std::mt19937_64& engine, test::placing in_at, size_t rows, size_t cols, size_t k,
                        Options... options) {
-  constexpr bool smallest = kerf::detail::has_option<kerf::detail::smallest_option, Options...>;
-  constexpr bool best_first = kerf::detail::has_option<kerf::detail::best_first_option, Options...>;
+  constexpr bool smallest = (std::is_same_v<const Options, decltype(kerf::smallest)> || ...);
+  constexpr bool best_first = (std::is_same_v<const Options, decltype(kerf::best_first)> || ...);
   INFO(rows, " x ", cols, ", k ", k);
   const test::placing out_at = random_placing(engine, rows, k);
   std::vector<T> items(in_at.index(rows, cols), test::poisoned<T>());
@@ -489,7 +489,7 @@ TEST_SUITE("large") {
       test::device_vector<long long> out(k);
       test::run(kerf::device::top_k(in, out, options...));
       indices expected = counting(0, k - raised.size());
-      if constexpr (kerf::detail::has_option<kerf::detail::best_first_option, decltype(options)...>) {
+      if constexpr (sizeof...(options) > 0) {
         expected.insert(expected.begin(), raised.begin(), raised.end());
       } else {
         expected.insert(expected.end(), raised.rbegin(), raised.rend());

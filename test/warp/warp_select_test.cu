@@ -1,4 +1,6 @@
 // Selections from items in registers: by warp_select, and by a block_select.
+#include <cuda_fp8.h>
+
 #include <kerf/block/block_select.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/warp/warp_select.cuh>
@@ -126,6 +128,13 @@ __global__ void select_in_groups(int* out) {
 
 dim3 small_block(std::mt19937_64& engine) { return {test::uniform(engine, 1U, 48U), test::uniform(engine, 1U, 2U), 1}; }
 
+__global__ void select_in_two_ways(span<const __nv_fp8_e5m2> scores, span<__nv_fp8_e5m2> values) {
+  __shared__ unsigned cells[kerf::select_cells(3)];
+  __shared__ int winners[3];
+  kerf::block_select(cells).top_k(scores, winners, kerf::values_to(values.first(3)));
+  values[3 + threadIdx.x] = kerf::warp_select<4>().top_k(scores[threadIdx.x], 3).value;
+}
+
 }  // namespace
 
 TEST_CASE("warps and subwarps, whole or partial, select what a stable sort does") {
@@ -155,6 +164,16 @@ TEST_CASE("a subwarp selects from one number in each lane while its neighbours t
   const std::vector<int> expected = {-2, -2, -2, -2, -2, -2, -2, -2, 0,  3,  6, -1, -1, -1,
                                      -1, -1, -2, -2, -2, -2, -2, -2, -2, -2, 2, 1,  0,  -1};
   CHECK(test::first_difference(out.to_host(), expected) == "");
+}
+
+TEST_CASE("an infinite score of 8 bits keeps its value") {
+  constexpr unsigned char bits[] = {0x7c, 0x7b, 0xfc};  // infinity, the largest number, and minus infinity
+  std::vector<__nv_fp8_e5m2> expected;
+  for (int i = 0; i < 6; ++i) expected.push_back(test::from_bits<__nv_fp8_e5m2>(bits[i % 3]));
+  const test::device_vector<__nv_fp8_e5m2> scores(expected);
+  test::device_vector<__nv_fp8_e5m2> values(6);
+  test::run(kerf::launch(select_in_two_ways, 1, 3, kerf::layout(), nullptr, scores.span().first(3), values));
+  CHECK(test::first_difference(values.to_host(), expected) == "");
 }
 
 TEST_SUITE("races") {
