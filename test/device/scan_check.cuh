@@ -1,6 +1,7 @@
 // Checks a device-wide scan of any shape against a serial loop.
 #pragma once
 
+#include <algorithm>
 #include <kerf/device/scan.cuh>
 #include <optional>
 #include <vector>
@@ -69,7 +70,7 @@ inline scan_shape random_shape(std::mt19937_64& engine, size_t tile, int exponen
   const size_t round = size_t{1} << exponent;
   const size_t lengths[] = {round, round + 1, uniform(engine, (round / 2) + 1, round), (round * 3 + 3) / 4};
   const size_t cols = lengths[uniform(engine, 0, 3)];
-  const size_t rows = uniform<size_t>(engine, 1, 2) + (tile / kerf::detail::larger<size_t>(round, 4));
+  const size_t rows = uniform<size_t>(engine, 1, 2) + (tile / std::max<size_t>(round, 4));
   return {rows, cols, random_placing(engine, rows, cols), random_placing(engine, rows, cols),
           uniform(engine, 0, 2) == 0};
 }

@@ -19,12 +19,14 @@ struct ignore {
   __device__ void operator()(size_t /*i*/, long long /*result*/) const {}
 };
 
-void losses(span<short> shorts, long long* wide) {
+void losses(span<short> shorts, span<int> ints, long long* wide) {
   const auto larger = kerf::op(larger_of{});
   const auto sink = kerf::sink(ignore{});
   (void)inclusive_scan(shorts, shorts, larger, kerf::total_to(wide));  // error: total_to has a wider type
   (void)inclusive_scan(shorts, sink, larger, kerf::init_from(wide));   // error: init_from has a wider type
   (void)inclusive_scan(shorts, sink, kerf::op(promoting_sum{}));       // error: returns a wider type than the items
+  (void)exclusive_scan(ints, shorts);                                  // error: would cut these wider items
+  (void)exclusive_scan(ints, ints, kerf::total_to(shorts.data()));     // error: total_to has 8 or 16 bits
 }
 
 void misuse(span<int> ints, span<const int> fixed, span<short> shorts, span<no_sum> plain, int* pointer) {

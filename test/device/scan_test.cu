@@ -59,7 +59,7 @@ words counting(size_t size, unsigned first) {
 template <class Check>
 void for_shapes(std::mt19937_64& engine, size_t tile_size, int step, Check check) {
   for (int round = 0; round < test::rounds(test::on_gpu ? 3 : 1); ++round) {
-    const int most = kerf::detail::bit_length(tile_size) + (test::on_gpu ? 3 : 0);
+    const int most = std::ilogb(tile_size) + (test::on_gpu ? 4 : 1);
     for (int exponent = most; exponent >= 0; exponent -= test::on_gpu ? 1 : step) {
       check(test::random_shape(engine, tile_size, exponent));
     }

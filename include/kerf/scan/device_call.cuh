@@ -28,6 +28,10 @@ status scan_any(In& input, Out& output, const Options&... options) {
   static_assert(!cuda::std::is_const_v<given>, "kerf: a scan's output cannot be const");
   static_assert(is_copied_as_bytes<item> && is_copied_as_bytes<result> && is_copied_as_bytes<value>,
                 "kerf: a scan's input, output and accumulator must be trivially copyable");
+  static_assert(to_sink || !cuts_to_narrow_integer<named, item> || has_option<accumulator_option, Options...> ||
+                    has_option<op_option, Options...> || has_option<transform_option, Options...>,
+                "kerf: a sum into 8 or 16 bits would cut these wider items; use a wider output, or if the sums fit or "
+                "are meant to wrap, name their type with kerf::accumulator");
   if constexpr (!reads_starts) detail::check_first_result<Kind, value, Options...>();
   detail::check_scan_options<OfImages, value, Options...>();
 

@@ -44,6 +44,11 @@ auto wide_enough() {
   }
 }
 
+/// Whether `To` is an integer of 8 or 16 bits, and `From` a wider one.
+template <class To, class From>
+inline constexpr bool cuts_to_narrow_integer =
+    cuda::std::is_integral_v<To> && cuda::std::is_integral_v<From> && sizeof(To) < smaller(sizeof(From), sizeof(int));
+
 /// What the pointer of an option points to, or `Fallback` without that option.
 template <class Kind, class Fallback, class... Options>
 using pointee_of = plain<cuda::std::remove_pointer_t<decltype(detail::option_or<Kind>(
@@ -67,6 +72,9 @@ auto scan_accumulator() {
                   "kerf::accumulator");
     return type_tag<usual>{};
   } else {
+    static_assert(!cuts_to_narrow_integer<total, usual>,
+                  "kerf: total_to has 8 or 16 bits, and the sum has more; give it a wider type, or if the total fits "
+                  "or is meant to wrap, name the sum's type with kerf::accumulator");
     return detail::wide_enough<cuda::std::conditional_t<ToSink, long_sum<usual>, usual>, total>();
   }
 }
