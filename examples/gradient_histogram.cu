@@ -29,7 +29,8 @@ __global__ __launch_bounds__(threads, 1) void sum_gradients(kerf::image_view<con
                                                             int in_block, span<long long> sums) {
   const int first = static_cast<int>(blockIdx.y) * in_block;
   const int features = min(in_block, static_cast<int>(table.extent(1)) - first);
-  const kerf::block_histogram_set histograms(plan(features).carve());
+  const auto cells = plan(features).carve();
+  const kerf::block_histogram_set histograms(cells);
 
   // Neighbouring threads take neighbouring features of one row. That suits both the table and the histograms.
   const int feature = kerf::thread_rank() % in_block;

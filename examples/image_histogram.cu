@@ -24,7 +24,8 @@ struct brightness_bin {
 __global__ void count_pixels(cuda::std::span<const float> pixels, cuda::std::span<unsigned> counts) {
   const size_t first = pixels.size() * blockIdx.x / gridDim.x;
   const size_t end = pixels.size() * (blockIdx.x + 1) / gridDim.x;
-  kerf::block_histogram histogram(plan().carve(), bins);
+  const auto cells = plan().carve();
+  kerf::block_histogram histogram(cells, bins);
   histogram.add_range(pixels.subspan(first, end - first), brightness_bin{});
   histogram.flush_to(counts);
 }

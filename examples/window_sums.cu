@@ -17,7 +17,8 @@ __host__ __device__ auto plan() { return kerf::array<double>(kerf::window_cells<
 
 // A block takes a row. The cells are doubles, so that is what the floats are summed in.
 __global__ void sum_windows(kerf::image_view<const float> pixels, kerf::image_view<double> sums) {
-  kerf::block_window window(plan().carve(), radius);
+  const auto cells = plan().carve();
+  kerf::block_window window(cells, radius);
   window.reduce_range(kerf::row(pixels, blockIdx.x), kerf::row(sums, blockIdx.x));
 }
 
