@@ -40,12 +40,12 @@ __global__ void load_aligned(span<int> values, size_t first) {
   values[0] = items[0];
 }
 
-__global__ void store_to_shortened(span<int> values) {
+__global__ void store_to_shortened(span<int> values, bool to_part) {
   const int items[4] = {};
   auto vectors = kerf::aligned(values);
   span<int>& plain = vectors;
   plain = plain.first(3);
-  kerf::store(items, vectors);
+  kerf::store(items, to_part ? vectors.subspan(0) : vectors);
 }
 
 enum class call : unsigned char { load, store, for_each };
@@ -123,7 +123,12 @@ TEST_CASE("aligned traps on a range that ends within a vector") {
 
 TEST_CASE("an aligned range that was shortened through a reference traps") {
   test::device_vector<int> values(8);
-  expect_trap("assigned a span that is not aligned", store_to_shortened, 1, values.span());
+  expect_trap("assigned one that is not aligned", store_to_shortened, 1, values.span(), false);
+}
+
+TEST_CASE("a part of such a range traps") {
+  test::device_vector<int> values(8);
+  expect_trap("assigned one that is not aligned", store_to_shortened, 1, values.span(), true);
 }
 
 TEST_CASE("a part of an aligned range that starts within a vector traps") {

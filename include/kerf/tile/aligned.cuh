@@ -14,9 +14,17 @@ __host__ __device__ constexpr bool fills_vectors(size_t count) {
 
 template <class T>
 __host__ __device__ bool has_aligned_rows(const plane<T>& memory) {
-  return address_of(memory.data) % vector_bytes == 0 && detail::fills_vectors<T>(memory.cols) &&
-         (memory.rows <= 1 || memory.cols == 0 || detail::fills_vectors<T>(memory.row_stride)) &&
-         (memory.cols <= 1 || memory.col_stride == 1);
+  // With no branch in it, the compiler sees that a second test is the same as the first.
+  const size_t pitch = memory.rows <= 1 ? 0 : memory.row_stride;
+  const size_t gap = memory.cols <= 1 ? 0 : memory.col_stride - 1;
+  return (((address_of(memory.data) | ((memory.cols | pitch) * sizeof(T))) % vector_bytes) | gap) == 0;
+}
+
+/// Traps if an aligned range or image was changed through a reference to its base. Where it was not, the compiler drops
+/// this test.
+template <class T>
+KERF_DETAIL_DEVICE void check_still_aligned(plane<T> memory) {
+  detail::require(detail::has_aligned_rows(memory), "kerf: an aligned view was assigned one that is not aligned\n");
 }
 
 // A class in `detail` itself would bring all of that namespace into a user's argument-dependent lookup.
@@ -44,6 +52,7 @@ class aligned_span : public span<T> {
         "kerf: a part of an aligned range must start and end at multiples of 16 bytes, and this has %lld items from "
         "%lld on\n",
         count == cuda::std::dynamic_extent ? this->size() - first : count, first);
+    detail::check_still_aligned(detail::as_plane(span<T>(*this)));
     return aligned_span(span<T>::subspan(first, count));
   }
 };
@@ -54,6 +63,7 @@ struct aligned_image : image_view<T> {
   /// Row `y`. Only KERF_CHECKS tests that it exists, since that is a branch.
   KERF_DETAIL_DEVICE aligned_span<T> operator[](size_t y) const {
     if constexpr (checks_enabled) static_cast<void>(kerf::row(*this, y));
+    detail::check_still_aligned(detail::as_plane(image_view<T>(*this)));
     return aligned_span<T>({this->data_handle() + (y * this->stride(0)), this->extent(1)});
   }
 };
@@ -70,16 +80,6 @@ template <class T>
 inline constexpr bool is_span<aligned_span<T>> = true;
 template <class T>
 inline constexpr bool works_on_either_side<aligned_span<T>> = true;
-
-/// Traps if `items` are those of an aligned_span that was changed through a reference to its base. Where it was not,
-/// the compiler drops this test.
-template <class Range, class T>
-KERF_DETAIL_DEVICE void check_still_aligned([[maybe_unused]] span<T> items) {
-  if constexpr (is_aligned_span<plain<Range>>) {
-    detail::require(detail::has_aligned_rows(detail::as_plane(items)),
-                    "kerf: an aligned range was assigned a span that is not aligned\n");
-  }
-}
 
 }  // namespace detail
 
@@ -100,15 +100,16 @@ template <class RangeOrImage>
 KERF_DETAIL_DEVICE auto aligned(RangeOrImage&& memory) {
   static_assert(detail::can_be_kept<RangeOrImage>, "kerf: aligned gives a view, so its argument must outlive the call");
   detail::check_device_range(memory);
-  auto items = detail::as_plane(memory);
+  const auto items = detail::as_plane(memory);
   using element = cuda::std::remove_pointer_t<decltype(items.data)>;
   detail::require(detail::has_aligned_rows(items),
                   "kerf: aligned needs contiguous rows that start and end at multiples of 16 bytes, and was given "
                   "%lld bytes that start %lld past one\n",
                   items.cols * sizeof(element), detail::address_of(items.data) % detail::vector_bytes);
   if constexpr (detail::is_image<detail::plain<RangeOrImage>>) {
-    if (items.cols == 0) items.row_stride = detail::vector_bytes;  // empty rows may have had any pitch
-    return detail::aligned_image<element>{detail::as_image(items)};
+    const auto image = detail::as_image(items);
+    detail::assume(detail::has_aligned_rows(detail::as_plane(image)));  // so that `[y]` tests nothing
+    return detail::aligned_image<element>{image};
   } else {
     return detail::aligned_span<element>({items.data, items.cols});
   }

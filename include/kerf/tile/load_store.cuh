@@ -199,7 +199,7 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
   static_assert(!cuda::std::is_const_v<T>, "kerf: load writes to the items, so they cannot be const");
   static_assert(is_copied_as_bytes<plain<In>>, "kerf: load takes a range of a trivially copyable type");
   constexpr int count = Size;
-  detail::check_still_aligned<Range>(in);
+  if constexpr (is_aligned_span<plain<Range>>) detail::check_still_aligned(detail::as_plane(in));
   const auto place = detail::place_in_tile<count, Range>(group, in.size(), options...);
   detail::prefetch_ahead<count>(in, place.rank, options...);
   const auto absent = [&]([[maybe_unused]] int i) {
@@ -243,7 +243,7 @@ KERF_DETAIL_DEVICE void store_own(const Group& group, own_items<T, Size> own, sp
   takes<length_option, striped_option>::check(options...);
   static_assert(is_copied_as_bytes<Out>, "kerf: store takes a range of a trivially copyable type");
   constexpr int count = Size;
-  detail::check_still_aligned<Range>(out);
+  if constexpr (is_aligned_span<plain<Range>>) detail::check_still_aligned(detail::as_plane(out));
   const auto place = detail::place_in_tile<count, Range>(group, out.size(), options...);
   if constexpr (has_option<striped_option, Options...>) {
     const lane_place lanes = detail::place_in_warp(group);
