@@ -44,6 +44,14 @@ __global__ void scan_pairs(cuda::std::span<__half2> values) {
 
 }  // namespace
 
+TEST_CASE("an infinity of 8 bits stays one in a sum") {
+  std::vector<__nv_fp8_e5m2> values(2, __nv_fp8_e5m2(1.F));
+  values[0].__x = 0xfc;
+  test::device_vector<__nv_fp8_e5m2> sums(values);
+  test::run(kerf::device::inclusive_scan(sums, sums));
+  CHECK(sums.to_host()[1].__x == 0xfc);
+}
+
 TEST_CASE("8-bit floats are summed in float") { check_sums_in_float<__nv_fp8_e5m2>(std::vector<float>(64, 1)); }
 
 TEST_CASE("another library's half is summed in float") {

@@ -134,6 +134,17 @@ __host__ __device__ T packed(Real x) {
   }
 }
 
+/// `nearest`, unless CUDA's conversion to e5m2 has made it the largest finite number from an infinite `x`.
+template <class To, class From>
+__host__ __device__ To with_infinity(To nearest, [[maybe_unused]] const From& x) {
+  if constexpr (is_one_of<To, __nv_fp8_e5m2> && is_one_of<From, float, double>) {
+    constexpr From infinity = cuda::std::numeric_limits<From>::infinity();
+    if (x == infinity) nearest.__x = 0x7c;
+    if (x == -infinity) nearest.__x = 0xfc;
+  }
+  return nearest;
+}
+
 /// `static_cast<To>(x)`, which also works for narrow floats under any macros, and between their pairs and float2.
 template <class To, class From>
 __host__ __device__ To cast_number(const From& x) {
@@ -152,9 +163,10 @@ __host__ __device__ To cast_number(const From& x) {
   } else if constexpr (is_narrow_float<From> && !(has_cast && cuda::std::is_integral_v<To>)) {
     return detail::cast_number<To>(detail::unpacked(x));
   } else if constexpr (has_cast) {
-    return static_cast<To>(x);
+    return detail::with_infinity(static_cast<To>(x), x);
   } else {
-    return detail::packed<To>(static_cast<cuda::std::conditional_t<is_one_of<From, float>, float, double>>(x));
+    using real = cuda::std::conditional_t<is_one_of<From, float>, float, double>;
+    return detail::with_infinity(detail::packed<To>(static_cast<real>(x)), x);
   }
 }
 

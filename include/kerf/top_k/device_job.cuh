@@ -86,7 +86,7 @@ struct row_output {
     } else {
       using value = plain<decltype(*job.values.data)>;
       detail::check_value_type<value, typename decltype(job.row(y))::given_score>();
-      job.values(y, place) = detail::as_value<value>(x);
+      job.values(y, place) = detail::convert<value>(x);
     }
   }
 };

@@ -78,7 +78,7 @@ KERF_DETAIL_DEVICE auto keys_of_items(const Players& players, own_items<const T,
 template <class T, class Key, class... Options>
 KERF_DETAIL_DEVICE winner<T> as_winner(entry<Key> found, const Options&... options) {
   const auto index = static_cast<int>(found.index);
-  return {detail::as_value<T>(index < 0 ? score_for<T>{} : detail::order_of<T>(options...).score_of(found.key)), index};
+  return {detail::convert<T>(index < 0 ? score_for<T>{} : detail::order_of<T>(options...).score_of(found.key)), index};
 }
 
 /// Gives each lane `Each` of the `k` best of the players' items. Collective.

@@ -35,18 +35,6 @@ __host__ __device__ constexpr void check_value_type() {
   }
 }
 
-/// A winner's score as a `Value`. CUDA's conversion to e5m2 would turn an infinity into the largest finite number.
-template <class Value, class Score>
-KERF_DETAIL_DEVICE Value as_value(Score score) {
-  auto value = detail::convert<Value>(score);
-  if constexpr (is_one_of<Value, __nv_fp8_e5m2>) {
-    constexpr unsigned sign = 0x80;
-    constexpr unsigned infinity = 0x7c;
-    if (isinf(detail::convert<double>(score))) value.__x = static_cast<unsigned char>((value.__x & sign) | infinity);
-  }
-  return value;
-}
-
 /// Where `block_select` writes. `Values` is a plane, or a null pointer if the values are not wanted.
 template <class Index, class Values>
 struct range_output {
@@ -58,7 +46,7 @@ struct range_output {
 
   template <class Score>
   KERF_DETAIL_DEVICE void set_value([[maybe_unused]] size_t place, [[maybe_unused]] Score x) const {
-    if constexpr (has_values()) values(0, place) = detail::as_value<plain<decltype(*values.data)>>(x);
+    if constexpr (has_values()) values(0, place) = detail::convert<plain<decltype(*values.data)>>(x);
   }
 };
 
