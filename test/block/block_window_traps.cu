@@ -46,7 +46,19 @@ __global__ void sum_bytes(int radius, span<const unsigned char> in, span<unsigne
   kerf::block_window(kerf::array<int>(kerf::window_cells<int>(radius)).carve(), radius).reduce_range(in, out);
 }
 
+__global__ void sum_to_signed(int radius, span<const unsigned char> in, span<short> out) {
+  __shared__ unsigned short cells[kerf::window_cells<unsigned short>(64)];
+  kerf::block_window(cells, radius).reduce_range(in, out);
+}
+
 }  // namespace
+
+TEST_CASE("a window that fits in its cells and not in its output traps") {
+  const test::device_vector<unsigned char> in{std::vector<unsigned char>(300, 255)};
+  test::device_vector<short> out(in.size());
+  test::expect_trap([&] { return kerf::launch(sum_to_signed, 1, 64, kerf::layout(), nullptr, 64, in, out); },
+                    "a window of 129 items could wrap in 16 bits");
+}
 
 TEST_CASE("a window of more bytes than 16 bits can sum traps") {
   const test::device_vector<unsigned char> in{std::vector<unsigned char>(300, 255)};

@@ -31,6 +31,11 @@ __global__ void wrap_in_block(span<int> cells, span<unsigned char> bytes, span<s
   kerf::block_window(shorts, 1).reduce_range(shorts, ints);  // error: these window sums could wrap
 }
 
+void wrap_by_sign(span<signed char> bytes, span<unsigned short> sums) {
+  (void)kerf::device::window_rows(bytes, sums, 1);  // error: use a wider output, or pass kerf::accumulator
+  (void)kerf::device::window_rows(bytes, sums, 1, kerf::accumulator<bool>);  // error: a sum in bool
+}
+
 void wrap_on_host(span<unsigned char> bytes, span<short> shorts) {
   (void)kerf::device::window_rows(bytes, bytes, 1);      // error: use a wider output, or pass kerf::accumulator
   (void)kerf::device::window_box(shorts, shorts, 1, 1);  // error: use a wider output, or pass kerf::accumulator

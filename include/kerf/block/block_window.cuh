@@ -63,8 +63,10 @@ class block_window {
                     "kerf: a window's input or output overlaps its cells\n");
     const span<const plain<element_of<In>>> items = source;
     const auto reduction = detail::make_window_reduction<A, false>(options...);
-    if constexpr (!has_option<op_option, Options...>)
+    if constexpr (!has_option<op_option, Options...>) {
+      detail::require_sums_fit<A>(items, reach_, reduction);
       detail::require_sums_fit<plain<element_of<Out>>>(items, reach_, reduction);
+    }
     detail::enter(group_, options...);
     // Each whole warp takes a warp tile. In a group of less than a warp, each thread works alone.
     if (group_.num_threads() >= warp_size) {

@@ -26,20 +26,18 @@ struct block_window_tuning {
   }
 };
 
-/// Fails to compile, or traps, if a sum of integers could wrap in cells or an output of 8 or 16 bits.
-template <class Out, class In, class Reduction>
+/// Fails to compile, or traps, if a sum of integers could wrap in a `Total` of 8 or 16 bits: a cell, or an output.
+template <class Total, class In, class Reduction>
 KERF_DETAIL_DEVICE void require_sums_fit([[maybe_unused]] span<const In> in, [[maybe_unused]] window_reach reach,
                                          [[maybe_unused]] Reduction reduction) {
-  using cell = typename Reduction::accumulator;
-  using total = cuda::std::conditional_t<cuda::std::is_integral_v<Out> && sizeof(Out) < sizeof(cell), Out, cell>;
-  if constexpr (cuda::std::is_integral_v<cell> && is_narrow_integer<total>) {
+  if constexpr (cuda::std::is_integral_v<typename Reduction::accumulator> && is_narrow_integer<Total>) {
     using item = plain<decltype(reduction.transform(in[0]))>;
-    static_assert(has_room_for_sums<total, item>,
+    static_assert(has_room_for_sums<Total, item>,
                   "kerf: these window sums could wrap in the type of the cells or the output; use a wider one, or "
                   "pass a sum as kerf::op if they are known to fit or are meant to wrap");
     if constexpr (cuda::std::is_integral_v<item>) {
       const size_t summed = items_in_window(reach, in.size(), reduction.border);
-      detail::require(summed <= detail::most_summed<total, item>(),
+      detail::require(summed <= detail::most_summed<Total, item>(),
                       "kerf: a window of %lld items could wrap in 16 bits; use wider cells and a wider output, or "
                       "pass a sum as kerf::op if the sums are known to fit\n",
                       summed);

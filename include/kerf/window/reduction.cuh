@@ -56,6 +56,8 @@ struct window_reduction {
 template <class A, bool Centred, class... Options>
 __host__ __device__ auto make_window_reduction(const Options&... options) {
   static_assert(is_copied_as_bytes<A>, "kerf: a window's accumulator must be trivially copyable");
+  static_assert(!cuda::std::is_same_v<A, bool> || has_option<op_option, Options...>,
+                "kerf: a sum in bool cannot count past 1; sum in int, or give kerf::op");
   auto op = detail::option_or<op_option>(sum{}, options...);
   auto transform = detail::option_or<transform_option>(unchanged{}, options...);
   return window_reduction<A, Centred, decltype(op), decltype(transform)>{
@@ -71,7 +73,8 @@ inline constexpr bool is_narrow_integer = cuda::std::is_integral_v<Sum> && sizeo
 /// Whether a `Sum` has room for several items of any value. Floats into integers are refused elsewhere.
 template <class Sum, class Item>
 inline constexpr bool has_room_for_sums =
-    !is_narrow_integer<Sum> || (sizeof(Sum) > 1 && sizeof(Item) == 1) || truncates<Sum, Item>;
+    !is_narrow_integer<Sum> || truncates<Sum, Item> ||
+    (sizeof(Sum) > 1 && sizeof(Item) == 1 && (cuda::std::is_signed_v<Sum> || !cuda::std::is_signed_v<Item>));
 
 /// How many 8-bit items of any value a 16-bit `Sum` can hold.
 template <class Sum, class Item>
