@@ -27,6 +27,7 @@ void losses(span<short> shorts, span<int> ints, long long* wide) {
   (void)inclusive_scan(shorts, sink, kerf::op(promoting_sum{}));       // error: returns a wider type than the items
   (void)exclusive_scan(ints, shorts);                                  // error: would cut these wider items
   (void)exclusive_scan(ints, ints, kerf::total_to(shorts.data()));     // error: total_to has 8 or 16 bits
+  (void)inclusive_scan(shorts, sink, kerf::total_to(shorts.data()));   // error: total_to has 8 or 16 bits
 }
 
 void misuse(span<int> ints, span<const int> fixed, span<short> shorts, span<no_sum> plain, int* pointer) {

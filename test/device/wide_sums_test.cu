@@ -55,8 +55,22 @@ TEST_CASE("a scan to a sink refuses an init that the items' type cannot hold") {
     return exclusive_scan(items, kerf::sink(write_to<int>{out.data()}), kerf::op(smaller_byte{}), kerf::init(init));
   };
   test::check_refused(scan(INT_MAX), "cannot hold the init 2147483647");
+  test::check_refused(scan(-1), "cannot hold the init -1");
   test::run(scan(255));
   CHECK(out.to_host() == std::vector<int>{255, 7});
+  const auto other_sign = kerf::init(static_cast<signed char>(-1));
+  test::check_refused(
+      exclusive_scan(items, kerf::sink(write_to<int>{out.data()}), kerf::op(smaller_byte{}), other_sign),
+      "cannot hold the init -1");
+}
+
+TEST_CASE("a scan with an operator refuses an init that is too wide for its output, and takes -1 for all ones") {
+  const device_vector<unsigned char> items{7, 5};
+  device_vector<unsigned char> out(2);
+  const auto scan = [&](int init) { return exclusive_scan(items, out, kerf::op(smaller_byte{}), kerf::init(init)); };
+  for (const int init : {256, -129, INT_MAX}) test::check_refused(scan(init), "cannot hold the init");
+  test::run(scan(-1));
+  CHECK(out.to_host() == std::vector<unsigned char>{255, 7});
 }
 
 TEST_CASE("a total of a wider type than the output does not wrap") {

@@ -43,7 +43,7 @@ status scan_any(In& input, Out& output, const Options&... options) {
   KERF_DETAIL_TRY(detail::check_functions(options...));
   KERF_DETAIL_TRY(check_room({whole_in, "the input", is_strided<plain<In>>}, {whole_out, "the output"}));
   KERF_DETAIL_TRY(detail::check_length(whole_in.cols, options...));
-  if constexpr (in_items) KERF_DETAIL_TRY(detail::check_init_fits<value>(options...));
+  KERF_DETAIL_TRY(detail::check_init_fits<value, to_sink>(options...));
   const size_t cols = detail::length_within(whole_in.cols, options...);
   constexpr bool has_totals = has_option<total_option, Options...>;
   if (has_totals && !reads_starts && !has_start<value, Options...> && cols == 0 && whole_in.rows > 0) {

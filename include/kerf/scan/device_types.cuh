@@ -39,15 +39,17 @@ auto wide_enough() {
     return type_tag<long_sum<Value>>{};
   } else if constexpr (is_one_of<Value, float> && (is_one_of<Total, double> || cuda::std::is_integral_v<Total>)) {
     return type_tag<double>{};
+  } else if constexpr (is_narrow_float<Value> && is_number<Total> && sizeof(Total) > sizeof(Value)) {
+    return type_tag<Total>{};
   } else {
     return type_tag<Value>{};
   }
 }
 
-/// Whether `To` is an integer of 8 or 16 bits, and `From` a wider one.
+/// Whether `To` is an integer of 8 or 16 bits, and `From` a wider number.
 template <class To, class From>
 inline constexpr bool cuts_to_narrow_integer =
-    cuda::std::is_integral_v<To> && cuda::std::is_integral_v<From> && sizeof(To) < smaller(sizeof(From), sizeof(int));
+    cuda::std::is_integral_v<To> && is_number<From> && sizeof(To) < smaller(sizeof(From), sizeof(int));
 
 /// What the pointer of an option points to, or `Fallback` without that option.
 template <class Kind, class Fallback, class... Options>
@@ -72,10 +74,11 @@ auto scan_accumulator() {
                   "kerf::accumulator");
     return type_tag<usual>{};
   } else {
-    static_assert(!cuts_to_narrow_integer<total, usual>,
+    using least = cuda::std::conditional_t<ToSink, long_sum<usual>, usual>;
+    static_assert(!has_option<total_option, Options...> || !cuts_to_narrow_integer<total, least>,
                   "kerf: total_to has 8 or 16 bits, and the sum has more; give it a wider type, or if the total fits "
                   "or is meant to wrap, name the sum's type with kerf::accumulator");
-    return detail::wide_enough<cuda::std::conditional_t<ToSink, long_sum<usual>, usual>, total>();
+    return detail::wide_enough<least, total>();
   }
 }
 

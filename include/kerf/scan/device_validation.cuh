@@ -25,6 +25,17 @@ constexpr void check_scan_options() {
                 "kerf: a segment or a row may be empty, so with kerf::op its total needs kerf::init(x)");
 }
 
+/// Whether `x`, cut to the size of a `Value`, loses only zeros, or only ones that repeat its new top bit.
+template <class Value, class Integer>
+constexpr bool keeps_bits([[maybe_unused]] Integer x) {
+  if constexpr (sizeof(Integer) <= sizeof(Value)) {
+    return true;
+  } else {
+    constexpr int bits = 8 * sizeof(Value);
+    return x >> bits == 0 || ~x >> (bits - 1) == 0;
+  }
+}
+
 namespace {
 
 template <class Pointer>
@@ -73,14 +84,20 @@ status check_scan_memory(const operand& in, const operand& out, const operand& s
   return {};
 }
 
-/// Refuses an integer `init` that would change on its way into a `Value`.
-template <class Value, class... Options>
-status check_init_fits(const Options&... options) {
-  const auto init = detail::option_or<init_option>(Value{}, options...);
-  if constexpr (cuda::std::is_integral_v<decltype(init)>) {
-    if (static_cast<plain<decltype(init)>>(static_cast<Value>(init)) != init) {
+/// Refuses an integer `init` of an operator that would change on its way into the default accumulator, a `Value`. If
+/// the output names that type, the sign may change, so that -1 can stand for all ones.
+template <class Value, bool ToSink, class... Options>
+status check_init_fits([[maybe_unused]] const Options&... options) {
+  using init_type = decltype(detail::option_or<init_option>(not_given{}, options...));
+  if constexpr (cuda::std::is_integral_v<Value> && cuda::std::is_integral_v<init_type> &&
+                has_option<op_option, Options...> && !has_option<accumulator_option, Options...>) {
+    const auto init = detail::option_value<init_option>(options...);
+    const auto kept = static_cast<Value>(init);
+    const bool is_same = static_cast<init_type>(kept) == init && (kept > Value{}) == (init > init_type{});
+    if (!is_same && (ToSink || !detail::keeps_bits<Value>(init))) {
       return refuse(cudaErrorInvalidValue,
-                    "kerf: the items' type cannot hold the init %lld; give a scan to a sink a wider kerf::accumulator",
+                    "kerf: the type that kerf::op combines in cannot hold the init %lld; give one that fits, or a "
+                    "wider kerf::accumulator",
                     static_cast<long long>(init));
     }
   }
