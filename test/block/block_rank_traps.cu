@@ -1,3 +1,4 @@
+#include <kerf/bins/edge_bins.cuh>
 #include <kerf/block/block_rank.cuh>
 #include <kerf/device/launch.cuh>
 
@@ -36,6 +37,12 @@ __global__ void sort_in_eight(span<int> memory) {
 __global__ void sort_into_cells(span<int> memory) {
   const span<unsigned> cells = kerf::array<unsigned>(kerf::rank_cells(4, 32)).carve();
   kerf::block_rank(cells, 4).sort_range(memory.first(5), cells.first(5), memory.subspan(10));
+}
+
+__global__ void sort_over_edges(span<int> memory) {
+  const span<int> edges = memory.subspan(10, 5);
+  kerf::block_rank(kerf::array<unsigned>(kerf::rank_cells(4, 32)).carve(), 4)
+      .sort_range(memory.first(5), kerf::edge_bins(edges), memory.subspan(5, 5), edges);
 }
 
 template <class Field>
@@ -93,4 +100,11 @@ TEST_CASE("a binner of other bins traps") {
     return kerf::launch(sort_in_eight, 1, 32, kerf::array<unsigned>(kerf::rank_cells(4, 32)), nullptr, memory.span());
   };
   test::expect_trap(launch, "the binner has 8 bins, and the block_rank has 4");
+}
+
+TEST_CASE("offsets that overwrite the binner's edges trap") {
+  test::device_vector<int> memory(std::vector<int>(15, 0));
+  const auto cells = kerf::array<unsigned>(kerf::rank_cells(4, 32));
+  test::expect_trap([&] { return kerf::launch(sort_over_edges, 1, 32, cells, nullptr, memory); },
+                    "the edges must lie apart");
 }

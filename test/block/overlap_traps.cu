@@ -1,4 +1,5 @@
 // Ranges that lie on the cells or the storage of the object that is given them.
+#include <kerf/bins/edge_bins.cuh>
 #include <kerf/block/block_histogram.cuh>
 #include <kerf/block/block_histogram_set.cuh>
 #include <kerf/block/block_scan.cuh>
@@ -12,7 +13,7 @@ using cuda::std::span;
 
 constexpr int size = 4;
 
-enum class call : unsigned char { scan_from, scan_to, reduce, find, count, weigh, flush, flush_set };
+enum class call : unsigned char { scan_from, scan_to, reduce, find, count, weigh, bin, flush, flush_set };
 
 __host__ __device__ auto set_plan() { return kerf::histogram_set<int>(1, size); }
 
@@ -37,6 +38,7 @@ __global__ void call_on_own_memory(call which, int shared, span<int> other) {
     const kerf::block_histogram histogram(cells, size);
     if (which == call::count) histogram.add_range(range);
     if (which == call::weigh) histogram.add_range(other, kerf::weights(range));
+    if (which == call::bin) histogram.add_range(other, kerf::edge_bins(range));
     if (which == call::flush) histogram.flush_to(range);
   } else {
     const auto range = ending_at(&storage + 1);
@@ -66,5 +68,6 @@ TEST_CASE("a reduction of its own storage traps") { expect_trap(call::reduce); }
 TEST_CASE("a search of its own storage traps") { expect_trap(call::find); }
 TEST_CASE("samples in a histogram's own cells trap") { expect_trap(call::count); }
 TEST_CASE("weights in a histogram's own cells trap") { expect_trap(call::weigh); }
+TEST_CASE("edges in a histogram's own cells trap") { expect_trap(call::bin); }
 TEST_CASE("a flush to a histogram's own cells traps") { expect_trap(call::flush); }
 TEST_CASE("a flush to a set's own cells traps") { expect_trap(call::flush_set); }

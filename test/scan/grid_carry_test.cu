@@ -375,7 +375,8 @@ TEST_CASE("launch refuses a carry with bad scratch or too many tiles, and writes
   const size_t bytes = kerf::grid_carry<unsigned>::bytes(2);
   device_vector<unsigned char> scratch(bytes + 8);
   const kerf::grid_carry<unsigned> good(scratch.data(), bytes);
-  test::check_refused(scans.launch(good, {scratch.data() + 8, bytes}), "must be aligned to 16");
+  test::check_refused(scans.launch({}, {scratch.data() + 8, bytes}), "must be aligned to 16");
+  test::check_refused(scans.launch(good, good), "give each its own");
   test::check_refused(scans.launch({nullptr, bytes}, {}), "must be aligned to 16");
   test::check_refused(scans.launch({scratch.data(), kerf::grid_carry<unsigned>::bytes(1) - 1}, {}), "bytes or more");
   test::check_refused(scans.launch(good, kerf::grid_carry<unsigned>(size_t{1} << 31)), "asked for 2147483648");

@@ -72,7 +72,7 @@ class block_rank {
     if constexpr (detail::has_option<detail::tile_bins_option, Options...>) {
       detail::check_common(group_, out.tile_bins, detail::tile_bins_of(options...).size());
     }
-    detail::check_sort_binner(binner, memory_.bins);
+    detail::check_sort_binner(binner, memory_, out);
     detail::enter(group_, options...);
     detail::sort_by_tiles(group_, scan_, memory_, in, binner, out);
   }

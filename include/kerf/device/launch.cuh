@@ -40,6 +40,16 @@ inline constexpr bool is_grid_carry = false;
 template <class T>
 inline constexpr bool is_grid_carry<grid_carry<T>> = true;
 
+/// The scratch that the caller has given to a grid_carry. Any other argument has none.
+template <class Argument>
+span<const byte> own_scratch_of([[maybe_unused]] const Argument& argument) {
+  if constexpr (is_grid_carry<Argument>) {
+    const auto& state = detail::state_of(argument);
+    if (state.has_own_scratch) return {state.scratch, Argument::bytes(state.tiles)};
+  }
+  return {};
+}
+
 namespace {
 
 template <class Argument>
@@ -81,6 +91,9 @@ status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[ma
         return refuse(cudaErrorInvalidValue,
                       "kerf: the scratch of a grid_carry, at %p, must be aligned to 16 and hold %zu bytes or more",
                       static_cast<void*>(state.scratch), First::bytes(1));
+      }
+      if ((detail::overlap(detail::own_scratch_of(first), detail::own_scratch_of(rest)) || ...)) {
+        return refuse(cudaErrorInvalidValue, "kerf: the scratch of two grid_carries overlaps; give each its own");
       }
       KERF_DETAIL_TRY(check_accessible(state.scratch, "a grid_carry"));
       return go_on(state.scratch);

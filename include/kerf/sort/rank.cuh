@@ -72,8 +72,20 @@ KERF_DETAIL_DEVICE auto checked_sort_output(const rank_memory& memory, span<Samp
   return sort_output<Index*, Offset>{order.data(), longest, offsets.data(), padding, tile_bins.data()};
 }
 
-template <class Binner>
-KERF_DETAIL_DEVICE void check_sort_binner([[maybe_unused]] Binner& binner, [[maybe_unused]] unsigned bins) {
+/// Traps unless the binner is valid, has the ranker's bins, and reads nothing that the sort writes.
+template <class Binner, class Output>
+KERF_DETAIL_DEVICE void check_sort_binner([[maybe_unused]] Binner& binner, const rank_memory& memory,
+                                          [[maybe_unused]] const Output& out) {
+  [[maybe_unused]] const unsigned bins = memory.bins;
+  if constexpr (is_edge_bins<Binner>) {
+    const auto edges = binner_access::state(binner).edges;
+    const span tiles(out.tile_bins, out.tile_bins == nullptr ? 0 : out.capacity / out.padding.multiple);
+    detail::require(!detail::overlap(edges, span(out.order, out.capacity)) &&
+                        !detail::overlap(edges, span(out.offsets, size_t{bins} + 1)) &&
+                        !detail::overlap(edges, tiles) &&
+                        !detail::overlap(edges, span(memory.cells, memory.thread_counters_at())),
+                    "kerf: the edges must lie apart from the outputs and the cells of a sort\n");
+  }
   if constexpr (has_valid<Binner>) detail::require(binner.valid(), "kerf: the binner says that it is not valid\n");
   if constexpr (has_size<Binner>) {
     detail::require(static_cast<size_t>(binner.size()) == bins,
