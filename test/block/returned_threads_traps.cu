@@ -30,6 +30,9 @@ enum class call : unsigned char {
   scan,
   scan_floats,
   count,
+  previous,
+  heads,
+  flush_set,
   range,
   scan_in_warp,
   scan_in_warps,
@@ -45,7 +48,8 @@ enum class call : unsigned char {
 
 __host__ __device__ auto plan() {
   return kerf::layout(kerf::array<int>(kerf::window_cells<int>(1)), kerf::array<unsigned>(kerf::select_cells(1)),
-                      kerf::array<unsigned>(kerf::rank_cells(2, threads)), kerf::phases(kerf::array<int>(1)));
+                      kerf::array<unsigned>(kerf::rank_cells(2, threads)), kerf::phases(kerf::array<int>(1)),
+                      kerf::histogram_set<int>(1, 2));
 }
 
 /// All threads make the objects, and then those from `remaining` on return.
@@ -53,13 +57,14 @@ __global__ __launch_bounds__(threads) void call_in_block(call which, unsigned re
   __shared__ kerf::scan_storage<int> storage;
   __shared__ kerf::scan_storage<float, threads> for_floats;
   __shared__ kerf::scan_storage<int> for_warp[threads / 32];
-  const auto [window_cells, select_cells, rank_cells, steps] = plan().carve();
+  const auto [window_cells, select_cells, rank_cells, steps, set_cells] = plan().carve();
   const kerf::block_scan scan(storage);
   const kerf::block_scan floats(for_floats);
   const kerf::block_scan in_warp(kerf::this_warp(), for_warp[threadIdx.x / 32]);
   const kerf::block_window window(window_cells, 1);
   const kerf::block_select select(select_cells);
   const kerf::block_rank ranker(rank_cells, 2);
+  const kerf::block_histogram_set histograms(set_cells);
   if (threadIdx.x >= remaining) return;
   const auto in = data.first(2);
   const auto out = data.subspan(2, 2);
@@ -70,6 +75,9 @@ __global__ __launch_bounds__(threads) void call_in_block(call which, unsigned re
   if (which == call::scan) own = scan.reduce(1);
   if (which == call::scan_floats) own = static_cast<int>(floats.inclusive(1.0F).value);
   if (which == call::count) own = scan.count(true).total;
+  if (which == call::previous) own = scan.previous(1, 0);
+  if (which == call::heads) own = scan.reduce(1, kerf::heads(false));
+  if (which == call::flush_set) histograms.flush_to(out);
   if (which == call::range) scan.inclusive_range(in, out);
   if (which == call::scan_in_warp) own = in_warp.count(true).total;
   if (which == call::scan_in_warps && threadIdx.x < 128)
@@ -118,6 +126,8 @@ TEST_CASE("using a scan that skipped its entry barrier traps") {
 TEST_CASE("using a scan that all threads made traps") { expect_trap(call::scan, before_shuffles); }
 TEST_CASE("a scan traps if whole warps have returned") { expect_trap(call::scan, 96); }
 TEST_CASE("a count traps") { expect_trap(call::count, before_shuffles); }
+TEST_CASE("asking for a neighbour traps") { expect_trap(call::previous, before_shuffles); }
+TEST_CASE("flushing a set of histograms traps") { expect_trap(call::flush_set); }
 TEST_CASE("a range scan traps") { expect_trap(call::range); }
 TEST_CASE("a scan by some warps traps") { expect_trap(call::scan_in_warps); }
 TEST_CASE("a warp_scan traps") { expect_trap(call::warp_scan); }
@@ -129,6 +139,7 @@ TEST_CASE("a window that skips its entry barrier traps") { expect_trap(call::win
 // Before these trap, they reach a plain barrier or a shuffle, where the emulator stops with a message of its own.
 #if defined(__CUDACC__) || defined(KERF_CHECKS)
 TEST_CASE("a scan of floats traps") { expect_trap(call::scan_floats); }
+TEST_CASE("a scan with heads traps") { expect_trap(call::heads); }
 TEST_CASE("a call by one warp traps") { expect_trap(call::scan_in_warp); }
 TEST_CASE("a top-k that skips its entry barrier traps") { expect_trap(call::select, 96); }
 TEST_CASE("ranking traps") { expect_trap(call::rank, 96); }
