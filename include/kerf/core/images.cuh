@@ -159,8 +159,8 @@ template <class T>
 __host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
   using view = image_view<T>;
   // An mdspan's strides are positive, even when it has no columns. With 16, such rows are as aligned as the first.
-  const cuda::std::array<size_t, 2> strides = {
-      pixels.cols == 0 ? larger<size_t>(pixels.row_stride, 16) : pixels.row_stride, pixels.col_stride};
+  const cuda::std::array<size_t, 2> strides = {pixels.cols == 0 && pixels.row_stride == 0 ? 16 : pixels.row_stride,
+                                               pixels.col_stride};
   const typename view::extents_type extents(pixels.rows, pixels.cols);
 #if defined(CCCL_ENABLE_HOST_ASSERTIONS) || defined(CCCL_ENABLE_DEVICE_ASSERTIONS)
   // The mapping's constructor would abort on strides that overlap, which an input may have, and on a bad size or pitch,
