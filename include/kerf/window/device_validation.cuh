@@ -64,6 +64,8 @@ template <class In, class Out, class... Options>
 status check_sums_fit([[maybe_unused]] const window_images<In, Out>& images, [[maybe_unused]] window_reach down,
                       [[maybe_unused]] window_reach along, [[maybe_unused]] const Options&... options) {
   using total = plain<Out>;
+  static_assert(!cuda::std::is_same_v<accumulator_of<total, Options...>, bool> || has_option<op_option, Options...>,
+                "kerf: a sum in bool cannot count past 1; sum in int, or give kerf::op");
   if constexpr (is_narrow_integer<total> && !has_option<op_option, Options...> &&
                 !has_option<accumulator_option, Options...>) {
     using item = typename decltype(detail::result_of<transform_of<Options...>, In>())::type;

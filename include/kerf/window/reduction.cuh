@@ -56,8 +56,6 @@ struct window_reduction {
 template <class A, bool Centred, class... Options>
 __host__ __device__ auto make_window_reduction(const Options&... options) {
   static_assert(is_copied_as_bytes<A>, "kerf: a window's accumulator must be trivially copyable");
-  static_assert(!cuda::std::is_same_v<A, bool> || has_option<op_option, Options...>,
-                "kerf: a sum in bool cannot count past 1; sum in int, or give kerf::op");
   auto op = detail::option_or<op_option>(sum{}, options...);
   auto transform = detail::option_or<transform_option>(unchanged{}, options...);
   return window_reduction<A, Centred, decltype(op), decltype(transform)>{
