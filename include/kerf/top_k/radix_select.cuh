@@ -57,6 +57,8 @@ KERF_DETAIL_DEVICE void count_digits(const Group& group, const Row& row, const r
     const block_histogram histogram(group, cells.first(prefix.digits(digit_bits)));
     detail::for_each_key<unsigned>(group, row.slice(first, most_in_cell),
                                    [&](typename Row::key key) { histogram.add((key ^ prefix.key) >> shift); });
+    // This drops the flush's own test, which made `select_rows` spill registers.
+    assume(!detail::overlap(totals.first(histogram.bins()), cells.first(histogram.bins())));
     histogram.flush_to(totals);
   }
 }
