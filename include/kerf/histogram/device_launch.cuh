@@ -11,6 +11,7 @@
 #include <kerf/histogram/device_partition.cuh>
 #include <kerf/histogram/device_shared.cuh>
 #include <kerf/runtime/binner_validation.cuh>
+#include <kerf/runtime/fill.cuh>
 
 namespace kerf::detail {
 
@@ -105,17 +106,12 @@ __global__ void clear_counts(plane<Count> counts) {
   }
 }
 
-/// Decides whether a short kernel clears the counts, so that the counting can overlap it. Otherwise a memset does,
-/// which takes the host less time. So the kernel pays only in a graph, or if the call must overlap the user's previous
-/// kernel.
+/// Decides whether a short kernel clears the counts, so that the counting can overlap it. Otherwise a memset does.
 template <class Job>
 status choose_clearing(const Job& job, histogram_call& call) {
   constexpr size_t most_counts = 64 << 10;
   if (is_edge_bins<decltype(job.binner)> || call.keep_counts || job.counts.size() > most_counts) return {};
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(call.on_stream, &capture), "ask about the stream"));
-  call.overlaps_clearing = call.on_stream.is_dependent || capture != cudaStreamCaptureStatusNone;
-  return {};
+  return ask_if_fill_pays(call.on_stream, call.overlaps_clearing);
 }
 
 /// Clears the counts unless they are kept, and checks the order of any edges. One kernel does both where it can.

@@ -29,15 +29,24 @@ status launch_fill(span<Word> words, Word value, launch_stream on_stream, next_k
   return detail::launch_own(fill_words<Word>, blocks, threads, kerf::array<byte>(0), on_stream, words, value, next);
 }
 
+/// Sets `pays` to whether a short kernel is a better way to clear memory than a memset. The next kernel can overlap it,
+/// but on an H200 the host spent 3 microseconds more on it. So it pays in a graph, or if the call must overlap the
+/// user's previous kernel.
+inline status ask_if_fill_pays(launch_stream on_stream, bool& pays) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
+  pays = on_stream.is_dependent || capture != cudaStreamCaptureStatusNone;
+  return {};
+}
+
 /// Zeroes the scratch of a look-back, which is whole and aligned `Word`s, and sets `on_stream` to the way in which the
-/// next kernel must be launched. That kernel overlaps the clearing, unless the call is small and is launched directly:
-/// the host is then the limit, and on an H200 it spent 3 microseconds more on a kernel than on a memset.
+/// next kernel must be launched. A large call is not limited by the host, so its kernel always overlaps the clearing.
 template <class Word = uint4>
 status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next = next_kernel::waits) {
   constexpr size_t least_overlapped_bytes = 12 << 10;  // about 750 tiles
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  KERF_DETAIL_TRY(from_cuda(cudaStreamIsCapturing(on_stream, &capture), "ask about the stream"));
-  if (!on_stream.is_dependent && capture == cudaStreamCaptureStatusNone && bytes.size() < least_overlapped_bytes) {
+  bool fill_pays = false;
+  KERF_DETAIL_TRY(ask_if_fill_pays(on_stream, fill_pays));
+  if (!fill_pays && bytes.size() < least_overlapped_bytes) {
     return from_cuda(cudaMemsetAsync(bytes.data(), 0, bytes.size(), on_stream), "clear the scratch");
   }
   const span<Word> words(reinterpret_cast<Word*>(bytes.data()), bytes.size() / sizeof(Word));
