@@ -1,6 +1,7 @@
 // What kerf's calls need to know about any binner: a function from a sample to its bin.
 #pragma once
 
+#include <kerf/core/images.cuh>
 #include <kerf/core/integer.cuh>
 
 namespace kerf::detail {
@@ -29,6 +30,16 @@ inline constexpr bool declares_valid<Binner, cuda::std::void_t<decltype(cuda::st
 
 template <class Binner>
 inline constexpr bool is_edge_bins = false;
+
+/// The memory that a binner reads, as far as kerf knows.
+template <class Binner>
+__host__ __device__ auto memory_of_binner([[maybe_unused]] const Binner& binner) {
+  if constexpr (is_edge_bins<Binner>) {
+    return detail::as_plane(binner_access::state(binner).edges);
+  } else {
+    return plane<const byte>{};
+  }
+}
 
 /// Whether a call may ask `valid()` in any thread, or on the host. That of edge_bins reads every edge, so calls use
 /// `require_valid` instead.

@@ -121,7 +121,7 @@ class block_histogram {
     static_assert(!is_integer<Binner>, "kerf: add_range takes a binner after the samples, not their number");
     auto given = detail::weighting_of<Count>(options...);
     const auto all = detail::samples_to_read(group_, bins_.in_use(), samples, given);
-    if constexpr (is_edge_bins<Binner>) detail::check_apart(binner_access::state(binner).edges, bins_.in_use());
+    detail::check_apart(detail::memory_of_binner(binner), bins_.in_use());
     detail::enter(group_, options...);
     if (all.size() != 0) detail::require_valid(binner, rank(), threads());
     constexpr bool weighted = decltype(given)::weighted;

@@ -67,12 +67,13 @@ class block_rank {
                                      Options... options) const {
     detail::takes<detail::pad_option, detail::tile_bins_option, detail::synced_option>::check(options...);
     const auto in = detail::common_span(group_, samples);
-    const auto out = detail::checked_sort_output(memory_, in, detail::output_span(group_, order),
-                                                 detail::output_span(group_, offsets), options...);
+    const auto out =
+        detail::checked_sort_output(memory_, in, detail::memory_of_binner(binner), detail::output_span(group_, order),
+                                    detail::output_span(group_, offsets), options...);
     if constexpr (detail::has_option<detail::tile_bins_option, Options...>) {
       detail::check_common(group_, out.tile_bins, detail::tile_bins_of(options...).size());
     }
-    detail::check_sort_binner(binner, memory_, out);
+    detail::check_sort_binner(binner, memory_.bins);
     detail::enter(group_, options...);
     detail::sort_by_tiles(group_, scan_, memory_, in, binner, out);
   }

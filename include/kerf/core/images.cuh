@@ -155,6 +155,12 @@ __host__ __device__ bool overlap(span<T> a, span<U> b) {
   return detail::overlap(detail::as_plane(a), detail::as_plane(b));
 }
 
+/// Whether the range or plane `memory` overlaps none of the `others`.
+template <class Memory, class... Others>
+__host__ __device__ bool lies_apart(Memory memory, Others... others) {
+  return (!detail::overlap(memory, others) && ...);
+}
+
 template <class T>
 __host__ __device__ constexpr image_view<T> as_image(plane<T> pixels) {
   using view = image_view<T>;

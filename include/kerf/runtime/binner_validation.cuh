@@ -40,17 +40,6 @@ status check_binner(const edge_bins<Edge>& binner) {
   return check_bin_count(binner.size(), "edge_bins");
 }
 
-/// The memory that a binner reads, as far as kerf knows.
-template <class Binner>
-plane<const byte> memory_of_binner(const Binner& /*binner*/) {
-  return {};
-}
-
-template <class Edge>
-plane<const Edge> memory_of_binner(const edge_bins<Edge>& binner) {
-  return detail::as_plane(binner_access::state(binner).edges);
-}
-
 namespace {
 
 template <class Edge, class Count>

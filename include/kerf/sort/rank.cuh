@@ -33,10 +33,11 @@ KERF_DETAIL_DEVICE auto rank_tile(const Group& group, const Scan& scan, const ra
   return ranked;
 }
 
-/// Traps unless the outputs can hold any order of the samples `in`, and lie apart from them and from the cells.
-template <class Sample, class Index, class Offset, class... Options>
-KERF_DETAIL_DEVICE auto checked_sort_output(const rank_memory& memory, span<Sample> in, span<Index> order,
-                                            span<Offset> offsets, const Options&... options) {
+/// Traps unless the outputs can hold any order of the samples `in`, and lie apart from them, from the binner's
+/// `edges` and from the cells.
+template <class Sample, class Edge, class Index, class Offset, class... Options>
+KERF_DETAIL_DEVICE auto checked_sort_output(const rank_memory& memory, span<Sample> in, plane<const Edge> edges,
+                                            span<Index> order, span<Offset> offsets, const Options&... options) {
   const run_padding padding = detail::option_or<pad_option>(run_padding{}, options...);
   require(padding.valid(), "kerf: pad_to takes a multiple from 1 to 2147483647\n");
   detail::require(padding.fits<Index>(), "kerf: the order's type cannot hold the filler %lld\n", padding.filler);
@@ -56,36 +57,25 @@ KERF_DETAIL_DEVICE auto checked_sort_output(const rank_memory& memory, span<Samp
   const auto slots = order.first(longest);
   const auto starts = offsets.first(memory.bins + 1);
   const span cells(memory.cells, memory.thread_counters_at());
-  detail::require(!detail::overlap(in, slots) && !detail::overlap(in, starts) && !detail::overlap(slots, starts) &&
-                      !detail::overlap(in, cells) && !detail::overlap(slots, cells) && !detail::overlap(starts, cells),
+  detail::require(detail::lies_apart(in, slots, starts) && detail::lies_apart(slots, starts) &&
+                      detail::lies_apart(cells, in, slots, starts),
                   "kerf: the samples, order, offsets and cells of a sort must lie apart\n");
-  const span<unsigned> tile_bins = detail::tile_bins_of(options...);
+  span<unsigned> tiles = detail::tile_bins_of(options...);
   if constexpr (has_option<tile_bins_option, Options...>) {
     const size_t most_tiles = longest / padding.multiple;
-    detail::require(tile_bins.size() >= most_tiles,
-                    "kerf: the order may have %lld tiles, and tile_bins_to holds %lld\n", most_tiles, tile_bins.size());
-    const auto tiles = tile_bins.first(most_tiles);
-    detail::require(!detail::overlap(tiles, in) && !detail::overlap(tiles, slots) && !detail::overlap(tiles, starts) &&
-                        !detail::overlap(tiles, cells),
+    detail::require(tiles.size() >= most_tiles, "kerf: the order may have %lld tiles, and tile_bins_to holds %lld\n",
+                    most_tiles, tiles.size());
+    tiles = tiles.first(most_tiles);
+    detail::require(detail::lies_apart(tiles, in, slots, starts, cells),
                     "kerf: the tiles' bins must lie apart from the samples, order, offsets and cells of a sort\n");
   }
-  return sort_output<Index*, Offset>{order.data(), longest, offsets.data(), padding, tile_bins.data()};
+  detail::require(detail::lies_apart(span(edges.data, edges.cols), slots, starts, tiles, cells),
+                  "kerf: the edges must lie apart from the outputs and the cells of a sort\n");
+  return sort_output<Index*, Offset>{order.data(), longest, offsets.data(), padding, tiles.data()};
 }
 
-/// Traps unless the binner is valid, has the ranker's bins, and reads nothing that the sort writes.
-template <class Binner, class Output>
-KERF_DETAIL_DEVICE void check_sort_binner([[maybe_unused]] Binner& binner, const rank_memory& memory,
-                                          [[maybe_unused]] const Output& out) {
-  [[maybe_unused]] const unsigned bins = memory.bins;
-  if constexpr (is_edge_bins<Binner>) {
-    const auto edges = binner_access::state(binner).edges;
-    const span tiles(out.tile_bins, out.tile_bins == nullptr ? 0 : out.capacity / out.padding.multiple);
-    detail::require(!detail::overlap(edges, span(out.order, out.capacity)) &&
-                        !detail::overlap(edges, span(out.offsets, size_t{bins} + 1)) &&
-                        !detail::overlap(edges, tiles) &&
-                        !detail::overlap(edges, span(memory.cells, memory.thread_counters_at())),
-                    "kerf: the edges must lie apart from the outputs and the cells of a sort\n");
-  }
+template <class Binner>
+KERF_DETAIL_DEVICE void check_sort_binner([[maybe_unused]] Binner& binner, [[maybe_unused]] unsigned bins) {
   if constexpr (has_valid<Binner>) detail::require(binner.valid(), "kerf: the binner says that it is not valid\n");
   if constexpr (has_size<Binner>) {
     detail::require(static_cast<size_t>(binner.size()) == bins,

@@ -52,7 +52,7 @@ struct range_output {
 
 template <class T, class... Others>
 KERF_DETAIL_DEVICE void check_top_k_apart(plane<T> written, plane<Others>... others) {
-  detail::require((!detail::overlap(written, others) && ...),
+  detail::require(detail::lies_apart(written, others...),
                   "kerf: the scores, indices, values and cells of top_k must lie apart\n");
 }
 
