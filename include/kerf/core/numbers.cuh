@@ -45,6 +45,10 @@ inline constexpr bool is_narrow_float = is_one_of<T, __half, __nv_bfloat16, __nv
 template <class T>
 inline constexpr bool is_short_float = is_narrow_float<T> && sizeof(T) == 2;
 
+/// An integer of 8 or 16 bits.
+template <class T>
+inline constexpr bool is_narrow_integer = cuda::std::is_integral_v<T> && sizeof(T) < sizeof(int);
+
 template <class T>
 inline constexpr bool is_number = cuda::std::is_arithmetic_v<T> || is_narrow_float<T>;
 

@@ -144,7 +144,7 @@ class set_cells {
   KERF_DETAIL_DEVICE void flush(Counter* counters, unsigned rank, unsigned threads) const {
     // One copy of an integer may wrap while the sum does not. That cancels only in the type of the cells.
     using summed = cuda::std::conditional_t<cuda::std::is_integral_v<Count>, Count, Counter>;
-    constexpr unsigned in_sector = 32 / sizeof(Counter);
+    constexpr unsigned in_sector = sector_bytes / sizeof(Counter);
     const unsigned length = order_.bins * Values;
     const unsigned across = order_.histograms * in_sector;
     const unsigned sectors_at_once = larger(threads / larger(across, 1U), 1U);

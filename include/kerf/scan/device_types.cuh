@@ -48,8 +48,7 @@ auto wide_enough() {
 
 /// Whether `To` is an integer of 8 or 16 bits, and `From` a wider number.
 template <class To, class From>
-inline constexpr bool cuts_to_narrow_integer =
-    cuda::std::is_integral_v<To> && is_number<From> && sizeof(To) < smaller(sizeof(From), sizeof(int));
+inline constexpr bool cuts_to_narrow_integer = is_narrow_integer<To> && is_number<From> && sizeof(To) < sizeof(From);
 
 /// What the pointer of an option points to, or `Fallback` without that option.
 template <class Kind, class Fallback, class... Options>

@@ -153,8 +153,8 @@ class group_scanner {
   }
 
   template <class... Options>
-  KERF_DETAIL_DEVICE void leave(const Options&... /*options*/) {
-    has_option<synced_option, Options...> ? group_.sync_all() : group_.sync();
+  KERF_DETAIL_DEVICE void leave(const Options&... options) {
+    detail::leave(group_, options...);
     arrived_ = size();  // that count settles any earlier one
     counts_ = true;
   }

@@ -9,6 +9,9 @@
 
 namespace kerf::detail {
 
+/// The most winners that a lane holds in the kernels that play a tournament. The planner gives a row enough lanes.
+inline constexpr int winners_in_lane = 2;
+
 /// What a launch selects from. A long row is cut into *splits*. One launch selects k from each, and a second selects
 /// from those winners. They lie in the order of their indices, so ties break as they would in the row.
 enum class top_k_stage { whole_rows, splits, winners_of_splits };

@@ -60,7 +60,6 @@ struct top_k_shape {
 /// The least n for which 2^n parts of `each` hold `count`, which is not 0.
 inline int shift_to_hold(size_t count, size_t each) { return bit_length((count - 1) / each); }
 
-inline constexpr int winners_in_lane = 2;
 inline constexpr int warp_shift = 5;
 
 /// Whether `select_transposed_rows` is the fastest kernel for rows that lie side by side.

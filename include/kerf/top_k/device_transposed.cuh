@@ -16,7 +16,6 @@ namespace kerf::detail {
 inline constexpr unsigned transposed_threads = 512;
 inline constexpr int most_transposed_k = 8;
 inline constexpr int transposed_batch = 16;  // scores that a thread loads at once
-inline constexpr int transposed_winners_in_lane = 2;
 
 /// A column for each thread's list. One more after each of a row's threads puts their lists in different banks.
 template <class Key>
@@ -91,7 +90,7 @@ __global__ void __launch_bounds__(transposed_threads) select_transposed_rows(Job
   const auto row = job.row(smaller(y, job.scores.rows - 1));
   const int seen = static_cast<int>(row.size) - (lanes.rank() * static_cast<int>(batches) * transposed_batch);
   const own_keys<key, most_transposed_k> keys(smaller(seen, k), [&](int i) { return listed(lanes.rank(), i).key; });
-  auto winners = detail::play_tournament<transposed_winners_in_lane>(lanes, keys, k, true);
+  auto winners = detail::play_tournament<winners_in_lane>(lanes, keys, k, true);
   KERF_DETAIL_UNROLL
   for (entry<key>& winner : winners.at) {
     if (winner.index != ~0U) winner = listed(winner.index / most_transposed_k, winner.index % most_transposed_k);

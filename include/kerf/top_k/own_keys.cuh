@@ -44,7 +44,8 @@ KERF_DETAIL_DEVICE auto load_own_keys(const Row& row, unsigned first) {
   return detail::keys_of<Count>(scores, present, compared_keys<typename Row::score>{row.largest});
 }
 
-KERF_DETAIL_DEVICE unsigned lowest_bit(unsigned bits) { return as_index(__ffs(static_cast<int>(bits)) - 1); }
+/// The index of the lowest bit that is set.
+KERF_DETAIL_DEVICE unsigned first_set_bit(unsigned bits) { return as_index(__ffs(static_cast<int>(bits)) - 1); }
 
 /// Gives out keys in ascending order, and equal ones in the order of their places. Registers cannot be indexed at run
 /// time, so each step searches them all.
@@ -58,7 +59,7 @@ class key_queue {
 
   /// The next entry, or `worst()` if none is left.
   [[nodiscard]] KERF_DETAIL_DEVICE entry<Key> front() const {
-    return {least_, places_ == 0 ? ~0U : first_ + lowest_bit(places_)};
+    return {least_, places_ == 0 ? ~0U : first_ + first_set_bit(places_)};
   }
 
   KERF_DETAIL_DEVICE void pop() {

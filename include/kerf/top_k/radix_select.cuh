@@ -100,7 +100,7 @@ struct picked_keys {
   template <class Function>
   KERF_DETAIL_DEVICE void for_each(Function f) const {
     Size next = place;
-    for (unsigned left = bits; left != 0; left &= left - 1) f(next++, lowest_bit(left));
+    for (unsigned left = bits; left != 0; left &= left - 1) f(next++, first_set_bit(left));
   }
 };
 

@@ -142,7 +142,7 @@ KERF_DETAIL_DEVICE void find_indices(const own_keys<Key, Count>& keys, held_winn
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Each; ++i) {
     unsigned& index = winners.at[i].index;
-    if (index != ~0U) index = (index * Count) + lowest_bit(matches[i]);
+    if (index != ~0U) index = (index * Count) + first_set_bit(matches[i]);
   }
 }
 

@@ -65,9 +65,6 @@ __host__ __device__ auto make_window_reduction(const Options&... options) {
 // The default sum must not wrap in an integer of 8 or 16 bits, since most sums of pixels would. The block and device
 // calls check that with the following.
 
-template <class Sum>
-inline constexpr bool is_narrow_integer = cuda::std::is_integral_v<Sum> && sizeof(Sum) < sizeof(int);
-
 /// Whether a `Sum` has room for several items of any value. Floats into integers are refused elsewhere.
 template <class Sum, class Item>
 inline constexpr bool has_room_for_sums =
