@@ -68,19 +68,12 @@ bool is_right(int bin, wide x, wide lo, wide hi, int bins, bool closed) {
   return bin >= 0 && bin < bins && reaches_edge(x, lo, hi, bins, bin) && !reaches_edge(x, lo, hi, bins, bin + 1);
 }
 
-template <class T>
-T from_bits(uint64 bits) {
-  T x;
-  std::memcpy(static_cast<void*>(&x), &bits, sizeof x);
-  return x;
-}
-
 /// The value whose bits are `steps` further: a neighbour, for integers and floats alike.
 template <class T>
 T stepped(T x, int steps) {
   uint64 bits = 0;
   std::memcpy(&bits, &x, sizeof x);
-  return from_bits<T>(bits + static_cast<uint64>(steps));
+  return test::from_bits<T>(bits + static_cast<uint64>(steps));
 }
 
 template <class T>
@@ -97,9 +90,9 @@ T nearest(wide x) {
 template <class T>
 T random_bound(std::mt19937_64& engine, int kind) {
   const wide small = test::uniform(engine, -300, 300);
-  if (kind == 0) return from_bits<T>(engine());
+  if (kind == 0) return test::from_bits<T>(engine());
   if (kind == 1) return nearest<T>(small * 1e400L);
-  if (kind == 2) return from_bits<T>(engine() % 1000);
+  if (kind == 2) return test::from_bits<T>(engine() % 1000);
   if (kind == 3) return nearest<T>(0);
   if (kind == 4) return nearest<T>(std::ldexp(small, test::uniform(engine, -9, 60)));
   return nearest<T>(kind == 5 ? small / 10 : small);
@@ -132,8 +125,9 @@ void check_interval(std::mt19937_64& engine, Lo lo, Hi hi, int bins, bool closed
   const bool valid = std::isfinite(from) && std::isfinite(to) && from < to;
   REQUIRE(open.valid() == valid);
 
-  std::vector<Sample> samples = {nearest<Sample>(-0.0L), stepped(nearest<Sample>(-0.0L), 1), from_bits<Sample>(~0ULL),
-                                 stepped(nearest<Sample>(1e400L), 1), from_bits<Sample>(engine())};
+  std::vector<Sample> samples = {nearest<Sample>(-0.0L), stepped(nearest<Sample>(-0.0L), 1),
+                                 test::from_bits<Sample>(~0ULL), stepped(nearest<Sample>(1e400L), 1),
+                                 test::from_bits<Sample>(engine())};
   const int edge_at_zero = valid ? static_cast<int>(std::clamp<wide>(-from / (to - from) * bins + 0.5L, 0, bins)) : 0;
   for (const int edge : {0, bins, edge_at_zero, test::uniform(engine, 0, bins), test::uniform(engine, 0, bins)}) {
     const auto at = [&](wide place) { return nearest<Sample>(valid ? from + ((to - from) * place / bins) : 0); };

@@ -40,23 +40,13 @@ std::vector<long long> expected_winners(const std::vector<T>& scores, size_t k, 
   const size_t count = std::min(k, scores.size());
   std::nth_element(order.data(), order.data() + count, order.data() + order.size(), beats);
   order.resize(count);
-  if (best_first) std::sort(order.begin(), order.end(), beats);
-  if (!best_first) std::sort(order.begin(), order.end());
+  if (best_first) {
+    std::sort(order.begin(), order.end(), beats);
+  } else {
+    std::sort(order.begin(), order.end());
+  }
   order.resize(k, -1);
   return order;
-}
-
-template <class T>
-T from_bits(std::uint64_t bits) {
-  T x;
-  std::memcpy(static_cast<void*>(&x), &bits, sizeof x);
-  return x;
-}
-
-/// What a device_vector holds where nothing has been written.
-template <class T>
-T poisoned() {
-  return from_bits<T>(0x0101010101010101ULL * poison_byte);
 }
 
 /// Scores of one of eight kinds, made from their bits, so that every type gets its NaNs, zeros and extremes.

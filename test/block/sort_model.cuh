@@ -44,7 +44,7 @@ std::vector<To> as_vector_of(const std::vector<From>& values) {
 template <class Index, class Offset>
 void check_sorted(const device_vector<Index>& order, const device_vector<Offset>& offsets, const sorted_bins& sorted) {
   auto expected = as_vector_of<Index>(sorted.order);
-  expected.resize(order.size(), static_cast<Index>(0x0101010101010101ULL * poison_byte));
+  expected.resize(order.size(), poisoned<Index>());
   CHECK(first_difference(offsets.to_host(), as_vector_of<Offset>(sorted.offsets)) == "");
   CHECK(first_difference(order.to_host(), expected) == "");
 }
@@ -55,7 +55,7 @@ inline void check_tile_bins(const device_vector<int>& tile_bins, const sorted_bi
   for (size_t bin = 0; bin + 1 < sorted.offsets.size(); ++bin) {
     expected.resize(sorted.offsets[bin + 1] / multiple, static_cast<int>(bin));
   }
-  expected.resize(tile_bins.size(), static_cast<int>(0x01010101U * poison_byte));
+  expected.resize(tile_bins.size(), poisoned<int>());
   CHECK(first_difference(tile_bins.to_host(), expected) == "");
 }
 

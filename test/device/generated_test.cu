@@ -32,7 +32,7 @@ std::vector<long long> ids_of(size_t size, unsigned bins) {
 }  // namespace
 
 TEST_CASE("a histogram counts generated samples, by each strategy") {
-  [[maybe_unused]] const test::scoped_small_card small;
+  const test::scoped_small_card small;
   // Global atomics, slices, and a partition.
   for (const auto& [size, bins] : {std::pair<size_t, unsigned>{40'001, test::many_bins},
                                    {70'001, test::many_bins},

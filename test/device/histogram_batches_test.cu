@@ -46,7 +46,7 @@ void check_batches(std::mt19937_64& engine, int round, size_t most_rows, size_t 
   const device_vector<T> samples(values);
   const device_vector<int> weights(amounts);
   const auto count = [&](auto... options) {
-    [[maybe_unused]] const test::scoped_shared_memory small(8);
+    const test::scoped_shared_memory small(8);
     const auto from = in.view(samples.data(), rows, cols);
     const auto to = out.view(counts.data(), rows, bins);
     test::run(keep ? kerf::device::histogram_rows(from, to, kerf::keep_counts, options...)
@@ -108,9 +108,7 @@ TEST_CASE("long rows of bytes with no gaps end inside a load") {
   constexpr size_t rows = test::on_gpu ? 5000 : 144;
   constexpr size_t cols = 2051;
   constexpr size_t bins = 7;
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute few_blocks(cudaDevAttrMultiProcessorCount, 1);
-#endif
+  const test::scoped_multiprocessors few_blocks(1);
   auto engine = test::random_engine(7);
   const auto values = test::random_values<unsigned char>(engine, rows * cols, 0, bins - 1);
   std::vector<unsigned> expected(rows * bins);
@@ -126,9 +124,7 @@ TEST_CASE("a binner never sees what lies between rows") {
   constexpr size_t rows = test::on_gpu ? 20'000 : 40;
   constexpr size_t cols = 37;
   constexpr size_t pitch = 45;
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute few_blocks(cudaDevAttrMultiProcessorCount, 1);
-#endif
+  const test::scoped_multiprocessors few_blocks(1);
   std::vector<unsigned short> values(rows * pitch);
   for (size_t i = 0; i < values.size(); ++i) values[i] = i % pitch < cols ? 1 : 0;
   const device_vector<unsigned short> samples(values);
@@ -168,9 +164,7 @@ TEST_CASE("several blocks share long columns") {
 
 TEST_SUITE("races") {
   TEST_CASE("one batch does not race with the next") {
-#ifdef KERF_EMULATOR
-    const kerf_emulator::scoped_attribute few_blocks(cudaDevAttrMultiProcessorCount, 1);
-#endif
+    const test::scoped_multiprocessors few_blocks(1);
     auto engine = test::random_engine(4);
     for (int round = 1; round < 3; ++round) check_batches<unsigned char, unsigned>(engine, round, 400, 16);
   }

@@ -131,9 +131,7 @@ void check_round_numbers(std::mt19937_64& engine, int bins, bool closed, Number 
 /// uses no table.
 template <class Sample, class Binner>
 void check_table_of_edges(const Binner& binner, double lo, double hi, bool in_batch) {
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
-#endif
+  const test::scoped_multiprocessors one_region(1);
   using limits = std::numeric_limits<float>;
   std::vector<Sample> values;
   std::vector<unsigned> expected(binner.size());
@@ -232,7 +230,7 @@ TEST_CASE("samples at and beside edges of any spacing are in the bins that bisec
 }
 
 TEST_CASE("each slice of the bins searches its own edges") {
-  [[maybe_unused]] const test::scoped_shared_memory small(4);
+  const test::scoped_shared_memory small(4);
   auto engine = test::random_engine(2);
   const size_t fit = test::bins_to_fill(1, 10);  // a cell, an edge, and half an entry of the table
   for (int round = 0; round < test::rounds(8); ++round) {
@@ -241,7 +239,7 @@ TEST_CASE("each slice of the bins searches its own edges") {
 }
 
 TEST_CASE("a batch with no room for its edges, or for their table, gives the same bins") {
-  [[maybe_unused]] const test::scoped_shared_memory small(8);
+  const test::scoped_shared_memory small(8);
   auto engine = test::random_engine(5);
   for (int round = 0; round < test::rounds(6); ++round) {
     check_edges<double, long long>(engine, round, test::bins_to_fill(round % 2 == 0 ? 0.6 : 0.98, 4), true);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "histogram_sizes.cuh"
+#include "support/images.cuh"
 #include "support/support.cuh"
 
 namespace {
@@ -12,12 +13,6 @@ using test::device_vector;
 
 /// Rows and bins that are counted in shared memory, by global atomics, and in a batch.
 constexpr std::pair<size_t, size_t> row_shapes[] = {{1, 2}, {1, test::many_bins}, {2, 2}};
-
-/// An image whose rows are all the same `values`.
-template <class T>
-auto repeated(const T& values, size_t rows) {
-  return kerf::image(values.data(), rows, values.size(), 0, 1);
-}
 
 }  // namespace
 
@@ -29,7 +24,7 @@ TEST_CASE("plain chars are counted as bytes from 0 to 255") {
   test::run(kerf::device::histogram(text, counts));
   CHECK(counts.to_host() == expected);
   device_vector<unsigned> in_batch(2 * 256);
-  test::run(kerf::device::histogram_rows(repeated(text, 2), kerf::image(in_batch.data(), 2, 256)));
+  test::run(kerf::device::histogram_rows(test::repeated(text, 2), kerf::image(in_batch.data(), 2, 256)));
   expected.resize(2 * 256);
   expected[256 + 195] = 10;
   CHECK(in_batch.to_host() == expected);
@@ -45,8 +40,8 @@ TEST_CASE("subnormal weights are kept, alone and among ordinary ones") {
   for (const auto& [rows, bins] : row_shapes) {
     device_vector<float> sums(std::vector<float>(rows * bins));
     for (const float calls : {1.0F, 2.0F}) {
-      test::run(kerf::device::histogram_rows(repeated(samples, rows), kerf::image(sums.data(), rows, bins),
-                                             kerf::weights(repeated(weights, rows)), kerf::keep_counts));
+      test::run(kerf::device::histogram_rows(test::repeated(samples, rows), kerf::image(sums.data(), rows, bins),
+                                             kerf::weights(test::repeated(weights, rows)), kerf::keep_counts));
       CHECK(sums.to_host()[0] == calls * 10 * 1e-40F);
       CHECK(sums.to_host()[1] == calls * 2);
     }
@@ -55,7 +50,7 @@ TEST_CASE("subnormal weights are kept, alone and among ordinary ones") {
 
 TEST_CASE_TEMPLATE("kept counts may reach the most that their type holds", Count, float, int) {
   constexpr auto most = static_cast<Count>(std::is_integral_v<Count> ? std::numeric_limits<int>::max() : 1 << 24);
-  [[maybe_unused]] const test::scoped_small_card small;
+  const test::scoped_small_card small;
   const device_vector<int> ids(test::padded_for_partition({0, 1, 0, 0}));
   for (const int bins : {2, test::many_bins, test::partitioned_bins}) {
     std::vector<Count> values = {most - 3, -5};
@@ -82,8 +77,8 @@ TEST_CASE("fixed point sums up to twice its bound, and ignores the weights of sa
   const device_vector<float> weights(values);
   for (const auto& [rows, bins] : row_shapes) {
     device_vector<long long> sums(rows * bins);
-    test::run(kerf::device::histogram_rows(repeated(samples, rows), kerf::image(sums.data(), rows, bins),
-                                           kerf::weights(repeated(weights, rows), format)));
+    test::run(kerf::device::histogram_rows(test::repeated(samples, rows), kerf::image(sums.data(), rows, bins),
+                                           kerf::weights(test::repeated(weights, rows), format)));
     CHECK(format.decode(sums.to_host()[0]) == 20);
     CHECK(format.decode(sums.to_host()[1]) == -20);
   }

@@ -21,23 +21,10 @@ inline std::vector<int> padded_for_partition(std::vector<int> ids) {
   return ids;
 }
 
-/// For its lifetime, the emulator's card gives a block only `kilobytes` of shared memory. A real card stays as it is.
-struct scoped_shared_memory {
-#ifdef KERF_EMULATOR
-  explicit scoped_shared_memory(int kilobytes) : limit(cudaDevAttrMaxSharedMemoryPerBlockOptin, kilobytes << 10) {}
-
-  kerf_emulator::scoped_attribute limit;
-#else
-  explicit scoped_shared_memory(int /*kilobytes*/) {}
-#endif
-};
-
 /// For its lifetime, the emulator's card has one multiprocessor and 64 KB, so that a small input is partitioned.
-struct scoped_small_card {
+struct [[maybe_unused]] scoped_small_card {
   scoped_shared_memory memory{64};
-#ifdef KERF_EMULATOR
-  kerf_emulator::scoped_attribute one{cudaDevAttrMultiProcessorCount, 1};
-#endif
+  scoped_multiprocessors one{1};
 };
 
 /// The number of bins that takes `times` a block's shared memory.

@@ -23,10 +23,8 @@ std::vector<Count> serial_sums(const std::vector<int>& ids, const std::vector<in
 /// With a `step` of 1 the samples are loaded in vectors, and otherwise one by one.
 template <class Count>
 void check_sums(std::mt19937_64& engine, const std::vector<int>& ids, size_t step, int bins) {
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute one_region(cudaDevAttrMultiProcessorCount, 1);
-#endif
-  [[maybe_unused]] const test::scoped_shared_memory small(30);
+  const test::scoped_multiprocessors one_region(1);
+  const test::scoped_shared_memory small(30);
   const size_t size = ids.size() / step;
   const auto values = test::random_values<int>(engine, ids.size(), -9, 9);
   const device_vector<int> samples(ids);
@@ -107,7 +105,7 @@ TEST_CASE("a whole and a partial warp each sum crowded weights in their own hist
 }
 
 TEST_CASE("tiles of ids that lie close together are counted beside those that are sorted") {
-  [[maybe_unused]] const test::scoped_small_card small;
+  const test::scoped_small_card small;
   auto engine = test::random_engine(6);
   constexpr int bins = test::partitioned_bins;
   constexpr size_t tile_size = 16 << 10;
@@ -143,7 +141,7 @@ TEST_CASE("a block counts equal bytes in float cells") {
 
 TEST_SUITE("races") {
   TEST_CASE("sorting a tile, and counting a narrow one in two turns, have no race") {
-    [[maybe_unused]] const test::scoped_small_card small;
+    const test::scoped_small_card small;
     auto engine = test::random_engine(7);
     auto ids = test::padded_for_partition(test::random_values<int>(engine, 2000, 50'000, 60'000));
     for (size_t i = 0; i < 300; ++i) ids[20'000 + i] = test::uniform(engine, 0, 60'000);

@@ -110,7 +110,7 @@ void check_rows(std::mt19937_64& engine, const geometry& where, int bins) {
 template <class Weight, class Count, class Encode, class Option>
 void check_weighted(std::mt19937_64& engine, int round, Encode encode, Option option) {
   // By turns: global atomics, two slices, and one.
-  [[maybe_unused]] const test::scoped_shared_memory small(32);
+  const test::scoped_shared_memory small(32);
   const int bins = round % 3 == 2 ? test::uniform(engine, 1, 3000) : test::bins_to_fill(1.1, sizeof(Count));
   const auto rows = test::uniform<size_t>(engine, 1, 4);
   const auto cols = test::uniform<size_t>(engine, 1, 1000) + (round % 3 == 1 ? bins / rows : 0);
@@ -181,7 +181,7 @@ TEST_CASE("bytes of any geometry equal a serial count") {
 }
 
 TEST_CASE("one slice of the bins, several, and global atomics each equal a serial count") {
-  [[maybe_unused]] const test::scoped_shared_memory small(32);
+  const test::scoped_shared_memory small(32);
   auto engine = test::random_engine(2);
   for (int round = 0; round < test::rounds(test::on_gpu ? 36 : 9); ++round) {
     const int most = test::bins_to_fill(4, sizeof(unsigned));
@@ -192,7 +192,7 @@ TEST_CASE("one slice of the bins, several, and global atomics each equal a seria
 }
 
 TEST_CASE("a partition of an image equals a serial count") {
-  [[maybe_unused]] const test::scoped_small_card small;
+  const test::scoped_small_card small;
   auto engine = test::random_engine(11);
   for (int round = 0; round < test::rounds(test::on_gpu ? 4 : 2); ++round) {
     check_random<int>(engine, test::partitioned_samples, test::partitioned_bins + test::uniform(engine, 0, 9000));
@@ -240,9 +240,7 @@ TEST_CASE("the channels of interleaved pixels get their own histograms") {
 }
 
 TEST_CASE("more channels than a warp has lanes are read at once") {
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute one_block(cudaDevAttrMultiProcessorCount, 1);
-#endif
+  const test::scoped_multiprocessors one_block(1);
   // That takes half a megabyte for each multiprocessor.
   constexpr size_t bytes = test::on_gpu ? 64 << 20 : 1 << 19;
   auto engine = test::random_engine(14);
@@ -320,7 +318,7 @@ TEST_CASE("scratch is none for few bins, and does not grow with the samples") {
 }
 
 TEST_CASE("a workspace of the size asked for is used, on the caller's stream") {
-  [[maybe_unused]] const test::scoped_small_card small;
+  const test::scoped_small_card small;
   const device_vector<int> ids(test::padded_for_partition({1, 0, 2, 2}));
   const auto samples = ids.span().subspan(1);
   const counts_of before(test::partitioned_bins, 7);

@@ -6,11 +6,14 @@
 
 #include "histogram_sizes.cuh"
 #include "late_trap.cuh"
+#include "support/images.cuh"
 #include "support/support.cuh"
 
 namespace {
 
 using test::device_vector;
+
+constexpr int most_int = std::numeric_limits<int>::max();
 
 /// Only the last of the `bins` is full.
 template <class Count>
@@ -27,9 +30,9 @@ void expect_full(Count most, const std::vector<int>& ids, int bins) {
 
 /// The partition sorts a tile only if its bins lie far apart.
 void expect_full_in_partition(int first_id) {
-  [[maybe_unused]] const test::scoped_small_card small;
+  const test::scoped_small_card small;
   const auto ids = test::padded_for_partition({first_id, test::partitioned_bins - 1});
-  expect_full(std::numeric_limits<int>::max(), ids, test::partitioned_bins);
+  expect_full(most_int, ids, test::partitioned_bins);
 }
 
 /// The call is made `calls` times on the same sums. Each row has the same `values`, and two rows make a batch.
@@ -37,10 +40,10 @@ void expect_unfit(const std::vector<float>& values, double bound, size_t rows = 
   const device_vector<int> samples(std::vector<int>(values.size(), 0));
   const device_vector<float> weights(values);
   device_vector<long long> sums(std::vector<long long>(rows * bins));
-  const auto repeated = [&](const auto& row) { return kerf::image(row.data(), rows, row.size(), 0, 1); };
   const auto add = [&](auto... options) {
-    return kerf::device::histogram_rows(repeated(samples), kerf::image(sums.data(), rows, bins),
-                                        kerf::weights(repeated(weights), kerf::fixed_point(bound)), options...);
+    return kerf::device::histogram_rows(test::repeated(samples, rows), kerf::image(sums.data(), rows, bins),
+                                        kerf::weights(test::repeated(weights, rows), kerf::fixed_point(bound)),
+                                        options...);
   };
   for (int call = 1; call < calls; ++call) test::run(add(kerf::keep_counts));
   test::expect_late_trap([&] { return calls == 1 ? add() : add(kerf::keep_counts); }, "a fixed_point weight is NaN");
@@ -57,8 +60,6 @@ void expect_bad_edges(const std::vector<float>& values, bool keep = false) {
       },
       "edges that do not decrease, and none may be NaN");
 }
-
-constexpr int most_int = std::numeric_limits<int>::max();
 
 }  // namespace
 

@@ -13,9 +13,7 @@ constexpr size_t promised_bytes = 64 << 20;
 
 TEST_CASE("a box of any shape needs at most 64 MiB of scratch") {
   constexpr size_t room_to_align = 255;
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute large_card(cudaDevAttrL2CacheSize, 50 << 20);
-#endif
+  const test::scoped_attribute large_card(cudaDevAttrL2CacheSize, 50 << 20);
   for (const size_t rows : {1, 100, 8'193, 16'417, 70'000, 1 << 20, 1 << 30}) {
     for (const size_t cols : {1, 31, 1'024, 5'000, 1 << 20, 1 << 25}) {
       for (const int radius_y : {1, 70, 4'096}) {

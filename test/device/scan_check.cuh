@@ -110,9 +110,7 @@ void check_scan(const scan_shape& shape, Make make, Options... options) {
     expected_totals.push_back(static_cast<Out>(*running));
   }
 
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute card(cudaDevAttrMultiProcessorCount, shape.multiprocessors);
-#endif
+  const test::scoped_multiprocessors card(shape.multiprocessors);
   const auto from = shape.in.view(in.data(), shape.rows, shape.cols);
   const auto to = out_place.view(out->data(), shape.rows, shape.cols);
   if constexpr (Exclusive) {

@@ -96,9 +96,7 @@ test::scan_shape many_rows(std::mt19937_64& engine, size_t cols) {
 template <class Scan>
 void check_serial_bits(std::mt19937_64& engine, size_t cols, Scan scan) {
   const test::scan_shape shape = many_rows(engine, cols);
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute card(cudaDevAttrMultiProcessorCount, shape.multiprocessors);
-#endif
+  const test::scoped_multiprocessors card(shape.multiprocessors);
   INFO(shape.rows, " x ", cols);
   const test::device_vector<float> in(test::random_values(engine, shape.in.index(shape.rows, cols), -1.F, 3.F));
   const auto results = [&](size_t at_a_time) {

@@ -40,9 +40,7 @@ struct plan_sizes {
 };
 
 void check_plan(std::mt19937_64& engine, const plan_sizes& sizes) {
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute card(cudaDevAttrMultiProcessorCount, sizes.multiprocessors);
-#endif
+  const test::scoped_multiprocessors card(sizes.multiprocessors);
   INFO(std::string(sizes.plan));
   for (int round = 0; round < test::rounds(sizes.rounds); ++round) {
     const unsigned bins =
@@ -140,9 +138,7 @@ TEST_CASE("no samples give offsets of 0") {
 }
 
 TEST_CASE("samples of one bin keep their order, where a chunk of tiles counts to 2^16") {
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute one(cudaDevAttrMultiProcessorCount, 1);
-#endif
+  const test::scoped_multiprocessors one(1);
   check_sort(std::vector<long long>(400'000, 1), 2, 1);
 }
 
@@ -185,9 +181,7 @@ TEST_CASE("few samples in very many bins are sorted with no scratch") {
   check_sort({4097, 4096, 0, 4096}, 4097, 1, kerf::workspace(nothing));
   // Ties between blocks and within one, on both sides of the offsets that one block writes at once.
   check_sort(test::random_values(engine, 1100, 1020LL, 1027LL), 5120, 1, kerf::workspace(nothing));
-#ifdef KERF_EMULATOR
-  const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
-#endif
+  const test::scoped_multiprocessors few(2);
   const long long bins = test::on_gpu ? 1 << 20 : 9000;
   check_sort(test::random_values(engine, test::on_gpu ? 8192 : 70, -9LL, bins + 9), bins, 1, kerf::workspace(nothing));
 }
@@ -260,7 +254,7 @@ TEST_CASE("a binner that is not pure writes nothing outside the outputs") {
     test::run(sort_by_bin(samples, fickle{calls.data(), bins}, order.span().first(size), offsets,
                           kerf::workspace(workspace)));
     const auto written = order.to_host();
-    CHECK(std::count(written.begin() + size, written.end(), static_cast<int>(0x01010101U * test::poison_byte)) == 100);
+    CHECK(std::count(written.begin() + size, written.end(), test::poisoned<int>()) == 100);
   }
 }
 
@@ -329,9 +323,7 @@ TEST_CASE("a sort refuses bad outputs, and writes nothing") {
 TEST_SUITE("races") {
   TEST_CASE("the kernels of a sort have no races") {
     auto engine = test::random_engine(8);
-#ifdef KERF_EMULATOR
-    const kerf_emulator::scoped_attribute few(cudaDevAttrMultiProcessorCount, 2);
-#endif
+    const test::scoped_multiprocessors few(2);
     const auto ids = test::random_values(engine, 16'385, -1LL, 20LL);
     check_sort({ids.begin(), ids.begin() + 300}, 20, 4);
     check_sort({ids.begin(), ids.begin() + 60}, 4200, 1);

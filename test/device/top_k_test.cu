@@ -40,17 +40,6 @@ test::placing random_placing(std::mt19937_64& engine, size_t rows, size_t cols) 
   return {engine() % 5, (cols * step) + 1 + (engine() % 4), step};
 }
 
-/// For its lifetime, the emulator's device has this many multiprocessors, which decides how many blocks share a row.
-#ifdef KERF_EMULATOR
-struct multiprocessors : kerf_emulator::scoped_attribute {
-  explicit multiprocessors(int count) : scoped_attribute(cudaDevAttrMultiProcessorCount, count) {}
-};
-#else
-struct [[maybe_unused]] multiprocessors {
-  explicit multiprocessors(int /*count*/) {}
-};
-#endif
-
 /// A row of more bytes than this is cut into splits, on the emulator's device or on an H100.
 constexpr size_t split_bytes = size_t{test::on_gpu ? 4200 : 520} << 10;
 
@@ -128,7 +117,7 @@ void check_every_size(std::mt19937_64& engine, Options... options) {
     const size_t k = 33 + up_to_power(engine, 9);
     check(3, 1025 + up_to_power(engine, 12), 1 + (k % 64));
     check(4, 3000 + up_to_power(engine, 13), k);
-    const multiprocessors enough_for_clusters(8);
+    const test::scoped_multiprocessors enough_for_clusters(8);
     check(2, 17'000 + up_to_power(engine, 13), 1 + (k % 64));
     check(1, 66'000 + up_to_power(engine, 12), k);
   }
@@ -180,7 +169,7 @@ TEST_CASE("long rows of equal, crowded or masked scores overflow no list") {
 }
 
 TEST_CASE("a block or a cluster that holds a row shares ties out among its threads") {
-  const multiprocessors enough_for_clusters(8);
+  const test::scoped_multiprocessors enough_for_clusters(8);
   for (const long long size : {2000, 17'000}) {
     std::vector<float> scores(size, 1);
     scores[size - 1] = scores[700] = 2;
@@ -389,7 +378,7 @@ TEST_CASE("bad arguments are refused, and nothing is written") {
 
 TEST_CASE("a smaller cluster, or one block, takes the place of a cluster that cannot be had") {
   auto engine = test::random_engine(5);
-  const multiprocessors enough_for_clusters(16);
+  const test::scoped_multiprocessors enough_for_clusters(16);
   for (const int blocks : {4, 2, 1}) {
     const kerf_emulator::scoped_cluster_limit limit(blocks);
     check_rows<unsigned long long, int>(engine, 2, 17'000, 40);
@@ -415,14 +404,14 @@ TEST_CASE("a row gets the largest cluster that can be had") {
   const kerf_emulator::scoped_attribute has_clusters(cudaDevAttrClusterLaunch, 1);
   const kerf_emulator::scoped_attribute hopper(cudaDevAttrComputeCapabilityMajor, 9);
   const kerf_emulator::scoped_cluster_limit limit(4);
-  const multiprocessors enough_for_clusters(16);
+  const test::scoped_multiprocessors enough_for_clusters(16);
   test::device_vector<unsigned> blocks(1);
   CHECK(winners_of(std::vector<float>(70'000), 40, kerf::transform(noting_cluster{blocks.data()})) == counting(0, 40));
   CHECK(blocks.to_host()[0] == 4);
 }
 
 TEST_CASE("a limit on clusters does not erase the caller's pending error") {
-  const multiprocessors of_h100(132);
+  const test::scoped_multiprocessors of_h100(132);
   const kerf_emulator::scoped_cluster_limit limit(8);
   std::vector<float> scores(128'256);
   std::iota(scores.begin(), scores.end(), 0.F);
@@ -515,7 +504,7 @@ TEST_SUITE("races") {
     auto engine = test::random_engine(7);
     check_every_size<float, int>(engine);
     check_split_row<float, int>(engine, unlisted_k);
-    const multiprocessors enough_for_clusters(8);
+    const test::scoped_multiprocessors enough_for_clusters(8);
     for (const long long size : {2000, 17'000}) {
       std::vector<float> scores(size);
       scores[700] = scores[size - 1] = 1;

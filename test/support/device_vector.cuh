@@ -4,6 +4,8 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <cuda/std/span>
 #include <initializer_list>
 #include <utility>
@@ -15,6 +17,19 @@ namespace test {
 
 /// Fills memory that nothing has written yet, so that a missing write cannot pass as a zero.
 constexpr unsigned char poison_byte = 0xa5;
+
+template <class T>
+T from_bits(std::uint64_t bits) {
+  T x;
+  std::memcpy(static_cast<void*>(&x), &bits, sizeof x);
+  return x;
+}
+
+/// What a device_vector holds where nothing has been written.
+template <class T>
+T poisoned() {
+  return from_bits<T>(0x0101010101010101ULL * poison_byte);
+}
 
 template <class T>
 class device_vector {

@@ -23,4 +23,10 @@ struct placing {
   }
 };
 
+/// An image whose rows are all the same `values`.
+template <class T>
+auto repeated(const T& values, std::size_t rows) {
+  return kerf::image(values.data(), rows, values.size(), 0, 1);
+}
+
 }  // namespace test

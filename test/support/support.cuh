@@ -5,6 +5,7 @@
 
 #include "support/checks.cuh"
 #include "support/device_vector.cuh"
+#include "support/pretend_card.cuh"
 #include "support/random.cuh"
 
 namespace test {
