@@ -4,6 +4,7 @@
 #include <kerf/device/launch.cuh>
 #include <numeric>
 
+#include "is_scanned.cuh"
 #include "repeated_scan.cuh"
 
 namespace {
@@ -76,14 +77,6 @@ __global__ __launch_bounds__(Threads) void scan_once(const T* in, T* out) {
   scanner.inclusive(items.at, 0);
   reinterpret_cast<pack<T, Items>*>(out)[own] = items;
 }
-
-template <class T>
-struct is_scanned {
-  const T* in;
-  const T* out;
-  size_t tile;
-  __device__ bool operator()(size_t i) const { return out[i] == in[i] + (i % tile == 0 ? 0 : out[i - 1]); }
-};
 
 template <class T, int Threads, int Items>
 void add_one_scan(const std::string& type) {

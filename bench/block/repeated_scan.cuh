@@ -40,7 +40,7 @@ struct kerf_scanner {
 };
 
 /// CUB at its best: two buffers in turn, which spares it a barrier between scans.
-template <class T, int Threads, cub::BlockScanAlgorithm Algorithm, int Buffers = 2>
+template <class T, int Threads, cub::BlockScanAlgorithm Algorithm, int Buffers>
 struct cub_scanner {
   using scan = cub::BlockScan<T, Threads, Algorithm>;
   using storage = typename scan::TempStorage[Buffers];
@@ -130,11 +130,11 @@ class repeated_scan {
         scans_(what == measuring::latency ? 1000 : 200),
         threads_(threads),
         items_(items),
-        size_(threads * items),
-        in_(bench::to_device(random_items())),
-        out_(bench::take<T>(in_.size())) {
+        size_(threads * items) {
     for (int step = 1; step <= batch; ++step) scale_ *= static_cast<float>(step) / static_cast<float>(size_ + step);
-    const std::vector<T> in = bench::to_host(in_);
+    const std::vector<T> in = random_items();
+    in_ = bench::to_device(in);
+    out_ = bench::take<T>(in.size());
     for (int i = 0; i < size_; ++i) {
       if constexpr (is_map<T>) {
         expected_.push_back({in[place(i)].x, in[place(i)].y});
@@ -156,8 +156,7 @@ class repeated_scan {
       for (double& us : times) {
         us = bench::once_us([&] { kernel<<<blocks, threads_>>>(in_.data(), out_.data(), scans, scale_); });
       }
-      std::sort(times.begin(), times.end());
-      return times[times.size() / 2];
+      return bench::median(times);
     };
     // The difference leaves out the launch, the loads and the stores. There are a thousand kernels, so few repeats.
     const double overhead = with(0, 9);

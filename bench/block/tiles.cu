@@ -9,6 +9,7 @@
 #include <kerf/kerf.cuh>
 
 #include "../support/bench.cuh"
+#include "is_scanned.cuh"
 
 namespace {
 
@@ -64,17 +65,6 @@ __global__ __launch_bounds__(Threads) void with_cub(span<const T> in, span<T> ou
     __syncthreads();
   }
 }
-
-/// Whether each result is its item, added to the result before it in a tile. Tiles of one item are a copy.
-template <class T>
-struct is_scanned {
-  const T* in;
-  const T* out;
-  size_t tile;
-  __device__ bool operator()(size_t i) const {
-    return out[i] == static_cast<T>(in[i] + (i % tile == 0 ? 0 : out[i - 1]));
-  }
-};
 
 /// The ranges start `skip` items past an aligned address.
 template <class T, int Threads, int Items>

@@ -28,17 +28,13 @@ double host_us(span<int> out, const std::vector<int>& expected, Call call) {
     us = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
   }
   bench::check(bench::to_host(out) == expected, "a call gave a wrong result");
-  std::sort(batches.begin(), batches.end());
-  return batches[batches.size() / 2];
+  return bench::median(batches);
 }
 
 /// `call(scratch, bytes)` is a call of CUB's.
 template <class Call>
 void time_cub(span<int> out, const std::vector<int>& expected, Call call) {
-  size_t bytes = 0;
-  bench::check(call(nullptr, bytes));
-  const auto scratch = bench::take<char>(bytes);
-  bench::peer("CUB", host_us(out, expected, [&] { return call(scratch.data(), bytes); }));
+  bench::peer("CUB", host_us(out, expected, bench::with_scratch(call)));
 }
 
 span<int> random_bytes(size_t size) {

@@ -1,5 +1,7 @@
 // The device-wide histograms: of ranges, images, rows and columns, with each binner and with weights.
 // Built in 6 parts.
+#include <cuda/std/bit>
+
 #include "workload.cuh"
 
 namespace {
@@ -126,7 +128,7 @@ size_t draw_skip(draws& draw) { return draw.chance(0.7) ? 0 : draw.between(1, 15
 /// Half the sizes are powers of two, as people's often are.
 size_t draw_size(draws& draw, size_t low, size_t high) {
   const size_t size = draw.log_between(low, high);
-  return draw.chance(0.5) ? size : std::max(low, size_t{1} << static_cast<int>(std::log2(size)));
+  return draw.chance(0.5) ? size : std::max(low, cuda::std::bit_floor(size));
 }
 
 shape draw_range(draws& draw, size_t each) {

@@ -2,6 +2,8 @@
 // Built in 6 parts.
 #include <cuda_fp16.h>
 
+#include <cuda/std/bit>
+
 #include "workload.cuh"
 
 namespace {
@@ -61,7 +63,7 @@ const bench::table shapes("scan of rows", [] {
 workload draw_workload(draws& draw, along axis, size_t item_bytes) {
   const size_t wanted = draw.input_bytes() / item_bytes;
   size_t width = axis == along::range ? wanted : draw.log_between(1, size_t{1} << 20);
-  if (axis != along::range && draw.chance(0.25)) width = size_t{1} << static_cast<int>(std::log2(width));
+  if (axis != along::range && draw.chance(0.25)) width = cuda::std::bit_floor(width);
   const size_t height = (wanted + width - 1) / width;
   const size_t gap = width >= 64 && height > 1 && draw.chance(0.3) ? draw.pick<size_t>({1, 3, 64 - (width % 64)}) : 0;
   const size_t skip = draw.pick<size_t>({0, 0, 1, 3});
@@ -248,9 +250,10 @@ void measure_errors(float lowest) {
   bench::check(kerf::device::inclusive_scan(in, out));
   bench::note("kerf", largest(size, distance{out.data(), exact.data()}) / unit);
   bench::poison(out);
-  bench::cub_us([&](void* scratch, size_t& bytes) {
+  auto scan_with_cub = bench::with_scratch([&](void* scratch, size_t& bytes) {
     return cub::DeviceScan::InclusiveSum(scratch, bytes, in.data(), out.data(), size);
   });
+  bench::check(scan_with_cub());
   bench::note("CUB", largest(size, distance{out.data(), exact.data()}) / unit);
 }
 

@@ -252,14 +252,23 @@ double replayed_us(Call call, int calls = 20, l2 cache = l2::warm) {
   return harness::replayed_us(harness::checked(call), calls, cache);
 }
 
-/// The time of `call(scratch, bytes)`, a call of CUB's, which gets its scratch beforehand.
+/// `call(scratch, bytes)` is a call of CUB's. Returns it without parameters, and with its scratch at hand.
 template <class Call>
-double cub_us(Call call) {
+auto with_scratch(Call call) {
   size_t bytes = 0;
   check(call(nullptr, bytes));
   void* const scratch = take<char>(bytes + 1).data();
-  return bench::time_us([&] { return call(scratch, bytes); });
+  return [=]() mutable { return call(scratch, bytes); };
 }
+
+/// The time of a call of CUB's, which gets its scratch beforehand.
+template <class Call>
+double cub_us(Call call) {
+  auto ready = bench::with_scratch(call);
+  return bench::time_us([&] { return ready(); });
+}
+
+double median(std::vector<double> times);
 
 // Checking
 

@@ -159,8 +159,7 @@ double median_of_repeats(const std::function<double()>& once) {
   if (times[0] > 3000) return times[0];
   const auto began = std::chrono::steady_clock::now();
   while (times.size() < 5 || (times.size() < 101 && seconds_since(began) < 0.005)) times.push_back(once());
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
+  return median(times);
 }
 
 void start(int argc, char** argv) {
@@ -261,6 +260,11 @@ std::string count(size_t number) {
   std::string digits = std::to_string(number);
   for (size_t place = digits.size(); place > 3; place -= 3) digits.insert(place - 3, ",");
   return digits;
+}
+
+double median(std::vector<double> times) {
+  std::sort(times.begin(), times.end());
+  return times[times.size() / 2];
 }
 
 void* harness::take(size_t bytes) {
