@@ -1,4 +1,4 @@
-"""Writes the benchmarks' results into README.md and docs/performance/, and draws the README's chart.
+"""Writes the benchmarks' results into README.md and docs/performance/, with the README's chart and losses.csv.
 
 It replaces what lies between a marker, such as <!-- machine -->, and the next <!-- end -->. The markers are the methods
 of `Report`, with their arguments after a colon and between semicolons. For example, this shows some rows of the table
@@ -8,6 +8,7 @@ of `Report`, with their arguments after a colon and between semicolons. For exam
 """
 
 import argparse
+import csv
 import json
 import re
 import statistics
@@ -24,6 +25,7 @@ MEMORY_BOUND = "memory-bound"  # a note that marks a row, and is no figure
 PLAIN_PEERS = ("Global atomics", "Plain kernel")
 LOSS = 0.995  # a speed-up below this is written as 0.99 or less
 FAR_BEHIND = 1 / 1.05
+OVER_LARGER = "Over a larger shape"  # the note of the top-k sweep
 
 # The work, its table and row, and what its limit is.
 HEADLINES = [
@@ -73,6 +75,11 @@ class Row:
     @property
     def percent(self) -> float:
         return 100 * self.limit / self.time
+
+    @property
+    def full_name(self) -> str:
+        """The survey's rows are named only by a kind and a number."""
+        return f"{self.name}, {self.about}" if self.table == "survey" else self.name
 
     def speed_up(self, who: str = "") -> float:
         """How many times as fast as the best peer. With no peer, infinity."""
@@ -148,6 +155,10 @@ class Report:
         pairs = [(row, who) for rows in self.tables.values() for row in rows if row.peers for who in row.ours]
         return sorted(pairs, key=lambda pair: pair[0].speed_up(pair[1]))
 
+    def lost(self) -> list[tuple[Row, str]]:
+        """The comparisons in which a peer is faster."""
+        return [(row, who) for row, who in self.comparisons() if row.speed_up(who) < LOSS]
+
     # The markers
 
     def machine(self) -> str:
@@ -206,16 +217,38 @@ class Report:
                 lines.append([kind, str(len(own)), f"{median:.0f}%", f"{min(percents):.0f}%", behind])
         return markdown(["Kind", "Workloads", "Median, of the limit", "Slowest", "Over 5% behind the peer"], lines)
 
+    def sweep(self) -> str:
+        """For each kind of scores in the top-k sweep, the shapes that take longer than a larger one."""
+        kinds: dict[str, list[Row]] = defaultdict(list)
+        for row in self.rows("top-k sweep"):
+            kinds[row.name.split(", ")[0]].append(row)
+        lines = []
+        for kind, rows in kinds.items():
+            slow = sum(row.notes[OVER_LARGER] > 1.1 for row in rows)
+            worst = max(rows, key=lambda row: row.notes[OVER_LARGER])
+            shape = worst.name.removeprefix(f"{kind}, ")
+            longer = worst.notes[OVER_LARGER] - 1
+            lines.append([kind, str(len(rows)), str(slow), f"{shape}: {longer:.0%} longer" if longer > 0 else ""])
+        header = ["Scores", "Shapes", "Over 10% longer than a larger shape", "Worst"]
+        return markdown(header, lines) if lines else f"\n{NOT_MEASURED}\n"
+
     def losses(self) -> str:
-        groups: dict[str, list[str]] = defaultdict(list)
-        for row, who in self.comparisons():
-            if row.speed_up(who) < LOSS:
-                heading = f"**{row.table}**{'' if who == 'kerf' else f' ({who})'}, against *{row.best_peer}*"
-                name = f"{row.name}, {row.about}" if row.table == "survey" else row.name
-                groups[heading].append(f"{name} ({row.speed_up(who):.2f})")
-        for row in self.failed:
-            groups["**Failed, and so not compared**"].append(f"{row.table}, {row.name}")
-        return "\n" + "".join(f"- {heading}: {'; '.join(items)}.\n" for heading, items in sorted(groups.items()))
+        """For each table, each of kerf's columns and each peer: the worst loss, and the range of the others."""
+        groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for row, who in self.lost():
+            heading = f"**{row.table}**{'' if who == 'kerf' else f' ({who})'}, against *{row.best_peer}*"
+            groups[heading].append((row.full_name, f"{row.speed_up(who):.2f}"))
+        lines = []
+        for heading, ((name, share), *others) in sorted(groups.items()):
+            line = f"- {heading}: {name} ({share})"
+            if others:
+                least, most = others[0][1], others[-1][1]
+                line += f", and {len(others)} more ({least if least == most else f'{least} to {most}'})"
+            lines.append(line)
+        if self.failed:
+            failed = "; ".join(f"{row.table}, {row.name}" for row in self.failed)
+            lines.append(f"- **Failed, and so not compared**: {failed}")
+        return "\n" + "".join(f"{line}.\n" for line in lines)
 
     def headlines(self) -> str:
         lines = []
@@ -238,8 +271,7 @@ class Report:
         if not bound:
             return f"\n{NOT_MEASURED}\n"
         behind = sum(row.speed_up() < FAR_BEHIND for row in drawn)
-        comparisons = self.comparisons()
-        lost = [(row, who) for row, who in comparisons if row.speed_up(who) < LOSS]
+        comparisons, lost = self.comparisons(), self.lost()
         worst: dict[str, str] = {}
         for row, who in lost:
             variant = "" if who == "kerf" else f" ({who[0].lower()}{who[1:]})"
@@ -253,7 +285,16 @@ class Report:
         )
 
     def fill(self, text: str) -> str:
-        writers = (self.machine, self.table, self.block_scans, self.survey, self.losses, self.headlines, self.summary)
+        writers = (
+            self.machine,
+            self.table,
+            self.block_scans,
+            self.survey,
+            self.sweep,
+            self.losses,
+            self.headlines,
+            self.summary,
+        )
         markers: dict[str, Callable[..., str]] = {each.__name__.replace("_", " "): each for each in writers}
 
         def replace(match: re.Match[str]) -> str:
@@ -265,6 +306,14 @@ class Report:
             return f"{opening}\n{written}\n{closing}" if written.startswith("\n") else f"{opening}{written}{closing}"
 
         return MARKER.sub(replace, text)
+
+
+def write_losses(lost: list[tuple[Row, str]], out: Path) -> None:
+    with out.open("w", encoding="utf-8", newline="") as file:
+        lines = csv.writer(file, lineterminator="\n")
+        lines.writerow(["Table", "Row", "Column", "Peer", "Share of the peer's speed"])
+        for row, who in sorted(lost, key=lambda pair: pair[0].table):
+            lines.writerow([row.table, row.full_name, who, row.best_peer, f"{row.speed_up(who):.2f}"])
 
 
 def draw_chart(bars: list[tuple[str, Row]], machine: str, out: Path) -> None:
@@ -304,6 +353,7 @@ def main() -> int:
         sys.exit("Nothing was written. Measure those rows, or pass --partial to leave them out.")
     for page, text in pages.items():
         page.write_text(text, "utf-8")
+    write_losses(report.lost(), folder / "losses.csv")
     draw_chart(bars, report.machine(), folder / "speed.svg")
     return int(bool(report.problems))
 
