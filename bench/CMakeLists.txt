@@ -4,6 +4,7 @@ set(KERF_BENCH_CCCL "" CACHE STRING "Include folders of a newer CCCL, searched b
 set(KERF_BENCH_CCCL_FOR "top_k;histogram" CACHE STRING "The programs that are built with KERF_BENCH_CCCL")
 
 add_library(kerf_bench OBJECT support/main.cu)
+target_link_libraries(kerf_bench PRIVATE kerf::kerf)
 target_compile_options(kerf_bench PUBLIC --extended-lambda)
 
 # Sets `result` to the files to compile for `source`: itself, or one for each part. support/bench.cuh explains parts.

@@ -116,9 +116,7 @@ double swept_us(shape size, spread kind, bool ragged) {
     if (ragged) return kerf::device::top_k_rows(in, out, kerf::length_from(lengths.data()), options...);
     return kerf::device::top_k_rows(in, out, options...);
   };
-  size_t bytes = 0;
-  bench::check(select(kerf::workspace_size_to(bytes)));
-  const auto scratch = kerf::workspace(bench::take<char>(bytes + 1));
+  const auto scratch = kerf::workspace(bench::take_workspace(select));
   const double us = bench::replayed_us([&](cudaStream_t stream) { return select(scratch, kerf::stream(stream)); });
   bench::check_each(size.rows, has_winners<T>{scores.data(), winners.data(), lengths.data(), size, false});
   return us;

@@ -131,12 +131,11 @@ void measure(const std::string& type, const workload& work) {
       bench::ours(who, bench::time_us([&] { return sort(options...); }));
       bench::check_each(std::max(size, offsets.size()), agrees<T>{key, expected, order.data(), offsets.data()}, who);
     };
-    size_t bytes = 0;
-    bench::check(sort(kerf::workspace_size_to(bytes)));
-    const auto workspace = bench::take<char>(bytes);
+    const auto workspace = bench::take_workspace(sort);
     time("kerf", kerf::workspace(workspace));
     if (work.also_without_workspace) time("With no workspace");
-    bench::note("Scratch, % of the ids", 100. * static_cast<double>(bytes) / static_cast<double>(samples.size_bytes()));
+    bench::note("Scratch, % of the ids",
+                100. * static_cast<double>(workspace.size()) / static_cast<double>(samples.size_bytes()));
     bench::limit(samples.size_bytes(), order.size_bytes() + offsets.size_bytes());
   }
 }

@@ -18,6 +18,7 @@
 #include <cub/version.cuh>
 #include <cuda/std/span>
 #include <functional>
+#include <kerf/device/launch.cuh>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -259,6 +260,14 @@ auto with_scratch(Call call) {
   check(call(nullptr, bytes));
   void* const scratch = take<char>(bytes + 1).data();
   return [=]() mutable { return call(scratch, bytes); };
+}
+
+/// `call(option)` is a call of kerf's. Gives the bytes for its `kerf::workspace`.
+template <class Call>
+cuda::std::span<char> take_workspace(Call call) {
+  size_t bytes = 0;
+  bench::check(call(kerf::workspace_size_to(bytes)));
+  return take<char>(bytes);
 }
 
 /// The time of a call of CUB's, which gets its scratch beforehand.

@@ -54,7 +54,6 @@ std::ofstream results;
 
 const registered_table* current_table = nullptr;
 recorded current_row;
-std::chrono::steady_clock::time_point row_began;
 size_t rows_in_table = 0;
 size_t rows_in_program = 0;
 bool any_failed = false;
@@ -112,9 +111,8 @@ void write(const std::string& name, const recorded& measured) {
           << ", \"order\": " << rows_in_table << ", \"about\": " << std::quoted(measured.about)
           << ", \"failure\": " << std::quoted(measured.failure) << ", \"ours\": " << as_json(measured.ours)
           << ", \"peers\": " << as_json(measured.peers) << ", \"notes\": " << as_json(measured.notes)
-          << ", \"limit\": " << measured.limit_us << ", \"wall_seconds\": " << seconds_since(row_began)
-          << ", \"device\": " << std::quoted(device_name) << ", \"cuda\": " << CUDART_VERSION
-          << ", \"cub\": " << current_table->cub_version << "}\n";
+          << ", \"limit\": " << measured.limit_us << ", \"device\": " << std::quoted(device_name)
+          << ", \"cuda\": " << CUDART_VERSION << ", \"cub\": " << current_table->cub_version << "}\n";
   results.flush();
 }
 
@@ -203,7 +201,6 @@ void row(const std::string& name, const std::function<void()>& measure) {
   if (++rows_in_program <= flag("--resume") || !is_selected(current_table->name + ": " + name)) return;
   const size_t used_before = used_bytes;
   current_row = {};
-  row_began = std::chrono::steady_clock::now();
   try {
     measure();
     check(cudaDeviceSynchronize());

@@ -230,9 +230,7 @@ void measure(const std::string& type, const workload& work) {
         return best_first ? kerf::device::top_k_rows(image, out, kerf::best_first, option)
                           : kerf::device::top_k_rows(image, out, option);
       };
-      size_t bytes = 0;
-      bench::check(select(kerf::workspace_size_to(bytes)));
-      const auto workspace = bench::take<char>(bytes);
+      const auto workspace = bench::take_workspace(select);
       bench::poison(winners);
       const double us = bench::time_us([&] { return select(kerf::workspace(workspace)); });
       rules.best_first = best_first;
