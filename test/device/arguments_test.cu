@@ -87,15 +87,29 @@ TEST_CASE("the device layer calls pointers to device functions, and refuses othe
 }
 
 TEST_CASE("an unsigned length means itself within the input, and is refused if it may mean all or none") {
-  using kerf::detail::length_within;
-  constexpr size_t size = 3'000'000'005;
-  CHECK(length_within(size, kerf::length(3'000'000'000U)) == 3'000'000'000U);
-  CHECK(length_within(size, kerf::length(3'000'000'005U)) == size);
-  CHECK(length_within(size, kerf::length(size_t{4'000'000'000})) == size);
-  CHECK(length_within(size, kerf::length(-2'000'000'000)) == 0);
-  CHECK(length_within(10, kerf::length(12U)) == 10);
-  CHECK(length_within(10, kerf::length(0x7fffffffU)) == 10);
-  CHECK(length_within(10, kerf::length(0U)) == 0);
+  const auto scanned = [](auto length) {
+    test::device_vector<int> ones = {1, 1, 1};
+    test::run(inclusive_scan(ones, ones, kerf::length(length)));
+    return ones.to_host();
+  };
+  CHECK(scanned(0U) == std::vector<int>{1, 1, 1});
+  CHECK(scanned(2U) == std::vector<int>{1, 2, 1});
+  CHECK(scanned(12U) == std::vector<int>{1, 2, 3});
+  CHECK(scanned(0x7fffffffU) == std::vector<int>{1, 2, 3});
+
+  // A scan's scratch grows with its length. That shows how a length is read in a range too long to scan here.
+  const auto scratch_for = [](auto length) {
+    const span<int> range(static_cast<int*>(nullptr), 3'000'000'005);
+    size_t bytes = 0;
+    test::run(inclusive_scan(range, range, kerf::length(length), kerf::workspace_size_to(bytes)));
+    return bytes;
+  };
+  CHECK(scratch_for(0LL) < scratch_for(2'500'000'000LL));
+  CHECK(scratch_for(2'500'000'000LL) < scratch_for(3'000'000'005LL));
+  CHECK(scratch_for(2'500'000'000U) == scratch_for(2'500'000'000LL));
+  CHECK(scratch_for(3'000'000'005U) == scratch_for(3'000'000'005LL));
+  CHECK(scratch_for(size_t{4'000'000'000}) == scratch_for(3'000'000'005LL));
+  CHECK(scratch_for(-2'000'000'000) == scratch_for(0LL));
 
   test::device_vector<int> values{1, 2, 3};
   check_refused(inclusive_scan(values, values, kerf::length(SIZE_MAX)), "pass a signed length");

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <kerf/core/items.cuh>
+#include <kerf/tile/load_store.cuh>
 #include <string>
 
 #include "launching.cuh"
@@ -113,9 +113,16 @@ __global__ void shuffle_from(unsigned callers, unsigned mask, int lane) {
 
 __global__ void store_vector(int offset) { *reinterpret_cast<float4*>(shared_as<char>() + offset) = float4{}; }
 
-__global__ void store_words(int offset) { kerf::detail::store_words(shared_as<char>() + offset, float4{}); }
-
-__global__ void load_words(int offset) { kerf::detail::load_words<float, 2>(shared_as<char>() + offset); }
+// A warp moves so many float4s in words of 16 bytes, and trusts the alignment of their type.
+__global__ void move_tile(bool stores, int offset) {
+  const cuda::std::span<float4> tile(reinterpret_cast<float4*>(shared_as<char>() + offset), 32 * 8);
+  float4 own[8] = {};
+  if (stores) {
+    kerf::store(own, tile);
+  } else {
+    kerf::load(tile, own);
+  }
+}
 
 __global__ void store_shared_byte(int offset) { shared_as<char>()[offset] = 0; }
 
@@ -312,10 +319,10 @@ TEST_CASE("a shuffle from an absent lane is reported") {
 }
 
 TEST_CASE("a wide load or store of kerf's is reported if it is misaligned" * doctest::skip(!sees_addresses)) {
-  CHECK_REPORTS("misaligned address", store_words, 1, 1, 64, 8);
-  CHECK_PASSES(store_words, 1, 1, 64, 16);
-  CHECK_REPORTS("misaligned address", load_words, 1, 1, 64, 4);
-  CHECK_PASSES(load_words, 1, 1, 64, 8);
+  for (const bool stores : {false, true}) {
+    CHECK_REPORTS("misaligned address", move_tile, 1, 32, 8192, stores, 8);
+    CHECK_PASSES(move_tile, 1, 32, 8192, stores, 16);
+  }
 }
 
 TEST_CASE("any misaligned float4 is reported, where g++ is the compiler" * doctest::skip(!sees_addresses)) {

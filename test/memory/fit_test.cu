@@ -18,6 +18,16 @@ struct findings {
   int ends;
 };
 
+__device__ unsigned dynamic_shared_bytes() {
+#ifdef KERF_EMULATOR
+  return kerf_emulator::dynamic_shared_size();
+#else
+  unsigned bytes = 0;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+#endif
+}
+
 /// Writes both ends of the layout, beside `Fixed` bytes of static shared memory.
 template <int Fixed>
 __global__ void touch_ends(int stages, size_t rest, findings* out) {
@@ -30,8 +40,7 @@ __global__ void touch_ends(int stages, size_t rest, findings* out) {
   const auto [ring, bytes] = plan(stages, rest).carve();
   ring[0](0, 0) = 1;
   bytes.back() = 2;
-  *out = {kerf::detail::dynamic_shared_size(),
-          static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(&ring[0](0, 0)) % 1024),
+  *out = {dynamic_shared_bytes(), static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(&ring[0](0, 0)) % 1024),
           sum + ring[0](0, 0) + bytes.back()};
 }
 

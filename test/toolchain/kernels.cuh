@@ -13,12 +13,17 @@ struct maximum {
   __host__ __device__ int operator()(int a, int b) const { return a < b ? b : a; }
 };
 
+/// It converts to and from float. If a compiler took it for a narrow float, a sum of these in int would not compile.
 struct wrapped_integer {
   unsigned short bits;
   __host__ __device__ wrapped_integer(unsigned short value) : bits(value) {}
   __host__ __device__ operator unsigned short() const { return bits; }
 };
-static_assert(!kerf::detail::is_short_float<wrapped_integer>);
+
+struct wrap {
+  __host__ __device__ wrapped_integer operator()(int x) const { return static_cast<unsigned short>(x); }
+};
+
 static_assert(kerf::layout(kerf::array<char>(1), kerf::object<int>()).offset(1) == sizeof(int));
 
 // A program may choose between these at run time.
@@ -47,7 +52,7 @@ __device__ inline void call_in_group(cuda::std::span<const int> values, cuda::st
   const auto second = kerf::warps<1>(1, 1);
   const kerf::block_scan scan(second, storage);
   got.of_warps = scan.inclusive(scan.previous(1, 1), kerf::heads(second.thread_rank() == 0)).value;
-  got.range_total = scan.reduce_range(values);
+  got.range_total = scan.reduce_range(values, kerf::transform(wrap{}));
   scan.inclusive_range(values, shared);
   got.running = shared[10];
 
