@@ -7,8 +7,8 @@
 #include <cmath>
 #include <kerf/bins/edge_bins.cuh>
 #include <kerf/bins/even_bins.cuh>
+#include <kerf/block/block_histogram.cuh>
 #include <kerf/device/launch.cuh>
-#include <kerf/histogram/binning.cuh>
 #include <limits>
 
 #include "support/support.cuh"
@@ -98,23 +98,40 @@ T random_bound(std::mt19937_64& engine, int kind) {
   return nearest<T>(kind == 5 ? small / 10 : small);
 }
 
-/// The bins are made in the kernel, as a user's may be. Histograms bin several samples together, by other code, so a
-/// sample is also binned beside itself and beside its neighbour; if any of the three disagree, its result is -2.
+/// The bins are made in the kernel, as a user's may be.
 template <class Sample, class Lo, class Hi>
 __global__ void bin_each(span<const Sample> samples, Lo lo, Hi hi, int bins, bool closed, span<int> out) {
   const kerf::even_bins open(lo, hi, bins);
-  auto binner = closed ? open.closed() : open;
-  for (size_t i = threadIdx.x; i < samples.size(); i += blockDim.x) {
-    out[i] = binner(samples[i]);
-    KERF_DETAIL_NO_UNROLL
-    for (size_t step = 0; step < 2; ++step) {
-      kerf::detail::items<Sample, 2> pair;
-      pair[0] = samples[i];
-      pair[1] = samples[(i + step) % samples.size()];
-      const unsigned index = kerf::detail::bin_items(binner, pair)[0];
-      if (out[i] != (kerf::detail::is_bin(binner, index) ? static_cast<int>(index) : -1)) out[i] = -2;
+  const auto binner = closed ? open.closed() : open;
+  for (size_t i = threadIdx.x; i < samples.size(); i += blockDim.x) out[i] = binner(samples[i]);
+}
+
+template <class Sample, class Binner>
+__global__ void count_first_bins(span<const Sample> samples, Binner binner, span<unsigned> counts) {
+  const kerf::block_histogram histogram(kerf::array<unsigned>(counts.size()).carve());
+  histogram.add_range(samples, binner);
+  histogram.flush_to(counts);
+}
+
+/// A histogram bins the samples of a vector together, by other code. So each sample is counted beside itself, and
+/// beside its neighbours. Of very many bins, only the first are counted.
+template <class Sample, class Binner>
+void check_in_vectors(const std::vector<Sample>& samples, const Binner& binner, const std::vector<int>& bins) {
+  constexpr size_t in_vector = 16 / sizeof(Sample);
+  std::vector<unsigned> expected(std::min<size_t>(binner.size() + 1, 4097));
+  std::vector<Sample> repeated;
+  for (const size_t step : {0, 1}) {
+    for (size_t i = 0; i < samples.size() * in_vector; ++i) {
+      const size_t at = ((i / in_vector) + (step * (i % in_vector))) % samples.size();
+      repeated.push_back(samples[at]);
+      if (static_cast<size_t>(bins[at]) < expected.size()) ++expected[bins[at]];
     }
   }
+  test::device_vector<unsigned> counts{std::vector<unsigned>(expected.size())};
+  test::run(kerf::launch(count_first_bins<Sample, Binner>, 1, test::on_gpu ? 32 : 1,
+                         kerf::array<unsigned>(expected.size()), nullptr, test::device_vector<Sample>(repeated), binner,
+                         counts));
+  REQUIRE(test::first_difference(counts.to_host(), expected) == "");
 }
 
 template <class Sample, class Lo, class Hi>
@@ -151,6 +168,7 @@ void check_interval(std::mt19937_64& engine, Lo lo, Hi hi, int bins, bool closed
   CAPTURE(to);
   CAPTURE(bins);
   REQUIRE(test::first_difference(out.to_host(), on_host) == "");
+  if (valid) check_in_vectors(samples, closed ? open.closed() : open, on_host);
 }
 
 template <class Sample, class Lo = Sample, class Hi = Lo>

@@ -13,18 +13,22 @@ struct sorted_bins {
   std::vector<long long> offsets;
 };
 
+inline std::vector<long long> offsets_of(const std::vector<long long>& ids, size_t bins, size_t multiple) {
+  std::vector<size_t> counts(bins);
+  for (const long long id : ids) {
+    if (static_cast<size_t>(id) < bins) ++counts[id];
+  }
+  std::vector<long long> offsets = {0};
+  for (const size_t count : counts) {
+    offsets.push_back(offsets.back() + static_cast<long long>((count + multiple - 1) / multiple * multiple));
+  }
+  return offsets;
+}
+
 inline sorted_bins sort_serially(const std::vector<long long>& ids, size_t bins, size_t multiple = 1,
                                  long long filler = 0) {
-  std::vector<size_t> next(bins);
-  for (const long long id : ids) {
-    if (static_cast<size_t>(id) < bins) ++next[id];
-  }
-  sorted_bins sorted = {{}, {0}};
-  for (size_t& slot : next) {
-    const size_t padded = (slot + multiple - 1) / multiple * multiple;
-    slot = sorted.offsets.back();
-    sorted.offsets.push_back(static_cast<long long>(slot + padded));
-  }
+  sorted_bins sorted = {{}, offsets_of(ids, bins, multiple)};
+  std::vector<long long> next = sorted.offsets;
   sorted.order.resize(sorted.offsets.back(), filler);
   for (size_t i = 0; i < ids.size(); ++i) {
     if (static_cast<size_t>(ids[i]) < bins) sorted.order[next[ids[i]]++] = static_cast<long long>(i);

@@ -62,8 +62,8 @@ void check_batches(std::mt19937_64& engine, int round, size_t most_rows, size_t 
 }
 
 struct only_ones {
-  __host__ __device__ int operator()(unsigned short x) const {
-    if (x != 1) kerf::detail::trap();
+  __device__ int operator()(unsigned short x) const {
+    if (x != 1) __trap();
     return 0;
   }
 };

@@ -69,9 +69,10 @@ TEST_CASE("hot bins get their float weights, also in slices") {
 TEST_CASE("a block that finds more hot bins than it has copies for loses no weight") {
   auto engine = test::random_engine(5);
   auto ids = test::random_values<int>(engine, 17'000, 0, 1999);
-  // Four neighbouring threads pick the same id.
+  // A block's threads look for hot bins at steps of the golden ratio. Four neighbouring threads find the same id.
+  constexpr unsigned golden_step = 0x9e3779b9U;
   for (unsigned thread = 0; thread < 1024; ++thread) {
-    ids[(size_t{thread * kerf::detail::golden_step} * ids.size()) >> 32] = static_cast<int>(thread / 4);
+    ids[(size_t{thread * golden_step} * ids.size()) >> 32] = static_cast<int>(thread / 4);
   }
   check_sums<float>(engine, ids, 1, 2000);
 }

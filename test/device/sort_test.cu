@@ -68,7 +68,7 @@ void check_wide_sort(std::mt19937_64& engine, size_t samples, size_t bins, const
   test::device_vector<long long> offsets(bins + 1);
   test::run(sort_by_bin(test::device_vector<int>(test::as_vector_of<int>(ids)), kerf::sink(to_slots{slots.span()}),
                         offsets, kerf::pad_to(multiple, -1)));
-  std::vector<long long> next = test::sort_serially(ids, bins, multiple).offsets;
+  std::vector<long long> next = test::offsets_of(ids, bins, multiple);
   CHECK(test::first_difference(offsets.to_host(), next) == "");
   std::vector<long long> expected;
   for (const long long id : ids) expected.push_back(id < 0 ? -1 : next[id]++);
