@@ -4,7 +4,7 @@
 //
 //   privatised_bins   the cells, with up to 32 copies of each bin
 //   set_cells         the same for block_histogram_set.cuh, which has many histograms
-//   counters          atomic additions for each counter type; fixed_sums has those for fixed point
+//   counters          atomic additions for each counter type, and for fixed point
 //   for_each_bin      the loop over a range or an image, which is made of the next three
 //   binning           bins a vector of samples at once
 //   weights           the option `weights`

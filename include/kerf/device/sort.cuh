@@ -2,8 +2,7 @@
 //
 // In sort/, device_launch.cuh checks the arguments and runs what device_plan.cuh chooses:
 //   - A pass counts each tile (device_pass.cuh), and then ranks it with a block_rank and writes it
-//     (device_scatter.cuh). Many bins take several passes (device_radix_sort.cuh), and then a scan for the
-//     offsets (device_offsets.cuh).
+//     (device_scatter.cuh). Many bins take several passes, and then a scan for the offsets (device_offsets.cuh).
 //   - Few samples take one kernel instead (device_small.cuh, and device_sparse.cuh for very many bins).
 #pragma once
 

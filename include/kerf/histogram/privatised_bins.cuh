@@ -8,7 +8,7 @@
 
 #include <kerf/core/operators.cuh>
 #include <kerf/core/thread.cuh>
-#include <kerf/histogram/fixed_sums.cuh>
+#include <kerf/histogram/counters.cuh>
 
 namespace kerf::detail {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kerf/core/options.cuh>
-#include <kerf/histogram/fixed_sums.cuh>
+#include <kerf/histogram/counters.cuh>
 #include <kerf/tile/reader.cuh>
 
 namespace kerf {
