@@ -183,7 +183,7 @@ status launch_sort_plan(const Input& in, const Output& out, const sort_plan& pla
   if constexpr (sizeof(Position) == sizeof(unsigned)) {
     if (plan.method == sort_method::small_kernel) {
       return detail::launch_own(sort_small<Input, Output>, 1 + pass.tables.tiles, plan.threads,
-                                small_sort_layout(in.bins, plan.tile_size), on_stream, in, out, plan.tile_size,
+                                small_sort_layout(in.bins), on_stream, in, out, plan.tile_size,
                                 tile_divisor(out.padding));
     }
     if constexpr (!Padded) {

@@ -59,7 +59,7 @@ struct sort_plan {
 
   [[nodiscard]] size_t shared_bytes(const sort_shape& shape) const {
     const unsigned bins = shape.bins;
-    if (method == sort_method::small_kernel) return small_sort_layout(bins, tile_size).bytes();
+    if (method == sort_method::small_kernel) return small_sort_layout(bins).bytes();
     if (method == sort_method::sparse_kernel) return sparse_sort_layout(static_cast<unsigned>(shape.samples)).bytes();
     return wide
                ? scatter_layout<uint64>(passes > 1, widest_radix(bins), pitch(bins), threads, thread_items()).bytes()
@@ -110,7 +110,7 @@ inline sort_plan plan_sort(const sort_shape& shape, size_t multiprocessors, size
 
   // One launch, for few samples.
   const bool few_samples = shape.samples <= most_in_small_tiles && !shape.wide;
-  if (few_samples && shape.samples <= most_small_samples && shape.bins <= most_bins_of_few_samples) {
+  if (few_samples && shape.samples <= most_small_samples && shape.bins <= most_small_bins) {
     unsigned threads = least_small_kernel_threads;
     while (threads < max_block_size && threads < larger<size_t>(shape.samples / 4, shape.bins / 2)) threads *= 2;
     const unsigned warps = threads / warp_size;

@@ -1,28 +1,32 @@
 // A sort of few samples in one launch, where only latency matters. Every block counts all samples, so none waits for
-// another. Block 0 then scans the counts for the offsets. Each other block places a few samples, with a warp for each.
+// another. Block 0 then writes the offsets. Each other block places a few samples, with a warp for each.
 //
 // On an H100, it is 2.3 times as fast as a pass at grouping 512 tokens by their 8 experts.
 #pragma once
 
 #include <kerf/core/divisor.cuh>
 #include <kerf/sort/device_pass.cuh>
+#include <kerf/warp/warp_scan.cuh>
 
 namespace kerf::detail {
 
 /// The most samples, beyond which reading them in each block costs more than a second launch.
 inline constexpr unsigned most_small_samples = 1 << 14;
 
-/// A block's shared memory. Here a *tile* is as many slots of the order as the padding's multiple, which may be 1.
+/// The most bins, beyond which clearing and summing their counts in each block costs more than a second launch.
+inline constexpr unsigned most_small_bins = 4096;
+
+/// A block's shared memory. Here a *tile* is as many slots of the order as the padding's multiple, which may be 1, and
+/// a *group* is 32 bins. The arrays are padded, so that a warp can load from them with no branch.
 struct small_sort_views {
-  scan_storage<unsigned>& scan;
-  span<unsigned> counts;       // two for each key: of the samples before the block's own, and of the rest
-  span<unsigned> own_keys;     // one for each thread at most
-  span<unsigned> group_tiles;  // of each whole group of 32 bins
+  span<unsigned> group_tiles;
+  span<unsigned> own_keys;  // one for each thread
+  span<unsigned> counts;    // two for each key: of the samples before the block's own, and of the rest
 };
 
-__host__ __device__ inline auto small_sort_layout(unsigned bins, unsigned own_samples) {
-  return kerf::layout(kerf::object<scan_storage<unsigned>>(), kerf::array<unsigned, vector_bytes>(2 * (bins + 1)),
-                      kerf::array<unsigned>(own_samples), kerf::array<unsigned>(bins / warp_size));
+__host__ __device__ inline auto small_sort_layout(unsigned bins) {
+  return kerf::layout(kerf::array<unsigned>(most_small_bins / warp_size), kerf::array<unsigned>(max_block_size),
+                      kerf::array<unsigned, vector_bytes>(2 * round_up<unsigned>(bins + 1, warp_size)));
 }
 
 /// Divides a number of samples by the size of a tile. For that, all sizes above the most samples are alike.
@@ -77,8 +81,34 @@ KERF_DETAIL_DEVICE void count_all_samples(Input& in, unsigned first, const small
     }
     if (at >= size) break;
   }
-  if (threadIdx.x < shared.own_keys.size()) shared.own_keys[threadIdx.x] = detail::bin_or_none(own_bin, in.bins);
+  shared.own_keys[threadIdx.x] = detail::bin_or_none(own_bin, in.bins);
   __syncthreads();
+}
+
+/// This lane's share of the tiles of all groups below `group`. A sample needs the start of only one bin, and sums in
+/// two levels find that sooner than a scan would.
+KERF_DETAIL_DEVICE unsigned tiles_below(const small_sort_views& shared, unsigned group) {
+  unsigned tiles = 0;
+  KERF_DETAIL_UNROLL
+  for (unsigned first = 0; first < most_small_bins / warp_size; first += warp_size) {
+    const unsigned lower = first + (threadIdx.x % warp_size);
+    tiles += lower < group ? shared.group_tiles[lower] : 0;
+  }
+  return tiles;
+}
+
+/// Writes all offsets. A warp takes a group of bins at a time.
+template <class Output>
+KERF_DETAIL_DEVICE void write_offsets(const Output& out, const small_sort_views& shared, const counted_bins& counted,
+                                      unsigned bins) {
+  const unsigned lane = threadIdx.x % warp_size;
+  if (threadIdx.x == 0) out.set_offset(0, 0);
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned bin = threadIdx.x; bin - lane < bins; bin += blockDim.x) {
+    const unsigned below = warp_sum(tiles_below(shared, bin / warp_size), static_cast<int>(lane), warp_size);
+    const unsigned end = below + warp_scan<unsigned>{}.inclusive(counted.tiles(bin)).value;
+    if (bin < bins) out.set_offset(bin + 1, end * out.padding.multiple);
+  }
 }
 
 /// What comes before a sample in the order.
@@ -87,18 +117,17 @@ struct preceding {
   unsigned samples;  // of its own bin
 };
 
-/// Finds that for the block's own sample `at`, which has a bin. A whole warp calls it.
-KERF_DETAIL_DEVICE preceding find_preceding(const small_sort_views& shared, const counted_bins& counted, unsigned at) {
+/// Finds that for the block's own sample `at`, whose key is `bin`. A whole warp calls it.
+KERF_DETAIL_DEVICE preceding find_preceding(const small_sort_views& shared, const counted_bins& counted, unsigned at,
+                                            unsigned bin) {
   const unsigned lane = threadIdx.x % warp_size;
-  const unsigned bin = shared.own_keys[at];
   const unsigned group = bin / warp_size;
+  const auto peers = [&](unsigned other) { return (other < at) & (shared.own_keys[other] == bin) ? 1U << 16 : 0; };
+  const unsigned in_group = counted.tiles((group * warp_size) + lane);
   // One sum carries both numbers, in 16 bits each.
-  unsigned both = lane < bin % warp_size ? counted.tiles((group * warp_size) + lane) : 0;
+  unsigned both = tiles_below(shared, group) + (lane < bin % warp_size ? in_group : 0) + peers(lane);
   KERF_DETAIL_NO_UNROLL
-  for (unsigned lower = lane; lower < group; lower += warp_size) both += shared.group_tiles[lower];
-  KERF_DETAIL_NO_UNROLL
-  for (unsigned earlier = lane; earlier < at; earlier += warp_size)
-    both += shared.own_keys[earlier] == bin ? 1 << 16 : 0;
+  for (unsigned first = warp_size; first < at; first += warp_size) both += peers(first + lane);
   both = warp_sum(both, static_cast<int>(lane), warp_size);
   return {both & most_tile_count, counted.before_own(bin) + (both >> 16)};
 }
@@ -130,35 +159,28 @@ __global__ __launch_bounds__(max_block_size) void sort_small(Input in, Output ou
   release_next_kernel();
   assume_flat_block();
   assume(block_size() % warp_size == 0);
-  const auto shared = small_sort_layout(in.bins, own_samples).template carve<small_sort_views>();
+  const auto shared = small_sort_layout(in.bins).template carve<small_sort_views>();
   const unsigned first = (larger(blockIdx.x, 1U) - 1) * own_samples;
   detail::count_all_samples(in, first, shared);
   const counted_bins counted = {shared.counts.data(), tile_size};
-
-  if (blockIdx.x == 0) {
-    const block_scan scan(shared.scan, synced);
-    const auto set_offset = [&](unsigned bin, unsigned /*tiles*/, unsigned first_tile) {
-      if (bin < in.bins) out.set_offset(bin, first_tile * out.padding.multiple);
-    };
-    const unsigned tiles = detail::scan_runs(
-        this_block(), scan, in.bins, {}, [&](unsigned bin) { return counted.tiles(bin); }, set_offset);
-    if (threadIdx.x == 0) out.set_offset(in.bins, tiles * out.padding.multiple);
-    return;
-  }
-
-  // A sample needs the start of only one bin. Sums in two levels find that sooner than a scan would.
   KERF_DETAIL_NO_UNROLL
-  for (unsigned bin = threadIdx.x; bin / warp_size < shared.group_tiles.size(); bin += blockDim.x) {
+  for (unsigned bin = threadIdx.x; bin / warp_size < in.bins / warp_size; bin += blockDim.x) {
     const auto lane = static_cast<int>(bin % warp_size);
     const unsigned tiles = warp_sum(counted.tiles(bin), lane, warp_size);
     if (lane == 0) shared.group_tiles[bin / warp_size] = tiles;
   }
+  unsigned at = threadIdx.x / warp_size;
+  unsigned key = shared.own_keys[at];
   __syncthreads();  // the groups' tiles are written
+
+  if (blockIdx.x == 0) return detail::write_offsets(out, shared, counted, in.bins);
   const unsigned length = smaller(own_samples, static_cast<unsigned>(in.size) - first);
   KERF_DETAIL_NO_UNROLL
-  for (unsigned at = threadIdx.x / warp_size; at < length; at += blockDim.x / warp_size) {
-    const unsigned key = shared.own_keys[at];
-    if (key < in.bins) detail::place_sample(out, counted, key, find_preceding(shared, counted, at), first + at);
+  while (at < length) {
+    const preceding before = find_preceding(shared, counted, at, key);
+    if (key < in.bins) detail::place_sample(out, counted, key, before, first + at);
+    at += blockDim.x / warp_size;
+    key = shared.own_keys[smaller(at, length - 1)];
   }
 }
 
