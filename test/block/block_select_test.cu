@@ -129,45 +129,29 @@ __global__ void select_in_two_groups(span<const reading> in, span<unsigned> out)
   }
 }
 
-template <class T>
-__global__ void make_keys(span<const T> scores, span<unsigned long long> keys, span<T> restored) {
-  using order = kerf::detail::ascending<T>;
-  for (size_t i = 0; i < scores.size(); ++i) {
-    const auto key = order::key_of(scores[i]);
-    keys[i] = key;
-    restored[i] = order::is_exact(key) ? order::score_of(key) : scores[i];
-  }
-}
-
 }  // namespace
 
 TEST_CASE("select_cells grows with k, and stays within what every GPU has") {
   static_assert(kerf::select_cells(2048) * sizeof(unsigned) <= 48 << 10, "it must fit in static shared memory");
   static_assert(kerf::select_cells(1ULL << 40) * sizeof(unsigned) <= 63 << 10);
   int faults = 0;
-  for (unsigned k = 0; k <= 4096; ++k) {
-    const auto cells = static_cast<unsigned>(kerf::select_cells(k));
-    if (cells > kerf::select_cells(k + 1) || kerf::detail::list_capacity(cells, k, 3) < k) ++faults;
-  }
+  for (unsigned k = 0; k <= 4096; ++k) faults += kerf::select_cells(k) > kerf::select_cells(k + 1) ? 1 : 0;
   CHECK(faults == 0);
 }
 
-TEST_CASE_TEMPLATE("keys are ordered as their scores are, and give them back", T, signed char, unsigned char, short,
+TEST_CASE("select_cells has room to sort the most winners of the widest type") {
+  auto engine = test::random_engine(11);
+  check_selection(sort_smallest<double>, 256, test::awkward_scores<double>(engine, 5000), 4096, true, true);
+}
+
+TEST_CASE_TEMPLATE("scores of every type are sorted, and keep their bits", T, signed char, unsigned char, short,
                    unsigned short, int, unsigned, long long, unsigned long long, __half, __nv_bfloat16, float, double) {
   auto engine = test::random_engine(1);
   std::vector<T> scores;
   for (int round = 0; round < 60; ++round) {
     for (const T x : test::awkward_scores<T>(engine, 10)) scores.push_back(x);
   }
-  const test::device_vector<T> in(scores);
-  test::device_vector<unsigned long long> keys(scores.size());
-  test::device_vector<T> restored(scores.size());
-  test::run(kerf::launch(make_keys<T>, 1, 1, kerf::layout(), nullptr, in, keys, restored));
-  for (const bool smallest : {false, true}) {
-    CHECK(test::expected_winners(keys.to_host(), scores.size(), smallest, true) ==
-          test::expected_winners(scores, scores.size(), smallest, true));
-  }
-  CHECK(test::first_difference(restored.to_host(), scores) == "");
+  check_selection(sort_smallest<T>, 64, scores, scores.size(), true, true);
 }
 
 TEST_CASE("a block of any shape selects what a stable sort does") {

@@ -1,3 +1,4 @@
+#include <functional>
 #include <kerf/block/block_select.cuh>
 #include <kerf/device/launch.cuh>
 #include <kerf/device/top_k.cuh>
@@ -60,6 +61,7 @@ struct blended {
 };
 
 /// Selects from awkward rows of any length, and compares all the memory of the outputs with a stable sort's results.
+/// If `Score` is not `T`, the options transform the items by `negated`.
 template <class T, class Index, class Score = T, class... Options>
 void check_placed_rows(std::mt19937_64& engine, test::placing in_at, size_t rows, size_t cols, size_t k,
                        Options... options) {
@@ -77,8 +79,11 @@ void check_placed_rows(std::mt19937_64& engine, test::placing in_at, size_t rows
     const std::vector<T> row = test::awkward_scores<T>(engine, cols);
     std::vector<Score> scores(std::clamp(lengths[y], 0, most));
     for (size_t x = 0; x < cols; ++x) items[in_at.index(y, x)] = row[x];
-    std::transform(row.data(), row.data() + scores.size(), scores.begin(),
-                   kerf::detail::option_or<kerf::detail::transform_option>(kerf::detail::unchanged{}, options...));
+    if constexpr (std::is_same_v<Score, T>) {
+      std::copy_n(row.begin(), scores.size(), scores.begin());
+    } else {
+      std::transform(row.data(), row.data() + scores.size(), scores.begin(), negated{});
+    }
     const indices winners = test::expected_winners(scores, k, smallest, best_first);
     for (size_t x = 0; x < k; ++x) {
       expected[out_at.index(y, x)] = static_cast<Index>(winners[x]);
@@ -182,12 +187,42 @@ TEST_CASE("a block or a cluster that holds a row shares ties out among its threa
       const long long steps = (size - 1 - i) / 10;
       scores[i] = -1 - (static_cast<float>(steps) * 0x1p-23F);
     }
-    CHECK(winners_of(scores, 30) == counting(size - 30, 30));
+    CHECK(winners_of(scores, 70) == counting(size - 70, 70));
     CHECK(winners_of(scores, size, kerf::smallest) == counting(0, size));
   }
 }
 
-TEST_CASE("best_first serves a k on both sides of the most that can be ordered in registers") {
+TEST_CASE("a few winners are found wherever the best scores lie") {
+  const test::scoped_multiprocessors enough_for_clusters(8);
+  // A thread reads four floats at once, and 64 or 128 such vectors go to different sets of threads.
+  const auto in_one_set = [](size_t i) { return i / 4 % 64 == (static_cast<unsigned>(i / 256) * 0x9e3779b9U) >> 26; };
+  const std::function<size_t(size_t)> patterns[] = {
+      [](size_t i) { return i; },
+      [](size_t i) { return i % 256; },
+      [](size_t i) { return i / 1000; },
+      [&](size_t i) { return in_one_set(i) ? 1'000'000 + i : i % 7; },
+      [](size_t i) { return (i / 4 % 64) ^ ((static_cast<unsigned>(i / 256) * 0x9e3779b9U) >> 26); },
+  };
+  for (const size_t size : {3, 255, 5003, 40'001}) {
+    for (const auto& pattern : patterns) {
+      std::vector<float> scores(size);
+      for (size_t i = 0; i < size; ++i) scores[i] = static_cast<float>(pattern(i));
+      CHECK(winners_of(scores, 52) == test::expected_winners(scores, 52, false, false));
+      CHECK(winners_of(scores, 64, kerf::smallest, kerf::best_first) == test::expected_winners(scores, 64, true, true));
+    }
+  }
+}
+
+TEST_CASE("the last few candidates may tie, in one thread or in several") {
+  for (const size_t apart : {1, 100}) {
+    std::vector<float> scores(3000, 1);
+    std::fill_n(scores.begin(), 100, 9.F);
+    for (size_t i = 0; i < 6; ++i) scores[1024 + (i * apart)] = i == 4 ? 4.001F : 4;
+    for (size_t k = 101; k < 106; ++k) CHECK(winners_of(scores, k) == test::expected_winners(scores, k, false, false));
+  }
+}
+
+TEST_CASE("best_first serves a k on both sides of the most that count as few") {
   for (const size_t size : {200, 2000}) {
     std::vector<float> scores(size);
     std::iota(scores.begin(), scores.end(), 0.F);
@@ -243,8 +278,9 @@ TEST_CASE("thousands of rows with no scores have no winners, and nothing is read
 TEST_CASE("a warp selects more winners than it has lanes, from up to 32 scores in each") {
   auto engine = test::random_engine(22);
   for (const size_t cols : {40, 256, 500, 513, 1023, 1024}) {
-    check_rows<float, int>(engine, 10, cols, 33 + (engine() % 480));
-    check_rows<signed char, long long>(engine, 10, cols, 1 + (engine() % 64), kerf::best_first);
+    // Fewer rows of these types would each get a block.
+    check_rows<float, int>(engine, 257, cols, 13 + up_to_power(engine, 8));
+    check_rows<signed char, long long>(engine, 257, cols, 1 + (engine() % 64), kerf::best_first);
     check_rows<unsigned long long, int>(engine, 10, cols, 30 + (engine() % 35), kerf::best_first);
   }
 }
@@ -306,8 +342,13 @@ TEST_CASE("every plan has room for its list, and keeps its scratch under 1% of t
   int kinds[4] = {};
   for (int round = 0; round < 20'000; ++round) {
     const size_t item_bytes = size_t{1} << (engine() % 4);
-    const detail::top_k_shape shape = {any_size(12), any_size(36), any_size(20), item_bytes,
-                                       round % 3 == 0 ? 8 : item_bytes};
+    const detail::top_k_shape shape = {any_size(12),
+                                       any_size(36),
+                                       any_size(20),
+                                       item_bytes,
+                                       round % 3 == 0 ? 8 : item_bytes,
+                                       false,
+                                       round % 3 != 0 && item_bytes < 8};
     const size_t shared_bytes = round % 2 == 0 ? 64 << 10 : 227 << 10;
     const detail::top_k_plan plan =
         detail::plan_top_k_blocks(shape, round % 2 == 0 ? 40 : 132, shared_bytes, round % 2 == 1);
@@ -382,7 +423,7 @@ TEST_CASE("a smaller cluster, or one block, takes the place of a cluster that ca
   for (const int blocks : {4, 2, 1}) {
     const kerf_emulator::scoped_cluster_limit limit(blocks);
     check_rows<unsigned long long, int>(engine, 2, 17'000, 40);
-    CHECK(winners_of(std::vector<float>(20'000), 40) == counting(0, 40));
+    for (const size_t k : {40, 400}) CHECK(winners_of(std::vector<float>(20'000), k) == counting(0, k));
   }
 }
 
@@ -509,6 +550,7 @@ TEST_SUITE("races") {
       std::vector<float> scores(size);
       scores[700] = scores[size - 1] = 1;
       CHECK(winners_of(scores, 3, kerf::best_first) == indices{700, size - 1, 0});
+      CHECK(winners_of(scores, 64).back() == size - 1);  // so many tie that the threshold takes a second round
     }
   }
 }

@@ -5,7 +5,8 @@
 //   launch         checks the arguments, makes a `job` of them, and runs what `plan` chooses
 //   short_rows     a warp, or a part of one, for each row of up to 1,024 scores
 //   transposed     a few threads for each of many rows that lie side by side in memory
-//   in_registers   a block or a `cluster` for each row that fits in its registers
+//   few_rows       a block or a `cluster` for each of a few rows, if k is up to 64; it calls `few_winners`
+//   in_registers   the same for a larger k, if the row fits in registers
 //   rows           a block or a cluster for any other row, which works as block_select does
 //   radix_select   many blocks for each row, if k is too large for shared memory
 #pragma once

@@ -183,7 +183,8 @@ KERF_DETAIL_DEVICE auto sum_slots(const scan_place& call, int count, Value value
   const int lane = call.rank & (warp_size - 1);
   const int lanes = Presence == presence::full ? warp_size : smaller(call.threads - call.warp_start, warp_size);
   word own = lane < count ? value(lane) : 0;
-  if (lanes < warp_size) {
+  // The first test is implied. It lets the compiler drop the loop if it knows that the block has whole warps.
+  if (call.threads % warp_size != 0 && lanes < warp_size) {
     KERF_DETAIL_NO_UNROLL
     for (int first = lanes; first < warp_size; first += lanes) own += first + lane < count ? value(first + lane) : 0;
   }

@@ -11,12 +11,32 @@ namespace kerf::detail {
 /// The bins of the list's histogram. Each of the first threads owns four, which it reads in one load.
 inline constexpr unsigned list_bins = 1024;
 
+/// The bin of a histogram in which the running sum reaches some number.
+struct alignas(vector_bytes) reached_bin {
+  unsigned bin;
+  unsigned before;  // the sum of the earlier bins
+  unsigned count;
+};
+
+KERF_DETAIL_DEVICE unsigned sum_of(uint4 counts) { return counts.x + counts.y + counts.z + counts.w; }
+
+/// Which of the four bins from `first` on brings the sum from `before` to `wanted`.
+KERF_DETAIL_DEVICE reached_bin find_among_four(uint4 counts, unsigned first, unsigned before, unsigned wanted) {
+  reached_bin found = {first, before, counts.x};
+  const unsigned later[] = {counts.y, counts.z, counts.w};
+  KERF_DETAIL_UNROLL
+  for (const unsigned count : later) {
+    if (found.before + found.count < wanted) found = {found.bin + 1, found.before + found.count, count};
+  }
+  return found;
+}
+
 /// The start of a selection's cells.
 template <class Key>
 struct select_header {
   scan_storage<unsigned> storage;
-  uint4 found;  // what `find_bin` found: a bin, the entries before it, and its count
-  Key least;    // the range of the list's keys
+  reached_bin found;
+  Key least;  // the range of the list's keys
   Key most;
   entry<Key> threshold;  // for the other blocks of a cluster
   unsigned count;        // of the slots that were claimed
@@ -153,11 +173,11 @@ class candidate_list {
       });
       group.sync();
       if (rank == 0) reset_range();
-      const uint4 found = find_bin(wanted);
-      wanted -= found.y;
-      low += Key{found.x} << shift;
+      const reached_bin found = find_bin(wanted);
+      wanted -= found.before;
+      low += Key{found.bin} << shift;
       high = low + smaller<Key>(high - low, (Key{1} << shift) - 1);
-      if (found.z - wanted <= slack) return by_index ? value{tie, static_cast<unsigned>(high)} : value{high, ~0U};
+      if (found.count - wanted <= slack) return by_index ? value{tie, static_cast<unsigned>(high)} : value{high, ~0U};
     }
   }
 
@@ -205,19 +225,12 @@ class candidate_list {
 
   /// Finds the bin in which the counts reach `wanted`, and clears them all. It has fewer than half the barriers of
   /// `scan.find` and a new histogram, and a short row spends most of its time here.
-  [[nodiscard]] KERF_DETAIL_DEVICE uint4 find_bin(unsigned wanted) const {
+  [[nodiscard]] KERF_DETAIL_DEVICE reached_bin find_bin(unsigned wanted) const {
     const uint4 own = own_counts();
     if (owns_bins()) detail::store_words(own_bins(), uint4{});
-    const unsigned total = own.x + own.y + own.z + own.w;
-    const unsigned before = scan().exclusive(total).value;
-    if (before < wanted && wanted <= before + total) {
-      uint4 found = {rank * cells_in_vector, before, own.x, 0};
-      const unsigned later[] = {own.y, own.z, own.w};
-      KERF_DETAIL_UNROLL
-      for (const unsigned count : later) {
-        if (found.y + found.z < wanted) found = {found.x + 1, found.y + found.z, count, 0};
-      }
-      header.found = found;
+    const unsigned before = scan().exclusive(sum_of(own)).value;
+    if (before < wanted && wanted <= before + sum_of(own)) {
+      header.found = find_among_four(own, rank * cells_in_vector, before, wanted);
     }
     group.sync();
     return header.found;

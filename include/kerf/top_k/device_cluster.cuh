@@ -6,8 +6,9 @@
 
 namespace kerf::detail {
 
-/// The most blocks that a cluster can have without opting in.
+/// The most blocks that a cluster can have without opting in, and the most that it can have on an H100.
 inline constexpr unsigned most_portable_cluster = 8;
+inline constexpr unsigned most_cluster_blocks = 16;
 
 /// 2^`shift` blocks along y. With a shift of 0, the launch needs no clusters.
 struct row_cluster {

@@ -1,5 +1,5 @@
 // Top-k of a row that a block or a cluster holds in its registers. It serves calls with so few rows that only latency
-// matters, and rows in which a large share of the scores win.
+// matters, and rows in which a large share of the scores win. The winners are in ascending order.
 //
 // It is a radix selection with no guess and no sort. Each block counts a digit of its keys, and reads the counts of the
 // others. Those also tell it how many winners lie in earlier blocks, so it writes its own straight to their places.
@@ -17,17 +17,14 @@ namespace kerf::detail {
 
 inline constexpr int keys_in_thread = 16;
 
-/// With best_first, one block ranks the winners by comparing each with all others. With 256 of them, that took back all
-/// the gain on an H100.
-inline constexpr unsigned most_best_first_in_registers = 64;
-
-/// One block's histograms of 12-bit digits. Reading all counts of all blocks would take too long. So the search has two
-/// levels: it reads the totals of 64 ranges of digits, and then the 64 counts in one range.
+/// One block's histograms of 12-bit digits. Reading all counts of all blocks would take too long. So a cluster's search
+/// has two levels: it reads the totals of 64 ranges of digits, and then the 64 counts in one range.
 struct cluster_digit_counts {
   static constexpr int half_bits = 6;
   static constexpr int digit_bits = 2 * half_bits;
   static constexpr unsigned searched = 1U << half_bits;
   static constexpr int most_passes = 3;
+  static constexpr unsigned most_listed = 16;  // with more candidates, another pass can be faster than `finish`
   static constexpr int pitch = (1 << digit_bits) + cells_in_vector;  // one more counts the keys that are no candidates
 
   /// The counts of the digits up to each one, in the whole cluster and in the blocks before this one.
@@ -40,100 +37,171 @@ struct cluster_digit_counts {
   alignas(vector_bytes) unsigned digits[(2 * pitch) + (1 << (32 - (2 * digit_bits))) + 1];
   alignas(vector_bytes) unsigned ranges[most_passes][searched];
   sums searches[most_passes][2];
+
+  // For a block that has the whole row.
+  reached_bin found;
+  unsigned listed[most_listed];  // the unknown bits of a few candidates
+  unsigned listed_count;
+
+  KERF_DETAIL_DEVICE unsigned* of_pass(int pass) { return digits + (pass * pitch); }
 };
 
 struct in_registers_views {
   cluster_digit_counts& counts;
   scan_storage<unsigned>& scan;
-  span<entry<unsigned>> unsorted;  // all winners, in the leader, for best_first
-  span<unsigned short> winners;    // this block's, by their places in its part of the row
+  span<unsigned short> winners;  // this block's, by their places in its part of the row
 };
 
 __host__ __device__ constexpr auto in_registers_layout(unsigned threads, size_t k) {
   return kerf::layout(
       kerf::object<cluster_digit_counts>(), kerf::object<scan_storage<unsigned>>(),
-      kerf::array<entry<unsigned>>(most_best_first_in_registers),
       kerf::array<unsigned short>(static_cast<unsigned short>(smaller<size_t>(threads * keys_in_thread, k))));
 }
+
+KERF_DETAIL_DEVICE unsigned count_lanes(bool flag) { return as_index(__popc(__ballot_sync(all_lanes, flag))); }
 
 /// What the searches have found so far. The *candidates* are the keys that have the known bits.
 struct cluster_search {
   unsigned wanted;  // the winners among the candidates
-  unsigned candidates = 0;
+  int unknown;      // how many low bits are not known yet
+  unsigned known = 0;
+  unsigned candidates = ~0U;
   unsigned earlier_winners = 0;  // in the blocks before this one, and not among the candidates
   unsigned earlier_candidates = 0;
+
+  /// Finds which of the `values` counts of a block alone holds the last winner. Collective.
+  template <class Scan>
+  KERF_DETAIL_DEVICE unsigned narrow_in_block(const Scan& scan, const unsigned* counts, unsigned values,
+                                              reached_bin& found) {
+    constexpr unsigned vectors = 4;
+    constexpr unsigned each = vectors * cells_in_vector;
+    unsigned passed = 0;
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned tile = 0; tile < values; tile += blockDim.x * each) {
+      const unsigned first = tile + (threadIdx.x * each);
+      const auto* own = reinterpret_cast<const uint4*>(counts + first);
+      // Neighbouring threads read their vectors in different orders, so that no banks conflict.
+      const unsigned order = threadIdx.x / 2 % vectors;
+      uint4 totals = {};
+      if (first < values) {
+        totals = {sum_of(own[order]), sum_of(own[order ^ 1]), sum_of(own[order ^ 2]), sum_of(own[order ^ 3])};
+      }
+      const auto sums = scan.exclusive(sum_of(totals), kerf::init(passed));
+      passed = sums.total;
+      if (sums.value < wanted && wanted <= sums.value + sum_of(totals)) {
+        if ((order & 1) != 0) totals = {totals.y, totals.x, totals.w, totals.z};
+        if ((order & 2) != 0) totals = {totals.z, totals.w, totals.x, totals.y};
+        const reached_bin vector = find_among_four(totals, 0, sums.value, wanted);
+        found = find_among_four(own[vector.bin], first + (vector.bin * cells_in_vector), vector.before, wanted);
+      }
+    }
+    __syncthreads();
+    wanted -= found.before;
+    candidates = found.count;
+    return found.bin;
+  }
 
   /// Finds which of 64 `counts`, added over the cluster, holds the last winner. `found` starts as zeros. Collective.
   KERF_DETAIL_DEVICE unsigned narrow(row_cluster cluster, unsigned* counts, cluster_digit_counts::sums& found) {
     const unsigned lane = threadIdx.x % warp_size;
-    // The sums of the counts up to the first and the second of this lane's two.
-    const auto own_sums = [&](const unsigned* all) -> uint2 {
-      const uint2 pair = reinterpret_cast<const uint2*>(all)[lane];
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned block = threadIdx.x / warp_size; block >> cluster.shift == 0; block += blockDim.x / warp_size) {
+      const uint2 pair = reinterpret_cast<const uint2*>(detail::in_cluster_block(counts, block))[lane];
       sum add;
       const lane_scan<warp_size, false, presence::full> lanes(static_cast<int>(lane), warp_size);
       const unsigned through = lanes.scan(pair.x + pair.y, add).through;
-      return {through - pair.y, through};
-    };
-    const auto passed = [&](unsigned through) { return as_index(__popc(__ballot_sync(all_lanes, through < wanted))); };
-    if (cluster.shift == 0) {
-      // Each warp searches for itself, which saves a barrier.
-      const uint2 own = own_sums(counts);
-      const unsigned at = passed(own.x) + passed(own.y);
-      wanted -= ~warp_min(~(own.y < wanted ? own.y : own.x < wanted ? own.x : 0));  // the greatest sum that has passed
-      candidates = counts[at];
-      return at;
-    }
-    KERF_DETAIL_NO_UNROLL
-    for (unsigned block = threadIdx.x / warp_size; block >> cluster.shift == 0; block += blockDim.x / warp_size) {
-      const uint2 own = own_sums(detail::in_cluster_block(counts, block));
       const auto add_to = [&](unsigned* sums) {
-        atomicAdd(sums + (2 * lane) + 1, own.x);
-        atomicAdd(sums + (2 * lane) + 2, own.y);
+        atomicAdd(sums + (2 * lane) + 1, through - pair.y);
+        atomicAdd(sums + (2 * lane) + 2, through);
       };
       add_to(found.all);
       if (block < row_cluster::rank()) add_to(found.earlier);
     }
     __syncthreads();
-    const unsigned at = passed(found.all[lane + 1]) + passed(found.all[lane + warp_size + 1]);
+    const unsigned at =
+        count_lanes(found.all[lane + 1] < wanted) + count_lanes(found.all[lane + warp_size + 1] < wanted);
     wanted -= found.all[at];
     candidates = found.all[at + 1] - found.all[at];
     earlier_winners += found.earlier[at];
     earlier_candidates = found.earlier[at + 1] - found.earlier[at];
     return at;
   }
+
+  /// The same for the `values` counts of a pass. Collective.
+  KERF_DETAIL_DEVICE unsigned narrow_in_cluster(row_cluster cluster, cluster_digit_counts& counts, int pass,
+                                                unsigned values) {
+    constexpr unsigned searched = cluster_digit_counts::searched;
+    unsigned* digits = counts.of_pass(pass);
+    KERF_DETAIL_UNROLL_IF(true, 2)
+    for (unsigned at = threadIdx.x * cells_in_vector; at < values; at += blockDim.x * cells_in_vector) {
+      const unsigned total = sum_of(detail::load_words<uint4, 1>(digits + at)[0]);
+      if (total > 0) atomicAdd(&counts.ranges[pass][at / searched], total);
+    }
+    cluster.sync();
+    const unsigned first = narrow(cluster, counts.ranges[pass], counts.searches[pass][0]) * searched;
+    return first + narrow(cluster, digits + first, counts.searches[pass][1]);
+  }
+
+  /// Finds all the unknown bits at once, if a block alone has a few candidates. It does nothing if one thread has
+  /// two that are equal. Collective.
+  template <int Count>
+  KERF_DETAIL_DEVICE void finish(const unsigned (&keys)[Count], cluster_digit_counts& counts) {
+    // Keys below `from` wrap round in the subtraction.
+    KERF_DETAIL_NO_UNROLL
+    for (unsigned from = 0;;) {
+      unsigned least = ~0U;
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) least = smaller(least, keys[i] - (known + from));
+      if (least >= (1U << unknown) - from) break;
+      counts.listed[atomicAdd(&counts.listed_count, 1U)] = from + least;
+      from += least + 1;
+    }
+    __syncthreads();
+    if (counts.listed_count != candidates) return;
+    // Each warp finds the last winner for itself. The lane's number makes each word unique.
+    const unsigned lane = threadIdx.x % warp_size;
+    const unsigned own = lane < candidates ? (counts.listed[lane] * warp_size) + lane : ~0U;
+    const unsigned last = nth_least(own, wanted);
+    wanted -= count_lanes(own / warp_size < last / warp_size);
+    candidates = count_lanes(own / warp_size == last / warp_size);
+    known += last / warp_size;
+    unknown = 0;
+  }
 };
 
 /// Gives the greatest key that a winner may have, and completes `search`. `counts` start as zeros. Collective for the
 /// cluster.
-template <int Width, int Count>
-KERF_DETAIL_DEVICE unsigned find_last_key_in_cluster(row_cluster cluster, const unsigned (&keys)[Count],
-                                                     cluster_digit_counts& counts, cluster_search& search) {
-  unsigned known = 0;
-  int unknown = Width;
+template <class Scan, int Count>
+KERF_DETAIL_DEVICE unsigned find_last_key_in_cluster(row_cluster cluster, const Scan& scan,
+                                                     const unsigned (&keys)[Count], cluster_digit_counts& counts,
+                                                     cluster_search& search) {
+  const auto is_open = [&] { return search.unknown > 0 && search.candidates != search.wanted; };
+  bool may_finish = cluster.shift == 0;
   KERF_DETAIL_NO_UNROLL
-  for (int pass = 0; unknown > 0 && search.candidates != search.wanted; ++pass) {
-    const unsigned values = 1U << smaller(unknown, +cluster_digit_counts::digit_bits);
-    unknown = larger(unknown - cluster_digit_counts::digit_bits, 0);
-    unsigned* digits = counts.digits + (pass * cluster_digit_counts::pitch);
-    const int address = shared_address_of(digits);
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      const auto digit = static_cast<int>(smaller((keys[i] - known) >> unknown, values));
-      atomicAdd(&detail::at_shared_address<unsigned>(address + (digit * int{sizeof(unsigned)})), 1U);
+  for (int pass = 0; is_open(); ++pass) {
+    const unsigned values = 1U << smaller(search.unknown, +cluster_digit_counts::digit_bits);
+    search.unknown = larger(search.unknown - cluster_digit_counts::digit_bits, 0);
+    const int address = shared_address_of(counts.of_pass(pass));
+    const auto count = [&](unsigned digit) {
+      atomicAdd(&detail::at_shared_address<unsigned>(address + static_cast<int>(digit * sizeof(unsigned))), 1U);
+    };
+    if (pass == 0) {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) count(keys[i] >> search.unknown);
+    } else {
+      KERF_DETAIL_UNROLL
+      for (int i = 0; i < Count; ++i) count(smaller((keys[i] - search.known) >> search.unknown, values));
     }
     __syncthreads();
-    KERF_DETAIL_UNROLL_IF(true, 2)
-    for (unsigned at = threadIdx.x * cells_in_vector; at < values; at += blockDim.x * cells_in_vector) {
-      const auto own = detail::load_words<unsigned, cells_in_vector>(digits + at);
-      const unsigned total = own[0] + own[1] + own[2] + own[3];
-      if (total > 0) atomicAdd(&counts.ranges[pass][at / cluster_digit_counts::searched], total);
+    const unsigned digit = cluster.shift == 0 ? search.narrow_in_block(scan, counts.of_pass(pass), values, counts.found)
+                                              : search.narrow_in_cluster(cluster, counts, pass, values);
+    search.known += digit << search.unknown;
+    if (may_finish && is_open() && search.candidates <= cluster_digit_counts::most_listed) {
+      search.finish(keys, counts);
+      may_finish = false;
     }
-    cluster.sync();
-    const unsigned first =
-        search.narrow(cluster, counts.ranges[pass], counts.searches[pass][0]) * cluster_digit_counts::searched;
-    known += (first + search.narrow(cluster, digits + first, counts.searches[pass][1])) << unknown;
   }
-  return known + ((1U << unknown) - 1);
+  return search.known + ((1U << search.unknown) - 1);
 }
 
 /// Lists this thread's winners, by their places in the block's part of the row. Most of its keys may have won, so it
@@ -176,33 +244,6 @@ KERF_DETAIL_DEVICE void write_ascending(const Job& job, const Row& row, unsigned
   if (out.has_values()) for_each_winner([&](unsigned at, unsigned index) { out.set_value(at, row[index]); });
 }
 
-/// Gathers each block's `count` winners in the leader's `list`, from `place` on, and writes them there. Collective for
-/// the cluster.
-template <class Row, class IndexAt, class Out>
-KERF_DETAIL_DEVICE void write_best_first(row_cluster cluster, const Row& row, unsigned place, unsigned count,
-                                         IndexAt index_at, span<entry<unsigned>> list, const Out& out) {
-  entry<unsigned>* of_leader = cluster.in_block(list.data(), 0) + place;
-  KERF_DETAIL_NO_UNROLL
-  for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
-    of_leader[i] = entry<unsigned>{row.key_of(row[index_at(i)]), index_at(i)};
-  }
-  if (cluster.shift > 0) {
-    cluster_arrive<true>();
-    cluster_wait();
-  } else {
-    __syncthreads();
-  }
-  KERF_DETAIL_NO_UNROLL
-  for (unsigned own = threadIdx.x; own < list.size() && row_cluster::is_leader(); own += blockDim.x) {
-    unsigned better = 0;
-    KERF_DETAIL_UNROLL_IF(true, 8)
-    for (unsigned other = 0; other < static_cast<unsigned>(list.size()); ++other)
-      better += list[other] < list[own] ? 1 : 0;
-    out.set_index(better, list[own].index);
-    if (out.has_values()) out.set_value(better, row[list[own].index]);
-  }
-}
-
 namespace {
 
 /// A block or a cluster for each row, whose scores lie side by side and have up to 32 bits. Its blocks have whole
@@ -214,15 +255,14 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
   assume(block_size() % warp_size == 0);
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others
   auto row = job.row(blockIdx.x);
-  assume(row.size < 1U << 30);  // the sizes then need only 32 bits
   row.stride = 1;
   using order = typename decltype(row)::order;
   const row_output<Job> winners = {job, blockIdx.x, 0, 0};
-  const auto wanted = static_cast<unsigned>(smaller(job.k(), row.size));
-  const unsigned first = row_cluster::rank() * blockDim.x * keys_in_thread;
-  const auto slice = row.slice(first, row.size);
+  const auto size = static_cast<unsigned>(row.size);
+  const unsigned first = smaller(row_cluster::rank() * blockDim.x * keys_in_thread, size);
   typename decltype(row)::item scores[keys_in_thread] = {};
-  const int present = kerf::load(span(slice.data, slice.size), scores) - (thread_rank() * keys_in_thread);
+  const int present = kerf::load(span(row.data + first, size - first), scores) - (thread_rank() * keys_in_thread);
+  const auto wanted = static_cast<unsigned>(smaller<size_t>(job.k(), size));
 
   const auto shared = in_registers_layout(blockDim.x, job.k()).template carve<in_registers_views>();
   cluster_digit_counts& counts = shared.counts;
@@ -242,26 +282,27 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
   }
 
   if (wanted > 0) {
-    cluster_search search = {wanted};
-    const unsigned last_key = detail::find_last_key_in_cluster<order::width>(cluster, keys, counts, search);
-    // No block may end while another reads its counts, or writes to its list. This block's reads have all arrived.
-    if (cluster.shift > 0 && !job.best_first) cluster_arrive_with_shared();
+    const block_scan scan(shared.scan, synced);
+    cluster_search search = {wanted, order::width};
+    unsigned last_key = detail::find_last_key_in_cluster(cluster, scan, keys, counts, search);
+    // No block may end while another reads its counts. This block's reads have all arrived.
+    if (cluster.shift > 0) cluster_arrive_with_shared();
     const unsigned earlier_ties = smaller(search.earlier_candidates, search.wanted);
     unsigned ties = search.wanted - earlier_ties;
+    // Usually all candidates win. The winners are then the keys below the next one, which saves a test for each.
+    if (search.candidates == search.wanted && last_key < order::all_ones) {
+      ++last_key;
+      ties = 0;
+    }
     unsigned count = 0;
-    const auto picked =
-        detail::pick_winners(block_scan(shared.scan, synced), keys, keys_in_thread, last_key, ties, count);
+    const auto picked = detail::pick_winners(scan, keys, keys_in_thread, last_key, ties, count);
     detail::list_winners(picked, shared.winners);
     __syncthreads();  // neighbouring threads now take neighbouring winners
 
     const unsigned place = search.earlier_winners + earlier_ties;
     const auto index_at = [&](unsigned i) { return first + shared.winners[i]; };
-    if (job.best_first) {
-      detail::write_best_first(cluster, row, place, count, index_at, shared.unsorted.first(wanted), winners);
-    } else {
-      detail::write_ascending(job, row, place, count, index_at);
-      if (cluster.shift > 0) cluster_wait();
-    }
+    detail::write_ascending(job, row, place, count, index_at);
+    if (cluster.shift > 0) cluster_wait();
   }
   KERF_DETAIL_NO_UNROLL
   for (size_t place = wanted + threadIdx.x; place < job.k() && row_cluster::is_leader(); place += blockDim.x) {

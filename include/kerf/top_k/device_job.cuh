@@ -24,6 +24,8 @@ struct top_k_job {
   static constexpr bool is_direct =
       cuda::std::is_same_v<Transform, unchanged> && cuda::std::is_same_v<score_for<Item>, Item>;
   static constexpr size_t most_score_bytes = is_direct ? sizeof(Item) : 8;
+  /// Whether the items are scores of up to 32 bits.
+  static constexpr bool has_narrow_scores = most_score_bytes <= sizeof(unsigned);
 
   plane<const Item> scores;
   Transform transform;

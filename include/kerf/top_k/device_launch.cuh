@@ -37,43 +37,54 @@ status launch_short_rows(const Job& job, const short_rows_plan& plan, launch_str
   return detail::launch_own(kernel, blocks, threads, kerf::array<byte>(0), on_stream, job, plan.width_shift);
 }
 
-/// Gives each of `tasks` the cluster that the plan asks for, or the largest that can be had, or else one block.
-template <bool OfScores, class Job>
-status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, launch_stream on_stream) {
-  const auto kernel = select_rows<Job, OfScores>;
-  const auto layout = kerf::array<unsigned>(plan.cells);
+/// Gives each of `tasks` a cluster of 2^`shift` blocks, or the largest that can be had, or else one block.
+/// `block_for(shift)` gives the threads and the layout of a block. If the block would be too large, this launches
+/// nothing and gives cudaErrorInvalidClusterSize.
+template <class Kernel, class BlockFor, class Job, class... Arguments>
+status launch_largest_clusters(Kernel* kernel, size_t tasks, int shift, BlockFor block_for, launch_stream on_stream,
+                               const Job& job, const Arguments&... arguments) {
   const auto grid = static_cast<unsigned>(tasks);
-  bool clusters = plan.cluster_shift > 0 && job.stage != top_k_stage::splits;
-  if (clusters) KERF_DETAIL_TRY(detail::is_built_for_clusters(kernel, clusters));
-  for (int shift = plan.cluster_shift; clusters && shift > 0; --shift) {
-    const status launched = detail::launch_clusters(kernel, grid, 1U << shift, plan.threads, layout, on_stream, job,
-                                                    row_cluster{shift}, plan.cells, plan.pacing);
-    if (launched.code() != cudaErrorInvalidClusterSize) return launched;
-  }
-  return detail::launch_own(kernel, grid, plan.threads, layout, on_stream, job, row_cluster{0}, plan.cells,
-                            plan.pacing);
-}
-
-/// Gives each row a block, or a cluster of up to 2^`shift` blocks, that holds it. If the device or the context has no
-/// such cluster, it launches nothing and gives cudaErrorInvalidClusterSize.
-template <class Job>
-status launch_in_registers(const Job& job, int shift, launch_stream on_stream) {
-  const auto kernel = select_in_registers<Job>;
-  const auto rows = static_cast<unsigned>(job.scores.rows);
   bool has_clusters = false;
   if (shift > 0) KERF_DETAIL_TRY(detail::allow_large_clusters(kernel, has_clusters));
-  for (shift = has_clusters ? shift : 0; shift >= 0; --shift) {
-    const auto warps =
-        divide_up<size_t>(larger<size_t>(job.scores.cols, 1), size_t{keys_in_thread} * warp_size << shift);
-    if (warps > max_block_size / warp_size) break;
-    const unsigned threads = static_cast<unsigned>(warps) * warp_size;
-    const auto layout = in_registers_layout(threads, job.k());
-    if (shift == 0) return detail::launch_own(kernel, rows, threads, layout, on_stream, job, row_cluster{0});
-    const status launched =
-        detail::launch_clusters(kernel, rows, 1U << shift, threads, layout, on_stream, job, row_cluster{shift});
+  for (shift = has_clusters ? shift : 0; block_for(shift).first <= max_block_size; --shift) {
+    const auto [threads, layout] = block_for(shift);
+    if (shift == 0)
+      return detail::launch_own(kernel, grid, threads, layout, on_stream, job, row_cluster{0}, arguments...);
+    const status launched = detail::launch_clusters(kernel, grid, 1U << shift, threads, layout, on_stream, job,
+                                                    row_cluster{shift}, arguments...);
     if (launched.code() != cudaErrorInvalidClusterSize) return launched;
   }
   return refuse(cudaErrorInvalidClusterSize, "kerf: no cluster can hold a row of %zu scores", job.scores.cols);
+}
+
+template <bool OfScores, class Job>
+status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, launch_stream on_stream) {
+  const auto block_for = [&](int /*shift*/) {
+    return cuda::std::pair(plan.threads, kerf::array<unsigned>(plan.cells));
+  };
+  const int shift = job.stage == top_k_stage::splits ? 0 : plan.cluster_shift;
+  return detail::launch_largest_clusters(select_rows<Job, OfScores>, tasks, shift, block_for, on_stream, job,
+                                         plan.cells, plan.pacing);
+}
+
+template <class Job>
+status launch_few_winners(const Job& job, few_winners_plan plan, launch_stream on_stream) {
+  const auto block_for = [&](int /*shift*/) {
+    return cuda::std::pair(plan.threads, kerf::object<few_winners_storage>());
+  };
+  return detail::launch_largest_clusters(select_few_winners<Job>, job.scores.rows, plan.cluster_shift, block_for,
+                                         on_stream, job);
+}
+
+template <class Job>
+status launch_in_registers(const Job& job, const top_k_plan& plan, launch_stream on_stream) {
+  const auto block_for = [&](int shift) {
+    const auto warps = static_cast<unsigned>(divide_up(job.scores.cols, size_t{keys_in_thread} * warp_size << shift));
+    const unsigned threads = larger(warps * warp_size, plan.least_register_threads);
+    return cuda::std::pair(threads, in_registers_layout(threads, job.k()));
+  };
+  return detail::launch_largest_clusters(select_in_registers<Job>, job.scores.rows, plan.register_shift, block_for,
+                                         on_stream, job);
 }
 
 /// Launches the plan for rows that need a block or more: in registers if they fit, or else whole, or else in splits.
@@ -81,10 +92,10 @@ status launch_in_registers(const Job& job, int shift, launch_stream on_stream) {
 template <class Job>
 status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, byte* scratch,
                      launch_stream on_stream) {
-  if constexpr (Job::is_direct && Job::most_score_bytes <= sizeof(unsigned)) {
-    const bool suits = job.scores.col_stride == 1 && (!job.best_first || shape.k <= most_best_first_in_registers);
-    if (suits && plan.register_shift >= 0) {
-      const status launched = detail::launch_in_registers(job, plan.register_shift, on_stream);
+  if constexpr (Job::has_narrow_scores) {
+    if (plan.few.threads > 0) return detail::launch_few_winners(job, plan.few, on_stream);
+    if (plan.register_shift >= 0) {
+      const status launched = detail::launch_in_registers(job, plan, on_stream);
       if (launched.code() != cudaErrorInvalidClusterSize) return launched;
     }
   }
@@ -115,15 +126,19 @@ template <class Job, class... Options>
 status launch_top_k(const Job& job, const Options&... options) {
   constexpr size_t most_rows = 0x7fffffff;
   launch_stream on_stream = detail::stream_of(options...);
-  const top_k_shape shape = {job.scores.rows, larger<size_t>(job.scores.cols, 1), job.k(),
-                             sizeof(*detail::as_pointer(job.scores.data)), Job::most_score_bytes};
+  const top_k_shape shape = {job.scores.rows,
+                             larger<size_t>(job.scores.cols, 1),
+                             job.k(),
+                             sizeof(*detail::as_pointer(job.scores.data)),
+                             Job::most_score_bytes,
+                             job.best_first,
+                             Job::has_narrow_scores && job.scores.col_stride == 1};
   if (shape.rows == 0 || shape.k == 0)
     return detail::with_scratch(0, [](byte* /*scratch*/) { return status{}; }, options...);
   if (shape.rows > most_rows) {
     return refuse(cudaErrorInvalidValue, "kerf: top-k takes up to %zu rows, and was given %zu", most_rows, shape.rows);
   }
-  const short_rows_plan short_rows =
-      plan_short_rows(shape, job.best_first, Job::in_memory && detail::is_column_major(job.scores));
+  const short_rows_plan short_rows = plan_short_rows(shape, Job::in_memory && detail::is_column_major(job.scores));
   if (short_rows.by != short_rows_plan::method::none) {
     const auto launch = [&](byte* /*scratch*/) { return detail::launch_short_rows(job, short_rows, on_stream); };
     return detail::with_scratch(0, launch, options...);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <kerf/runtime/scratch.cuh>
+#include <kerf/top_k/device_few_rows.cuh>
 #include <kerf/top_k/device_in_registers.cuh>
 #include <kerf/top_k/device_radix_select.cuh>
 #include <kerf/top_k/device_rows.cuh>
@@ -20,6 +21,12 @@ struct short_rows_plan {
   int width_shift = 0;  // log2 of the threads for a row
 };
 
+/// The plan of `select_few_winners`.
+struct few_winners_plan {
+  unsigned threads = 0;  // 0 if another kernel is faster
+  int cluster_shift = 0;
+};
+
 /// The plan for rows that get one block or more.
 struct top_k_plan {
   unsigned threads = max_block_size;
@@ -29,6 +36,8 @@ struct top_k_plan {
   bool by_digits = false;  // whether the splits go to `radix_select_step`
   top_k_pacing pacing = {};
   int register_shift = -1;  // log2 of the blocks of `select_in_registers`, which goes first if it can run; or -1
+  unsigned least_register_threads = warp_size;
+  few_winners_plan few = {};
 };
 
 /// A selection, as far as its plan depends on it. No size is 0.
@@ -38,6 +47,8 @@ struct top_k_shape {
   size_t k;
   size_t item_bytes;
   size_t score_bytes;
+  bool best_first = false;
+  bool in_vectors = false;  // whether the items are scores of up to 32 bits that lie side by side
 
   [[nodiscard]] unsigned passes() const {
     return divide_up<unsigned>(8 * static_cast<unsigned>(score_bytes), most_digit_bits);
@@ -69,7 +80,7 @@ inline bool suits_transposed(const top_k_shape& shape) {
 }
 
 /// This plan needs no device facts.
-inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool best_first, bool column_major) {
+inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool column_major) {
   using method = short_rows_plan::method;
   const int for_winners = shift_to_hold(shape.k, winners_in_lane);
   if (column_major && suits_transposed(shape)) {
@@ -78,8 +89,12 @@ inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool best_first
             larger(smaller(shift_to_hold(enough_threads, shape.rows), +warp_shift), for_winners)};
   }
   if (shape.cols > size_t{most_own_keys} * warp_size) return {};
+  // For a few rows, a block finds many winners sooner than a warp does.
+  const bool has_block_kernel = shape.in_vectors && (shape.k <= most_few_winners || !shape.best_first);
+  if (has_block_kernel && shape.rows <= (shape.cols > 256 ? 256 : 128) && shape.k > (shape.cols > 512 ? 4 : 12))
+    return {};
   const int in_lane = 8 << shift_to_hold(shape.cols, 8 * warp_size);
-  if (!best_first && shape.k > (shape.cols <= 128 ? 16 : 12)) {
+  if (!shape.best_first && shape.k > (shape.cols <= 128 ? 16 : 12)) {
     return {shape.k <= most_bisected_k ? method::bisection : method::none, in_lane, warp_shift};
   }
   if (for_winners > warp_shift) return {};
@@ -120,21 +135,44 @@ inline top_k_plan with_block_size(top_k_plan plan, const top_k_shape& shape, siz
   return plan;
 }
 
-/// The `register_shift` of a plan.
-inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
-  // With many rows, a filter is faster, unless it would let most scores through.
-  constexpr size_t most_in_one_block = 8192;
-  if (shape.cols <= most_in_one_block) {
-    const size_t resident = shape.cols <= most_in_one_block / 2 ? 4 : 2;
-    return shape.rows <= resident * multiprocessors || shape.cols <= 512 + (8 * shape.k) ? 0 : -1;
-  }
-  // Blocks of 256 threads are fastest. Clusters of more than two cannot fill the device, so they get half.
-  constexpr size_t best_in_block = size_t{256} * keys_in_thread;
-  constexpr size_t most_blocks = 16;  // in a cluster of an H100
+/// The `cluster_shift` for rows whose time is mostly latency. A block is fastest with about 4,096 scores. Clusters of
+/// more than two cannot fill the device, so they get half.
+inline int latency_cluster_shift(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+  constexpr size_t best_in_block = 4096;
+  constexpr size_t most_without_cluster = 10'240;
+  if (!clusters || shape.cols <= most_without_cluster) return 0;
   const size_t for_row = multiprocessors / shape.rows;
-  const size_t affordable = clusters ? larger(for_row / 2, smaller<size_t>(for_row, 2)) : smaller<size_t>(for_row, 1);
-  const int shift = bit_length(smaller(smaller(shape.cols / best_in_block, affordable), most_blocks)) - 1;
-  return shift >= 0 && shape.cols <= size_t{max_block_size} * keys_in_thread << shift ? shift : -1;
+  const size_t affordable = smaller<size_t>(larger(for_row / 2, smaller<size_t>(for_row, 2)), most_cluster_blocks);
+  return smaller(bit_length(affordable | 1) - 1, shift_to_hold(shape.cols, best_in_block));
+}
+
+/// `select_few_winners` reads some scores twice, and so loses to a filter once reading takes most of the time.
+inline few_winners_plan plan_few_winners(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+  constexpr size_t most_in_multiprocessor = 1 << 17;  // scores, with one block on it
+  const int resident_shift = shift_to_hold(shape.rows, multiprocessors);
+  int shift = latency_cluster_shift(shape, multiprocessors, clusters);
+  if (shift == 1 && shape.cols <= 32'768) shift = 0;  // the exchange takes longer than half of the reading
+  const size_t in_block = shape.cols >> shift;
+  if (!shape.in_vectors || shape.k > most_few_winners || resident_shift > 2 ||
+      in_block > most_in_multiprocessor >> (2 * resident_shift)) {
+    return {};
+  }
+  // With more winners, more scores are read twice.
+  const size_t work = shape.k > 16 ? 3 * in_block : in_block;
+  const unsigned threads = work <= 4096 ? 256 : work <= 32'768 ? 512 : max_block_size;
+  return {smaller<unsigned>(threads, max_block_size >> resident_shift), shift};
+}
+
+/// The `register_shift` of a plan. With many rows, a filter is faster, unless it would let most scores through.
+inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+  const int shift = latency_cluster_shift(shape, multiprocessors, clusters);
+  const size_t in_block = divide_up(shape.cols, size_t{1} << shift);
+  const size_t resident = in_block <= 4096 ? 4 : in_block <= 10'240 ? 2 : 1;
+  const bool is_faster =
+      shape.rows <= resident * multiprocessors || shape.cols <= smaller<size_t>(512 + (8 * shape.k), 8192);
+  return shape.in_vectors && !shape.best_first && in_block <= size_t{max_block_size} * keys_in_thread && is_faster
+             ? shift
+             : -1;
 }
 
 /// Many rows get a block each. Fewer get a cluster each, and a few very long ones are
@@ -153,6 +191,8 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
   };
   top_k_plan plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size))};
   plan.register_shift = register_shift_for(shape, multiprocessors, clusters);
+  if (shape.rows <= 2 * multiprocessors) plan.least_register_threads = 256;
+  plan.few = plan_few_winners(shape, multiprocessors, clusters);
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
   const size_t row_bytes = shape.cols * shape.item_bytes;

@@ -26,24 +26,28 @@ __host__ __device__ constexpr auto bisection_layout(unsigned in_lane) {
 }
 
 /// Sets `low` and `high` so that they enclose the key of the last of `wanted` winners. That key lies between the best
-/// of the lanes' best keys and the `wanted`-th best of them. Collective for a warp.
+/// of the lanes' best keys and the `wanted`-th best of them. The first `holders` lanes have keys. Collective for a
+/// warp.
 template <int Width, class Key, int Count>
-KERF_DETAIL_DEVICE void enclose_last_key(const Key (&keys)[Count], unsigned wanted, Key& low, Key& high) {
+KERF_DETAIL_DEVICE void enclose_last_key(const Key (&keys)[Count], unsigned holders, unsigned wanted, Key& low,
+                                         Key& high) {
   constexpr int key_bits = 8 * sizeof(Key);
   constexpr int unused_bits = key_bits - Width;
   constexpr unsigned lane_bits = warp_size - 1;
   Key own_best = keys[0];
   KERF_DETAIL_UNROLL
   for (int i = 1; i < Count; ++i) own_best = smaller(own_best, keys[i]);
-  // Only the top bits are compared, with the lane's number below them, so each round removes one lane.
-  unsigned own =
+  // Only the top bits are compared, with the lane's number below them, so that no two are equal.
+  const unsigned own =
       (static_cast<unsigned>(own_best << unused_bits >> (key_bits - 32)) & ~lane_bits) | (threadIdx.x & lane_bits);
   unsigned taken = warp_min(own);
   low = Key{taken & ~lane_bits} << (key_bits - 32) >> unused_bits;
-  if (wanted > warp_size) taken = ~0U;
-  for (unsigned round = 1; round < wanted && wanted <= warp_size; ++round) {
-    if (own == taken) own = ~0U;
-    taken = warp_min(own);
+  if (wanted > holders) {
+    taken = ~0U;
+  } else if (2 * wanted <= holders) {
+    taken = nth_least(own, wanted);
+  } else {
+    taken = ~nth_least((threadIdx.x & lane_bits) < holders ? ~own : ~0U, holders + 1 - wanted);
   }
   high = ~(Key{~taken & ~lane_bits} << (key_bits - 32)) >> unused_bits;
 }
@@ -51,10 +55,10 @@ KERF_DETAIL_DEVICE void enclose_last_key(const Key (&keys)[Count], unsigned want
 /// Gives a key that the `wanted` winners do not exceed, and sets `ties` to the most that may equal it. The keys have
 /// `Width` bits. Collective for a warp.
 template <int Width, class Key, int Count>
-KERF_DETAIL_DEVICE Key bisect_last_key(const Key (&keys)[Count], unsigned wanted, unsigned& ties) {
+KERF_DETAIL_DEVICE Key bisect_last_key(const Key (&keys)[Count], unsigned holders, unsigned wanted, unsigned& ties) {
   Key low = 0;
   Key high = 0;
-  detail::enclose_last_key<Width>(keys, wanted, low, high);
+  detail::enclose_last_key<Width>(keys, holders, wanted, low, high);
   ties = wanted;
   while (low < high) {
     const Key middle = low + ((high - low) / 2);
@@ -113,7 +117,8 @@ __global__ void __launch_bounds__(short_rows_threads) bisect_short_rows(Job job)
   if (wanted > 0) {
     unsigned ties = 0;
     unsigned place = 0;
-    const auto last_key = detail::bisect_last_key<row_type::order::width>(keys, wanted, ties);
+    const unsigned holders = divide_up<unsigned>(static_cast<unsigned>(row.size), InLane);
+    const auto last_key = detail::bisect_last_key<row_type::order::width>(keys, holders, wanted, ties);
     detail::pick_winners(warp_scan<unsigned>{}, keys, present, last_key, ties, place)
         .for_each([&](unsigned at, unsigned i) { found[at] = (lane * InLane) + i; });
   }

@@ -1,6 +1,7 @@
 // The keys in one thread's registers, and two ways to take them in order: by a search for each, or by one sort.
 #pragma once
 
+#include <kerf/arch/shuffles.cuh>
 #include <kerf/top_k/keys.cuh>
 
 namespace kerf::detail {
@@ -46,6 +47,15 @@ KERF_DETAIL_DEVICE auto load_own_keys(const Row& row, unsigned first) {
 
 /// The index of the lowest bit that is set.
 KERF_DETAIL_DEVICE unsigned first_set_bit(unsigned bits) { return as_index(__ffs(static_cast<int>(bits)) - 1); }
+
+/// The `n`-th least of the words of a whole warp, counted from 1. Only words with all bits set may be equal.
+/// Collective.
+KERF_DETAIL_DEVICE unsigned nth_least(unsigned own, unsigned n) {
+  unsigned taken = warp_min(own);
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned round = 1; round < n; ++round) taken = warp_min(own > taken ? own : ~0U);
+  return taken;
+}
 
 /// Gives out keys in ascending order, and equal ones in the order of their places. Registers cannot be indexed at run
 /// time, so each step searches them all.

@@ -112,11 +112,12 @@ template <class Scan, class Key, int Count, class Size>
   unsigned below = 0;
   unsigned tied = 0;
   KERF_DETAIL_UNROLL
-  for (int i = 0; i < Count; ++i) {
-    below = detail::add_if(keys[i] < last_key, 1U << i, below);
-    tied = detail::add_if(keys[i] == last_key, 1U << i, tied);
+  for (int i = 0; i < Count; ++i) below = detail::add_if(keys[i] < last_key, 1U << i, below);
+  if (ties > 0) {
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Count; ++i) tied = detail::add_if(keys[i] == last_key, 1U << i, tied);
+    tied &= Count == 32 && present == Count ? ~0U : (1U << present) - 1;
   }
-  tied &= Count == 32 && present == Count ? ~0U : (1U << present) - 1;
   // One sum carries both counts, in 16 bits each.
   const auto sums = scan.exclusive(detail::as_index(__popc(below) + (__popc(tied) << 16)));
   const auto ties_in = [&](unsigned both) { return static_cast<unsigned>(smaller<Size>(both >> 16, ties)); };

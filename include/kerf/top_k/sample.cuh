@@ -34,6 +34,8 @@ __host__ __device__ inline sample_plan plan_sample(unsigned size, unsigned k, un
   return {0, 0};
 }
 
+inline constexpr unsigned golden_ratio = 0x9e3779b9U;  // its fraction, in 32 bits
+
 /// A first sample takes runs of 16 neighbours, which memory delivers together. Where neighbours are alike, its guess
 /// is less sure, so the samples after a failure take single items.
 inline constexpr int first_run_shift = 4;
@@ -48,7 +50,6 @@ KERF_DETAIL_DEVICE auto guess_threshold(const Row& row, List& list, sample_plan 
   using value = typename List::value;
   constexpr int loads = sizeof(typename Row::item) <= 4 ? 8 : 4;
   constexpr unsigned absent = ~0U;
-  constexpr unsigned golden_ratio = 0x9e3779b9U;
   const auto size = static_cast<unsigned>(row.size);
   const unsigned in_run = (1U << run_shift) - 1;
   const unsigned samples = (size >> plan.shift) & ~in_run;

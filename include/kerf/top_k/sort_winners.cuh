@@ -62,7 +62,7 @@ template <class List>
 [[nodiscard]] KERF_DETAIL_DEVICE bool counts_to_starts(const List& list) {
   const uint4 own = list.own_counts();
   const bool own_overfull = larger(larger(own.x, own.y), larger(own.z, own.w)) > most_in_bin;
-  const unsigned total = own.x + own.y + own.z + own.w;
+  const unsigned total = sum_of(own);
   // The high half of the sum counts the threads that have an overfull bin.
   const auto sums = list.scan().exclusive(total + (own_overfull ? most_entries + 1 : 0));
   const unsigned start = sums.value & most_entries;
