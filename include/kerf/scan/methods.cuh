@@ -181,10 +181,11 @@ template <presence Presence, class Value>
 KERF_DETAIL_DEVICE auto sum_slots(const scan_place& call, int count, Value value) {
   using word = decltype(value(0));
   const int lane = call.rank & (warp_size - 1);
-  const int lanes = Presence == presence::full ? warp_size : smaller(call.threads - call.warp_start, warp_size);
+  // In this form, the compiler drops the loop below for a kernel that assumes whole warps.
+  const int partial = Presence == presence::full ? 0 : call.threads & (warp_size - 1);
+  const int lanes = partial != 0 && call.threads - call.warp_start < warp_size ? partial : warp_size;
   word own = lane < count ? value(lane) : 0;
-  // The first test is implied. It lets the compiler drop the loop if it knows that the block has whole warps.
-  if (call.threads % warp_size != 0 && lanes < warp_size) {
+  if (lanes < warp_size) {
     KERF_DETAIL_NO_UNROLL
     for (int first = lanes; first < warp_size; first += lanes) own += first + lane < count ? value(first + lane) : 0;
   }

@@ -32,6 +32,7 @@ __global__ void __launch_bounds__(max_block_size, 1)
     radix_select_step(Job job, digit_total* scratch, unsigned passes, unsigned step) {
   await_previous_kernel();
   assume_flat_block();
+  assume(block_size() % warp_size == 0);
   job.stage = top_k_stage::whole_rows;
   const auto shared = radix_step_layout().carve<radix_step_views>();
   const unsigned y = blockIdx.x / job.splits;

@@ -36,6 +36,7 @@ __global__ void __launch_bounds__(max_block_size, 1)
     select_rows(Job job, row_cluster cluster, unsigned cells, top_k_pacing pacing) {
   await_previous_kernel();
   assume_flat_block();
+  assume(block_size() % warp_size == 0);
   const unsigned task = blockIdx.x;
   const unsigned y = job.stage == top_k_stage::splits ? task / job.splits : task;
   const size_t k = job.k();
