@@ -17,13 +17,15 @@ KERF_DETAIL_DEVICE void sync_named(int id, int threads) {
 #endif
 }
 
-/// The same, and gives how many of the threads set `flag`.
+/// The same, and gives how many of the threads set `flag`. All lanes of a warp make the same call, as for
+/// __syncthreads_count. Without `aligned`, the assembler adds a second copy for divergent warps, which synccheck
+/// reports.
 KERF_DETAIL_DEVICE int count_named(int id, int threads, bool flag) {
 #ifdef KERF_EMULATOR
   return kerf_emulator::named_barrier(id, threads, flag);
 #else
   int count = 0;
-  asm volatile("{.reg .pred p; setp.ne.s32 p, %3, 0; barrier.red.popc.u32 %0, %1, %2, p;}"
+  asm volatile("{.reg .pred p; setp.ne.s32 p, %3, 0; barrier.red.popc.aligned.u32 %0, %1, %2, p;}"
                : "=r"(count)
                : "r"(id), "r"(threads), "r"(flag ? 1 : 0)
                : "memory");

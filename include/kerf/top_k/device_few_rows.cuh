@@ -40,7 +40,7 @@ struct row_of_vectors {
         turns((vectors + (1U << turn_shift) - 1) >> turn_shift) {}
 
   /// The vector that a thread of this block reads in a turn, if the row has it. Neighbouring vectors go to different
-  /// sets, and a hash changes their order for each group of one vector a set. So the best scores are spread over the
+  /// sets, and a hash gives each round of the sets another order. So the best scores are spread over the
   /// sets, even if they lie together, or at a regular distance.
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned vector_of(unsigned thread, unsigned turn) const {
     const unsigned group = (turn << (turn_shift - sets.bits)) + (thread >> sets.bits_in_block());
@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(max_block_size, 1) select_few_winners(Job job,
   const row_of_vectors row(scores, thread_sets(k, cluster));
   const bool has_loose = threadIdx.x < row.loose && row_cluster::is_leader();
   const auto loose_score = has_loose ? row.data[row.loose_index(threadIdx.x)] : typename decltype(scores)::item{};
-  const packed_entry in_vectors = row.best_in_vectors([&] { detail::clear(shared); });
+  const packed_entry in_vectors = row.best_in_vectors([&] { shared.clear(); });
   const packed_entry loose = has_loose ? packed(row.order.key_of(loose_score), row.loose_index(threadIdx.x)) : no_entry;
 
   detail::select_few(shared, row.sets, k, smaller(in_vectors, loose), [&](packed_entry threshold) {

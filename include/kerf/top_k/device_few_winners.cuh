@@ -17,7 +17,7 @@ inline constexpr packed_entry no_entry = ~packed_entry{0};
 KERF_DETAIL_DEVICE packed_entry packed(unsigned key, unsigned index) { return (packed_entry{key} << 32) | index; }
 
 /// `rank_by_comparing` counts in bytes.
-inline constexpr unsigned most_ranked = 255;
+inline constexpr unsigned most_ranked = 256;
 
 /// Calls `f(place, word)` for each of `count` words, in some thread. `place` is the number of words that are less. The
 /// words are aligned for vectors, and words with all bits set follow them up to a multiple of 32. A warp ranks eight at
@@ -78,6 +78,18 @@ struct alignas(vector_bytes) few_winners_storage {
   packed_entry threshold;
   unsigned passing_count;
   unsigned short passing_threads[max_block_size];  // those that may have an entry that passes the threshold
+
+  /// Collective, with no barrier.
+  KERF_DETAIL_DEVICE void clear() {
+    of_block.clear();
+    of_cluster.clear();
+    if (threadIdx.x >> most_set_bits == 0) best_of_sets[threadIdx.x] = no_entry;
+    if (threadIdx.x < most_few_winners) winners[threadIdx.x] = ~0U;
+    if (threadIdx.x == 0) {
+      threshold = no_entry - 1;  // stays if fewer than k sets have an entry
+      passing_count = 0;
+    }
+  }
 };
 
 /// The threads of a cluster, divided into 2^`bits` sets. All of a set's threads are in one block.
@@ -96,18 +108,6 @@ struct thread_sets {
     return ((row_cluster::rank() << bits_in_block()) + (thread & ((1U << bits_in_block()) - 1))) & ((1U << bits) - 1);
   }
 };
-
-/// Collective, with no barrier.
-KERF_DETAIL_DEVICE void clear(few_winners_storage& shared) {
-  shared.of_block.clear();
-  shared.of_cluster.clear();
-  if (threadIdx.x >> few_winners_storage::most_set_bits == 0) shared.best_of_sets[threadIdx.x] = no_entry;
-  if (threadIdx.x < most_few_winners) shared.winners[threadIdx.x] = ~0U;
-  if (threadIdx.x == 0) {
-    shared.threshold = no_entry - 1;  // stays if fewer than k sets have an entry
-    shared.passing_count = 0;
-  }
-}
 
 /// Gives a threshold that `k` entries pass, if there are so many. `own` is no better than an entry that no other thread
 /// stands for. `shared` has been cleared. Collective for the cluster of `sets`.
@@ -181,7 +181,7 @@ KERF_DETAIL_DEVICE void select_few(few_winners_storage& shared, thread_sets sets
     }
     if (cluster.shift > 0) cluster_wait();
     __syncthreads();
-    detail::clear(shared);
+    shared.clear();
     sets.cluster = {0};
   }
 }

@@ -64,7 +64,7 @@ status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, launch_
   };
   const int shift = job.stage == top_k_stage::splits ? 0 : plan.cluster_shift;
   return detail::launch_largest_clusters(select_rows<Job, OfScores>, tasks, shift, block_for, on_stream, job,
-                                         plan.cells, plan.pacing);
+                                         plan.cells);
 }
 
 template <class Job>

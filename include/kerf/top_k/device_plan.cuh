@@ -31,13 +31,12 @@ struct few_winners_plan {
 struct top_k_plan {
   unsigned threads = max_block_size;
   unsigned cells = 0;
-  int cluster_shift = 0;   // log2 of the blocks that read a row, or the winners of its splits, as a cluster
-  unsigned splits = 1;     // of a row
-  bool by_digits = false;  // whether the splits go to `radix_select_step`
-  top_k_pacing pacing = {};
+  int cluster_shift = 0;    // log2 of the blocks that read a row, or the winners of its splits, as a cluster
+  unsigned splits = 1;      // of a row
+  bool by_digits = false;   // whether the splits go to `radix_select_step`
   int register_shift = -1;  // log2 of the blocks of `select_in_registers`, which goes first if it can run; or -1
-  unsigned least_register_threads = warp_size;
-  few_winners_plan few = {};
+  unsigned least_register_threads = warp_size;  // more threads than a row needs clear the counts sooner
+  few_winners_plan few = {};                    // goes before all others
 };
 
 /// A selection, as far as its plan depends on it. No size is 0.
@@ -91,8 +90,7 @@ inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool column_maj
   if (shape.cols > size_t{most_own_keys} * warp_size) return {};
   // For a few rows, a block finds many winners sooner than a warp does.
   const bool has_block_kernel = shape.in_vectors && (shape.k <= most_few_winners || !shape.best_first);
-  if (has_block_kernel && shape.rows <= (shape.cols > 256 ? 256 : 128) && shape.k > (shape.cols > 512 ? 4 : 12))
-    return {};
+  if (has_block_kernel && shape.rows <= 256 && shape.cols > 256 && shape.k > (shape.cols > 512 ? 4 : 12)) return {};
   const int in_lane = 8 << shift_to_hold(shape.cols, 8 * warp_size);
   if (!shape.best_first && shape.k > (shape.cols <= 128 ? 16 : 12)) {
     return {shape.k <= most_bisected_k ? method::bisection : method::none, in_lane, warp_shift};
@@ -110,29 +108,27 @@ inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool column_maj
 inline constexpr size_t bytes_worth_a_block = 32 << 10;
 inline constexpr size_t bytes_worth_a_launch = 512 << 10;
 
-/// `plan` with its threads and pacing, for whole rows. The shared memory of `most_resident` blocks fits together.
+/// The threads of `select_rows`, for whole rows. The shared memory of `most_resident` blocks fits together.
 ///
 /// A multiprocessor holds 1024 threads. In two or four blocks, some of them read while the others select. Every thread
 /// pays for each step of the selection, so a block has no more threads than its reading and its k need.
-inline top_k_plan with_block_size(top_k_plan plan, const top_k_shape& shape, size_t multiprocessors,
-                                  size_t most_resident) {
+inline unsigned threads_for_rows(const top_k_shape& shape, int cluster_shift, size_t multiprocessors,
+                                 size_t most_resident) {
   constexpr size_t bytes_in_flight = 128;  // of one thread
   constexpr size_t bytes_worth_512_threads = 384 << 10;
   constexpr unsigned fewest_threads = 64;
   const size_t wanted = smaller(shape.k, shape.cols);
-  const size_t bytes = shape.cols * shape.item_bytes >> plan.cluster_shift;
+  const size_t bytes = shape.cols * shape.item_bytes >> cluster_shift;
   const size_t resident = smaller(divide_up(shape.rows, multiprocessors), most_resident);
+  unsigned threads = max_block_size;
   if (resident > 2 && bytes < bytes_worth_512_threads) {
-    plan.threads = max_block_size / 4;
+    threads /= 4;
   } else if (resident > 1 || (bytes < 2 * bytes_worth_512_threads && wanted < max_block_size)) {
-    plan.threads = max_block_size / 2;
+    threads /= 2;
   }
   const size_t useful = larger(bytes / (resident > 1 ? 2 * bytes_in_flight : bytes_in_flight), wanted / 4);
-  while (plan.threads > fewest_threads && plan.threads >= 2 * useful) plan.threads /= 2;
-
-  const size_t wave = smaller<size_t>(max_block_size / plan.threads, resident) * multiprocessors;
-  plan.pacing = {static_cast<unsigned>(shape.rows >= 2 * wave ? wave : 0), static_cast<unsigned>(multiprocessors)};
-  return plan;
+  while (threads > fewest_threads && threads >= 2 * useful) threads /= 2;
+  return threads;
 }
 
 /// The `cluster_shift` for rows whose time is mostly latency. A block is fastest with about 4,096 scores. Clusters of
@@ -168,15 +164,12 @@ inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, 
   const int shift = latency_cluster_shift(shape, multiprocessors, clusters);
   const size_t in_block = divide_up(shape.cols, size_t{1} << shift);
   const size_t resident = in_block <= 4096 ? 4 : in_block <= 10'240 ? 2 : 1;
-  const bool is_faster =
-      shape.rows <= resident * multiprocessors || shape.cols <= smaller<size_t>(512 + (8 * shape.k), 8192);
-  return shape.in_vectors && !shape.best_first && in_block <= size_t{max_block_size} * keys_in_thread && is_faster
-             ? shift
-             : -1;
+  const bool can_run = shape.in_vectors && !shape.best_first && in_block <= size_t{max_block_size} * keys_in_thread;
+  const bool many_win = shape.cols <= smaller<size_t>(512 + (8 * shape.k), 8192);
+  return can_run && (shape.rows <= resident * multiprocessors || many_win) ? shift : -1;
 }
 
-/// Many rows get a block each. Fewer get a cluster each, and a few very long ones are
-/// cut into splits.
+/// Many rows get a block each. Fewer get a cluster each, and a few very long ones are cut into splits.
 inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes,
                                     bool clusters) {
   const size_t wanted = smaller(shape.k, shape.cols);
@@ -192,7 +185,6 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
   top_k_plan plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size))};
   plan.register_shift = register_shift_for(shape, multiprocessors, clusters);
   if (shape.rows <= 2 * multiprocessors) plan.least_register_threads = 256;
-  plan.few = plan_few_winners(shape, multiprocessors, clusters);
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
   const size_t row_bytes = shape.cols * shape.item_bytes;
@@ -223,7 +215,9 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
     }
   }
 
-  return with_block_size(plan, shape, multiprocessors, most_cells / plan.cells);
+  plan.threads = threads_for_rows(shape, plan.cluster_shift, multiprocessors, most_cells / plan.cells);
+  plan.few = plan_few_winners(shape, multiprocessors, clusters);
+  return plan;
 }
 
 }  // namespace kerf::detail
