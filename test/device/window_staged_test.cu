@@ -6,6 +6,7 @@
 
 #include "block/window_model.cuh"
 #include "support/images.cuh"
+#include "support/pretend_card.cuh"
 
 namespace {
 
@@ -213,12 +214,20 @@ void check_column_major_rows(std::mt19937_64& engine, const problem& given) {
 
 }  // namespace
 
+// Sums go to the other kernel if the image is small for the device. With no multiprocessors, none is.
 TEST_CASE("staged rows equal the direct loop for any width, strides, reach and border") {
+  const test::scoped_multiprocessors none(0);
   auto engine = test::random_engine(1);
   for (int round = 0; round < test::rounds(60); ++round) {
     check_maps(engine, random_rows(engine, round));
     check_sums(engine, random_rows(engine, round));
   }
+}
+
+TEST_CASE("short windows in a small image equal the direct loop") {
+  const test::scoped_multiprocessors many(132);
+  auto engine = test::random_engine(12);
+  for (int round = 0; round < test::rounds(18); ++round) check_sums(engine, random_rows(engine, round));
 }
 
 TEST_CASE("staged boxes equal the direct loop, row after row") {
@@ -258,11 +267,12 @@ TEST_CASE("long windows along the rows of a column-major image equal the direct 
 
 TEST_CASE("floats are rounded alike at any address and strides") {
   auto engine = test::random_engine(4);
-  // One pass, rows alone, two passes, tiny rows, and long windows of one round and of two.
+  // One pass, rows alone, two passes, tiny rows, long windows of one round and of two, and a small image.
   for (const problem& given :
        {problem{1030, 7, {2, 2}, {3, 1}, rule::mirror}, problem{1030, 7, {0, 0}, {30, 30}, rule::clamp},
         problem{1030, 7, {300, 300}, {2, 2}, rule::skip}, problem{1030, 4, {0, 0}, {4, 2}, rule::mirror},
-        problem{11, 2500, {0, 0}, {700, 20}, rule::skip}, problem{3, 5000, {0, 0}, {1300, 1300}, rule::mirror}}) {
+        problem{11, 2500, {0, 0}, {700, 20}, rule::skip}, problem{3, 5000, {0, 0}, {1300, 1300}, rule::mirror},
+        problem{9, 700, {0, 0}, {30, 30}, rule::clamp}}) {
     const auto values = test::random_values(engine, given.size(), -1.0F, 1.0F);
     const test::device_vector<float> in(values);
     test::device_vector<float> out(values.size());
@@ -305,6 +315,7 @@ TEST_CASE("a workspace has the size for two passes, even if a box takes one") {
 
 // The emulator's card gets so little L2 that these images take several bands. A real one needs the suite "large".
 TEST_CASE("boxes are the same in bands of any width and height") {
+  const test::scoped_multiprocessors none(0);
   auto engine = test::random_engine(5);
   const auto check = [&](const problem& given, [[maybe_unused]] int band_items) {
 #ifdef KERF_EMULATOR

@@ -45,6 +45,7 @@ sides draw_sides(dice& t, extent radius, size_t limit, form given) {
 shape draw_shape(trial& t, window kind, form given, size_t accumulator_bytes, size_t most_in_window = SIZE_MAX) {
   const size_t halo = 2000 / accumulator_bytes;
   const size_t band = std::min<size_t>(64 << 20, 16 * device_attribute(cudaDevAttrL2CacheSize)) / accumulator_bytes;
+  const size_t few_rows = 8 * device_attribute(cudaDevAttrMultiProcessorCount);
   // Rows, columns, the radius down the columns and the radius along the rows.
   const extent shapes[][4] = {
       {up_to(100), up_to(100), up_to(120), up_to(120)},
@@ -54,6 +55,7 @@ shape draw_shape(trial& t, window kind, form given, size_t accumulator_bytes, si
       {up_to(2048), up_to(2048), up_to(40), up_to(40)},             // the largest boxes of one pass
       {up_to(1 << 14), around(32), around(24), up_to(2)},           // the tallest sums that are staged
       {up_to(1024), up_to(4096), up_to(2), around(halo)},           // the longest window that is staged
+      {around(few_rows), up_to(600), up_to(0), up_to(300)},         // the largest image that counts as small
       {up_to(4096), up_to(70), around(halo), up_to(2)},             // and down the columns
       {up_to(4), up_to(1 << 18), up_to(2), around(65'536)},         // the largest radius
       {up_to(1 << 14), up_to(40), around(4096), up_to(4)},          // and down the columns

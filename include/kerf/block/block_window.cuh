@@ -62,7 +62,7 @@ class block_window {
     detail::require(!detail::overlap(source, cells_) && !detail::overlap(written, cells_),
                     "kerf: a window's input or output overlaps its cells\n");
     const span<const plain<element_of<In>>> items = source;
-    const auto reduction = detail::make_window_reduction<A, false>(options...);
+    const auto reduction = detail::make_window_reduction<A>(options...);
     if constexpr (!has_option<op_option, Options...>) {
       detail::require_sums_fit<A>(items, reach_, reduction);
       detail::require_sums_fit<plain<element_of<Out>>>(items, reach_, reduction);

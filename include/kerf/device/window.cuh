@@ -4,13 +4,14 @@
 // block_window runs the same code. The staged kernel takes short windows, from a tile in shared memory.
 // The files of window/ are:
 //
-//   line, reduction                 borders; the operator and the transform
-//   tile, plan, segment_scan        the scanning algorithm, its shared memory, and its scans
+//   reduction                       the reach, the border, the operator and the transform
+//   tile                            the scanning algorithm and its shared memory
+//   segment_scan, line_io           its scans; its loads and stores
 //   block_range                     block_window's loop over tiles
 //   device_validation               what the calls below refuse
 //   device_boxes                    a box as one pass, or as two passes over bands of the image
 //   device_launch                   which kernel takes a pass
-//   device_scanning_kernel          that kernel, with device_column_major for column-major images
+//   device_scanning_kernel          that kernel, and its shapes
 //   device_staged_kernel            that kernel, with device_staged_plan, device_staged_pass and device_staged_chunk
 #pragma once
 
@@ -31,7 +32,7 @@ static status window_rows(In&& in, Out&& out, Reach radius, Options... options) 
   KERF_DETAIL_TRY(images.check(options...));
   KERF_DETAIL_TRY(detail::check_sums_fit(images, 0, radius, options...));
   using output = plain<decltype(*images.out.data)>;
-  const auto reduction = detail::make_window_reduction<accumulator_of<output, Options...>, is_centred<Reach>>(
+  const auto reduction = detail::make_window_reduction<accumulator_of<output, Options...>>(
       kerf::op(detail::operator_of<output>(options...)), options...);
   const auto pass = [&](byte* /*scratch*/) -> status {
     if (images.in.size() == 0) return {};

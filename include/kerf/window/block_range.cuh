@@ -14,14 +14,17 @@ struct block_window_tuning {
   /// The warps that window_cells makes room for.
   static constexpr int warps = 8;
 
+  template <int Lanes>
+  using thread = window_thread<A, items_per_thread, Lanes, 1>;
+
   /// What each further warp takes.
-  static constexpr size_t warp_bytes = (warp_size * items_per_thread * sizeof(A)) + (2 * sizeof(maybe<A>));
+  static constexpr size_t warp_bytes = thread<warp_size>::buffer_bytes + (2 * sizeof(maybe<A>));
 
   /// Enough for any operator at any address. The largest needs are those of a wide group, which exchanges many items,
   /// and of a single thread, which keeps many carries.
   __host__ __device__ static constexpr size_t least_bytes(int radius) {
-    const auto wide = detail::window_layout<A, maybe<A>>({radius, warp_size * items_per_thread, warps}, 1, true);
-    const auto narrow = detail::window_layout<A, maybe<A>>({radius, items_per_thread, 1}, 1, false);
+    const auto wide = detail::window_layout<thread<warp_size>, maybe<A>>({radius, warp_size * items_per_thread, warps});
+    const auto narrow = detail::window_layout<thread<1>, maybe<A>>({radius, items_per_thread, 1});
     return larger(wide.bytes(), narrow.bytes()) + base_alignment - 1;
   }
 };
@@ -50,22 +53,20 @@ template <int Lanes, class Group, class A, class In, class Out, class Reduction>
 KERF_DETAIL_DEVICE void reduce_window_tiles(const Group& group, span<A> cells, window_reach reach, span<const In> in,
                                             span<Out> out, const Reduction& reduction) {
   using tuning = block_window_tuning<A>;
+  using thread = typename tuning::template thread<Lanes>;
   const size_t spare_warps =
       (cells.size_bytes() - tuning::least_bytes(static_cast<int>(reach.furthest()))) / tuning::warp_bytes;
   const size_t room = (tuning::warps + spare_warps) * (warp_size / Lanes);
   const auto warp_tiles = static_cast<int>(smaller(static_cast<size_t>(group.num_threads() / Lanes), room));
-  const window_plan plan(clamped_reach(reach, in.size(), reduction.border), Lanes * tuning::items_per_thread,
-                         warp_tiles);
-  const window_thread own = {group.thread_rank() / Lanes, group.thread_rank() % Lanes};
+  const window_plan plan(clamped_reach(reach, in.size(), reduction.border), thread::warp_tile_size, warp_tiles);
 
   const auto bytes = cuda::std::as_writable_bytes(cells);
-  const auto layout = detail::window_layout<A, typename Reduction::total>(plan, 1, Lanes != 1);
-  const window_storage storage(layout.carve(bytes.subspan(padding_to(bytes.data(), base_alignment))), plan, 0, 1);
+  const auto shared = detail::window_layout<thread, typename Reduction::total>(plan).carve(
+      bytes.subspan(padding_to(bytes.data(), base_alignment)));
+  tile_of_lines<In, Out> tile = {detail::as_plane(in), detail::as_plane(out), 0, 0};
   KERF_DETAIL_NO_UNROLL
-  for (size_t first = 0; first < in.size(); first += static_cast<size_t>(plan.tile)) {
-    window_tile<Reduction, tuning::items_per_thread, Lanes, In, Out, Group>(
-        group, reduction, plan, own, storage, {in.data(), 1, in.size()}, {out.data(), 1, out.size()}, first)
-        .reduce();
+  for (; tile.first < in.size(); tile.first += static_cast<size_t>(plan.tile)) {
+    window_tile<line_io<thread, In, Out>, Reduction, Group>(group, shared, plan, reduction, tile).reduce();
   }
 }
 

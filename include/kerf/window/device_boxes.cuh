@@ -61,19 +61,15 @@ struct box_passes {
 };
 
 /// For each band, reduces along the rows into accumulators, and then down the columns.
-template <class A, class In, class Out, class ReachY, class ReachX, class... Options>
-status reduce_boxes_in_bands(window_images<In, Out> images, ReachY given_y, ReachX given_x, band_shape band,
-                             const Options&... options) {
-  const window_reach radius_y = given_y;
-  const window_reach radius_x = given_x;
+template <class Reduction, class In, class Out, class... Options>
+status reduce_boxes_in_bands(window_images<In, Out> images, const Reduction& along, window_reach radius_y,
+                             window_reach radius_x, band_shape band, const Options&... options) {
+  using accumulator = typename Reduction::accumulator;
   const plane<const In> in = images.in;
   const plane<Out> out = images.out;
-  const auto op = kerf::op(detail::operator_of<Out>(options...));
-  const auto along = detail::make_window_reduction<A, is_centred<ReachX>>(op, options...);
-  const auto down =
-      detail::make_window_reduction<A, is_centred<ReachY>>(op, option<border_option, border_rule>{along.border});
+  const auto down = along.without_transform();
   launch_stream on_stream = detail::stream_of(options...);
-  using passes_needed = box_passes<A, In, Out, Options...>;
+  using passes_needed = box_passes<accumulator, In, Out, Options...>;
   const passes_needed needed(radius_y, radius_x);
   const size_t halo = radius_y.furthest();
   const auto passes = [&](byte* scratch) -> status {
@@ -90,7 +86,7 @@ status reduce_boxes_in_bands(window_images<In, Out> images, ReachY given_y, Reac
       const size_t held = smaller(above + rows + halo, in.rows - (y - above));
       for (size_t x = 0; x < in.cols; x += band.cols) {
         const size_t cols = smaller(band.cols, in.cols - x);
-        const plane<A> row_results = {reinterpret_cast<A*>(scratch), held, cols, band.cols, 1};
+        const plane<accumulator> row_results = {reinterpret_cast<accumulator*>(scratch), held, cols, band.cols, 1};
         KERF_DETAIL_TRY(detail::reduce_rows(in.from(y - above, 0).corner(held, in.cols), row_results, x, along,
                                             radius_x, on_stream));
         on_stream = on_stream.dependent();
@@ -100,20 +96,22 @@ status reduce_boxes_in_bands(window_images<In, Out> images, ReachY given_y, Reac
     }
     return {};
   };
-  return detail::with_scratch(needed.both() ? band.accumulators(in.rows, radius_y) * sizeof(A) : 0, passes, options...);
+  return detail::with_scratch(needed.both() ? band.accumulators(in.rows, radius_y) * sizeof(accumulator) : 0, passes,
+                              options...);
 }
 
 /// Takes a box in one pass if its tiles fit in shared memory, and otherwise in bands.
-template <class A, class In, class Out, class ReachY, class ReachX, class... Options>
-status reduce_boxes(window_images<In, Out> images, ReachY radius_y, ReachX radius_x, const Options&... options) {
+template <class A, class In, class Out, class... Options>
+status reduce_boxes(window_images<In, Out> images, window_reach radius_y, window_reach radius_x,
+                    const Options&... options) {
   size_t l2_bytes = 0;
   KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
   const band_shape band =
       plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, most_band_bytes(l2_bytes) / sizeof(A));
-  auto reduction = detail::make_window_reduction<A, false>(kerf::op(detail::operator_of<Out>(options...)), options...);
+  auto reduction = detail::make_window_reduction<A>(kerf::op(detail::operator_of<Out>(options...)), options...);
   staged_windows<true, decltype(reduction), In, Out> staged(images.in, images.out, 0, reduction, radius_x, radius_y);
   if (!box_passes<A, In, Out, Options...>(radius_y, radius_x).both() || images.in.size() == 0 || !staged.applies()) {
-    return detail::reduce_boxes_in_bands<A>(images, radius_y, radius_x, band, options...);
+    return detail::reduce_boxes_in_bands(images, reduction, radius_y, radius_x, band, options...);
   }
   // One pass takes nothing from the pool. A workspace still has the size for bands, which does not depend on tuning.
   constexpr bool pooled = !has_option<workspace_option, Options...> && !has_option<workspace_size_option, Options...>;

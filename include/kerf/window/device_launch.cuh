@@ -1,7 +1,7 @@
 // Chooses the kernel for one pass over an image, and launches it.
 //
-// The staged kernel takes short windows, and the scanning kernel all others. Only sizes and types
-// decide that, and never strides or addresses, because the two kernels round floats differently.
+// The staged kernel takes short windows, and the scanning kernel all others. Only sizes, types and the device decide
+// that, and never strides or addresses, because the two kernels round floats differently.
 #pragma once
 
 #include <kerf/runtime/launcher.cuh>
@@ -19,42 +19,50 @@ inline dim3 window_grid(size_t along, size_t across) {
           detail::saturated_count(layers)};
 }
 
+/// Launches the scanning kernel with a block for each tile of each group of lines.
+template <class Tuning, class Io, class Reduction, class In, class Out>
+status launch_window_tiles(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction,
+                           const window_plan& plan, launch_stream on_stream) {
+  constexpr int lines = Io::thread::lines;
+  const size_t tiles = divide_up(out.cols, static_cast<size_t>(plan.tile));
+  const size_t line_groups = divide_up<size_t>(in.rows, lines);
+  const size_t across = lines == 1 ? line_groups : tiles;
+  return detail::launch_own(
+      scanning_window_kernel<Tuning, Io, Reduction, In, Out>, window_grid(lines == 1 ? tiles : line_groups, across),
+      detail::as_index(plan.warp_tiles * Io::thread::threads), detail::scanning_layout<Io, Reduction>(plan), on_stream,
+      in, out, reduction, plan, from, across);
+}
+
 /// Reduces along the rows of `in` with the scanning kernel. `out` takes the windows from item `from` of each row on.
+/// The strides choose how the kernel loads and stores, which does not change its results.
 template <int Lanes, class Reduction, class In, class Out>
 status launch_scanning_kernel(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction,
                               window_reach reach, launch_stream on_stream) {
   using tuning = window_tuning<Reduction, In, Lanes>;
+  using thread = typename tuning::thread;
   const window_plan plan = plan_window_tiles(out.cols, clamped_reach(reach, in.cols, reduction.border),
-                                             Lanes * tuning::items_per_thread, tuning::warps);
-  const size_t tiles = divide_up(out.cols, static_cast<size_t>(plan.tile));
-  const size_t line_groups = divide_up<size_t>(in.rows, tuning::lines);
-  const size_t across = tuning::down_columns ? tiles : line_groups;
-  const dim3 grid = window_grid(tuning::down_columns ? line_groups : tiles, across);
-  const dim3 block(warp_size, static_cast<unsigned>(plan.warp_tiles));
-  if constexpr (!tuning::down_columns && has_interleaved_rows_kernel<Reduction, In, Out>) {
-    constexpr int rows = interleaved_rows<Reduction, In>;
-    if ((detail::is_column_major(in) || detail::is_column_major(out)) && in.rows >= rows) {
-      const auto layout = detail::interleaved_rows_layout<rows>(tuning::layout(plan));
+                                             thread::warp_tile_size, tuning::warp_tiles);
+  if constexpr (tuning::down_columns) {
+    using transposing = transposing_io<thread, In, Out>;
+    if constexpr (transposing::takes_types) {
+      if ((transposing::helps(in) || transposing::helps(out)) &&
+          detail::scanning_layout<transposing, Reduction>(plan).bytes() <= bytes_without_opting_in) {
+        return detail::launch_window_tiles<tuning, transposing>(in, out, from, reduction, plan, on_stream);
+      }
+    }
+  } else if constexpr (larger(tuning::item_bytes, sizeof(Out)) <= 8) {
+    // On an H100, sums of 1,025 samples from 8 interleaved microphones are 5.7 times as fast this way. Wider items use
+    // a good part of a sector even one at a time.
+    using interleaved = line_io<typename tuning::interleaved_thread, In, Out>;
+    if ((detail::is_column_major(in) || detail::is_column_major(out)) && in.rows >= interleaved::thread::lines) {
       size_t shared_bytes = 0;
       KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-      if (layout.bytes() <= shared_bytes) {
-        return detail::launch_own(interleaved_rows_kernel<Reduction, In, Out, rows>,
-                                  window_grid(divide_up<size_t>(in.rows, rows), tiles), dim3(block.x, block.y, rows),
-                                  layout, on_stream, in, out, reduction, plan, from, tiles);
+      if (detail::scanning_layout<interleaved, Reduction>(plan).bytes() <= shared_bytes) {
+        return detail::launch_window_tiles<tuning, interleaved>(in, out, from, reduction, plan, on_stream);
       }
     }
   }
-  using transposed = warp_transposed_access<In, Out, tuning::items_per_thread>;
-  if constexpr (tuning::down_columns && transposed::takes_types) {
-    const auto layout = detail::scanning_window_layout<tuning, In, Out, true>(plan, block.y);
-    if ((transposed::helps(in) || transposed::helps(out)) && layout.bytes() <= bytes_without_opting_in) {
-      return detail::launch_own(scanning_window_kernel<Reduction, In, Out, Lanes, true>, grid, block, layout, on_stream,
-                                in, out, reduction, plan, from, across);
-    }
-  }
-  return detail::launch_own(scanning_window_kernel<Reduction, In, Out, Lanes, false>, grid, block,
-                            detail::scanning_window_layout<tuning, In, Out, false>(plan, block.y), on_stream, in, out,
-                            reduction, plan, from, across);
+  return detail::launch_window_tiles<tuning, line_io<thread, In, Out>>(in, out, from, reduction, plan, on_stream);
 }
 
 /// A call of the staged kernel on an image that is not empty: along its rows, and with `Box` then down its columns.
@@ -73,12 +81,11 @@ class staged_windows {
   /// Call this only if `applies()`.
   status launch([[maybe_unused]] launch_stream on_stream) {
     if constexpr (planner::takes_types) {
-      auto reduction = reduction_.with_transform(reduction_.transform);
       const staged_plan plan = planner_.plan();
       return detail::launch_own(
-          staged_window_kernel<decltype(reduction), In, Out, Box, planner::threads>,
+          staged_window_kernel<Reduction, In, Out, Box, planner::threads>,
           plan.out.down ? window_grid(plan.y.tiles, plan.x.tiles) : window_grid(plan.x.tiles, plan.y.tiles),
-          planner::threads, plan.layout<Box>(), on_stream, in_, out_, reduction, plan);
+          planner::threads, plan.layout<Box>(), on_stream, in_, out_, reduction_, plan);
     } else {
       return {};
     }
@@ -91,12 +98,31 @@ class staged_windows {
   planner planner_;
 };
 
+/// The two choices below keep a window staged if its two sides together are no longer than this.
+inline constexpr unsigned short_overlap = 48;
+
+/// Whether an image is so small that the latency of one tile decides, and the scanning kernel's is lower. On an H200 it
+/// saves up to a fifth of the time of a sum. Short windows in several rows stay staged: they would gain little,
+/// and take twice as long in a column-major image.
+template <class Reduction, class In>
+bool scans_sooner(size_t rows, size_t cols, window_reach reach, size_t multiprocessors) {
+  constexpr size_t warps_in_multiprocessor = 8;
+  const size_t warps = rows * divide_up<size_t>(cols, window_tuning<Reduction, In, row_lanes>::thread::warp_tile_size);
+  const bool is_small = cols >= warp_size && warps <= warps_in_multiprocessor * multiprocessors;
+  return is_small && Reduction::plain_sum && sizeof(In) > 1 &&
+         (rows == 1 || reach.before + reach.after > short_overlap);
+}
+
 /// Reduces along the rows of an image that is not empty. `out` takes the windows from column `from` on.
 template <class Reduction, class In, class Out>
 status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
                    launch_stream on_stream) {
-  staged_windows<false, Reduction, In, Out> staged(in, out, from, reduction, reach);
-  if (staged.applies()) return staged.launch(on_stream);
+  size_t multiprocessors = 0;
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
+  if (!detail::scans_sooner<Reduction, In>(out.rows, out.cols, reach, multiprocessors)) {
+    staged_windows<false, Reduction, In, Out> staged(in, out, from, reduction, reach);
+    if (staged.applies()) return staged.launch(on_stream);
+  }
   return detail::launch_scanning_kernel<row_lanes>(in, out, from, reduction, reach, on_stream);
 }
 
@@ -104,11 +130,10 @@ status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduct
 template <class Reduction, class In, class Out>
 status reduce_columns(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
                       launch_stream on_stream) {
-  // A staged tile has few rows, so with windows taller than this, many tiles read each row. The scanning kernel is then
-  // faster, but only at its best: for a plain sum, with outputs of 4 bytes or more, and a column for each lane.
-  constexpr unsigned tallest_overlap = 48;
-  const bool scans_faster = window_tuning<Reduction, In, column_lanes>::plain_sum && sizeof(Out) >= 4 &&
-                            in.cols >= warp_size && reach.before + reach.after > tallest_overlap;
+  // A staged tile has few rows, so with tall windows many tiles read each row. The scanning kernel is then faster, but
+  // only at its best: for a plain sum, with outputs of 4 bytes or more, and a column for each lane.
+  const bool scans_faster =
+      Reduction::plain_sum && sizeof(Out) >= 4 && in.cols >= warp_size && reach.before + reach.after > short_overlap;
   if (!scans_faster) {
     staged_windows<false, Reduction, In, Out> staged(in.transposed(), out.transposed(), from, reduction, reach);
     if (staged.applies()) return staged.launch(on_stream);

@@ -118,7 +118,7 @@ class window_chunk_reader {
  private:
   [[nodiscard]] KERF_DETAIL_DEVICE accumulator item(shared_lines<In> from, int i) const {
     const In raw(from[i]);
-    return detail::as_item<accumulator>(reduction_.transform(raw));
+    return reduction_.accumulator_for(raw);
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE accumulator join_if(bool counts, const accumulator& earlier,

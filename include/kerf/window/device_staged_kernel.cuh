@@ -51,6 +51,7 @@ __global__ void __launch_bounds__(
     Threads, KERF_DETAIL_RESIDENT_BLOCKS(resident_window_threads<typename Reduction::accumulator, Box> / Threads))
     staged_window_kernel(plane<const In> in, plane<Out> out, Reduction reduction, staged_plan plan) {
   await_previous_kernel();
+  assume_flat_block();
   using accumulator = typename Reduction::accumulator;
   const unsigned fast = blockIdx.x;
   const unsigned slow = (blockIdx.z * gridDim.y) + blockIdx.y;
@@ -80,14 +81,14 @@ __global__ void __launch_bounds__(
     staged_pass<Threads, Reduction, In, accumulator>(reduction, plan.x.pass, x, rows, items, row_results.from(y.low, 0),
                                                      shared.totals)
         .reduce();
-    auto down = reduction.with_transform(unchanged{});
+    auto down = reduction.without_transform();
     staged_pass<Threads, decltype(down), accumulator, Out>(down, plan.y.pass, y, x.outputs, row_results.transposed(),
                                                            results.transposed(), shared.totals)
         .reduce();
   } else {
     staged_pass<Threads, Reduction, In, Out>(reduction, plan.x.pass, x, rows, items, results, shared.totals).reduce();
   }
-  __syncthreads();  // a thread stores what others have written
+  this_block().sync();  // a thread stores what others have written
   if constexpr (Box && sizeof(In) < 4) {
     // These passes need every register. So the target is found afresh, or its addresses would be spilled around them.
     detail::target_of_tile<Threads>(plan, out, kept_in_register(tile_x), kept_in_register(tile_y), shared.output)

@@ -8,6 +8,7 @@
 // Chunks count from a line's first output. So the order of the operations depends on neither the tile nor the strides.
 #pragma once
 
+#include <kerf/group/groups.cuh>
 #include <kerf/window/device_staged_chunk.cuh>
 
 namespace kerf::detail {
@@ -55,7 +56,7 @@ class staged_pass {
   using sizes = window_chunk_sizes<In, accumulator>;
 
   /// Whether zeros can stand for skipped items. Otherwise the chunks at the ends of a line test each position.
-  static constexpr bool skips_by_zeros = cuda::std::is_same_v<typename Reduction::total, accumulator> &&
+  static constexpr bool skips_by_zeros = Reduction::plain_sum &&
                                          cuda::std::is_same_v<decltype(Reduction::transform), unchanged> &&
                                          (cuda::std::is_arithmetic_v<In> || is_one_of<In, __half, __nv_bfloat16>);
 
@@ -72,16 +73,16 @@ class staged_pass {
 
   /// Collective, and a barrier on entry.
   KERF_DETAIL_DEVICE void reduce() {
-    __syncthreads();
+    this_block().sync();
     if (pass_.sharing == window_sharing::tiny_line) return reduce_tiny_lines();
     if (extent_.low > -pass_.before || extent_.high < filled_end()) {
       fill_borders();
-      __syncthreads();
+      this_block().sync();
     }
     if (pass_.sharing == window_sharing::all) {
       if (pass_.whole_chunks > 0) {
         post_totals();
-        __syncthreads();
+        this_block().sync();
       }
       reduce_chunks<sizes::usual, sizes::usual>();
     } else if (pass_.sharing == window_sharing::none) {
@@ -124,11 +125,11 @@ class staged_pass {
       if (reduction_.border == border_rule::skip) {
         inner = smaller(divide_up(larger(extent_.low - start, 0), Chunk), count);
         inner_count = larger(smaller((extent_.high - start - length + Chunk) / Chunk, count) - inner, 0);
-        for_each_task(count - inner_count, static_cast<int>(threadIdx.x ^ (Threads - warp_size)), false,
+        for_each_task(count - inner_count, thread_rank() ^ (Threads - warp_size), false,
                       [&](int line, int i) { run(cuda::std::true_type{}, line, i < inner ? i : i + inner_count); });
       }
     }
-    for_each_task(inner_count, static_cast<int>(threadIdx.x), alignof(In) < 4 && pass_.along_lines,
+    for_each_task(inner_count, thread_rank(), alignof(In) < 4 && pass_.along_lines,
                   [&](int line, int i) { run(cuda::std::false_type{}, line, inner + i); });
   }
 
@@ -174,7 +175,7 @@ class staged_pass {
   /// Several threads share those from 1 to `count`, and this one begins with `first`.
   template <class Fill>
   KERF_DETAIL_DEVICE void for_each_border(Fill fill) const {
-    for_each_task(pass_.border_threads, static_cast<int>(threadIdx.x), false, [&](int line, int thread) {
+    for_each_task(pass_.border_threads, thread_rank(), false, [&](int line, int thread) {
       fill(shared_lines<In>{in_.from(line, extent_.low).origin, 0, -in_.step}, thread + 1, before_start());
       fill(in_.from(line, extent_.high - 1), thread + 1, after_end());
     });
@@ -192,10 +193,10 @@ class staged_pass {
                                                       : larger(smaller(position, last), 0);
     };
     KERF_DETAIL_NO_UNROLL
-    for (auto first = static_cast<int>(threadIdx.x); first < lines_; first += batch * Threads) {
+    for (int first = thread_rank(); first < lines_; first += batch * Threads) {
       const auto item = [&](int i, int position) {
         const In raw(in_.from(smaller(first + (i * Threads), lines_ - 1), 0)[position]);
-        return detail::as_item<accumulator>(reduction_.transform(raw));
+        return reduction_.accumulator_for(raw);
       };
       KERF_DETAIL_NO_UNROLL
       for (int x = 0; x <= last; ++x) {

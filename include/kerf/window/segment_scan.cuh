@@ -1,7 +1,7 @@
 // A segmented scan whose segments all have one length. So a thread computes where they start, and needs no head flags.
 #pragma once
 
-#include <kerf/scan/lane_scan.cuh>
+#include <kerf/scan/heads.cuh>
 
 namespace kerf::detail {
 
@@ -15,16 +15,9 @@ struct even_segments {
   }
 };
 
-/// Where a thread is among those that scan one line. The line is cut into warp tiles. Each belongs to `Lanes`
-/// neighbouring lanes of one warp, which hold its items in blocked order. `Lanes` is 32, or 1 where each thread works
-/// alone.
-struct window_thread {
-  int warp_tile;
-  int lane;  // among the lanes of that warp tile
-};
-
 /// One thread's part of an inclusive scan from the start of each segment, or with `Reverse` from its end. Either way
-/// the operator gets its operands in the order of the line. Call begin, then a barrier, then look_back and finish.
+/// the operator gets its operands in the order of the line. A warp tile is the `Items` items of each of `Lanes` lanes.
+/// Call begin, then a barrier, then look_back and finish.
 template <class T, int Items, int Lanes, bool Reverse, class SkippingOp>
 class segment_scan {
   static_assert(Items % 2 == 0 && Items < 32);
@@ -68,14 +61,12 @@ class segment_scan {
     KERF_DETAIL_UNROLL
     for (int step = 1; step < Items; ++step) inclusive = advance(inclusive, step, op);
     if constexpr (Lanes != 1) {
-      // A Kogge-Stone scan of the lanes. A lane knows how many earlier lanes share its segment, so no flag is shuffled.
-      const int others = starts_ != 0 ? 0 : smaller(static_cast<int>(divide_up<unsigned>(behind, Items)), visit_rank);
-      KERF_DETAIL_UNROLL
-      for (int distance = 1; distance < Lanes; distance *= 2) {
-        const total earlier = from_earlier(inclusive, distance);
-        if (distance <= others) inclusive = join(earlier, inclusive, op);
-      }
-      before_ = {from_earlier(inclusive, 1), visit_rank > 0};
+      const bool has_head = starts_ != 0;
+      auto in_scan_order = [&](const total& first, const total& next) { return join(first, next, op); };
+      const auto lanes = detail::scan_lanes_with_heads<Lanes, Reverse>(
+          since_head<total>{inclusive, has_head}, __ballot_sync(all_lanes, has_head), lane, Lanes, in_scan_order);
+      inclusive = lanes.through.total;
+      before_ = {lanes.before.value.total, lanes.before.present};
     }
     if (visit_rank == Lanes - 1) post(inclusive);
   }
@@ -112,14 +103,6 @@ class segment_scan {
 
   KERF_DETAIL_DEVICE static total join(const total& visited_first, const total& visited_next, SkippingOp& op) {
     return Reverse ? op(visited_next, visited_first) : op(visited_first, visited_next);
-  }
-
-  /// The value of the lane that is `distance` earlier in scan order, if there is one.
-  KERF_DETAIL_DEVICE static total from_earlier(const total& x, int distance) {
-    const auto delta = static_cast<unsigned>(distance);
-    return detail::shuffle_words(x, [delta](unsigned word) {
-      return Reverse ? __shfl_down_sync(all_lanes, word, delta) : __shfl_up_sync(all_lanes, word, delta);
-    });
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE total item(int step) const {

@@ -10,54 +10,68 @@
 // first item of each, which the backward scan has.
 #pragma once
 
-#include <kerf/window/plan.cuh>
-#include <kerf/window/reduction.cuh>
+#include <kerf/memory/layout.cuh>
+#include <kerf/window/line_io.cuh>
+#include <kerf/window/segment_scan.cuh>
 
 namespace kerf::detail {
 
-/// How a tile's threads reach memory. With this policy each lane loads and stores for its own line.
-/// device_column_major.cuh has two others, in which threads load and store for each other.
-struct direct_access {
-  static constexpr bool transposes_in_warp = false;
+/// How a group walks a line. A tile is a whole number of segments. The group reduces it in one round, unless a single
+/// segment is longer than all its warp tiles together.
+struct window_plan {
+  int before;
+  int after;
+  even_segments segments;
+  int warp_tile_size;
+  int warp_tiles;
+  int tile;
+  int rounds;
 
-  /// The lane for which this thread loads (with `reads`) or stores, and the storage of that lane's line.
-  KERF_DETAIL_DEVICE static int served_lane(bool /*reads*/, int own) { return own; }
-  template <class Storage>
-  KERF_DETAIL_DEVICE static Storage served_storage(bool /*reads*/, Storage own, const window_plan& /*plan*/) {
-    return own;
-  }
+  __host__ __device__ constexpr window_plan(window_reach reach, int items_in_warp_tile, int warp_tile_count)
+      : before(static_cast<int>(reach.before)),
+        after(static_cast<int>(reach.after)),
+        segments(larger(round_up(before + after, 2), 2)),
+        warp_tile_size(items_in_warp_tile),
+        warp_tiles(warp_tile_count),
+        tile(larger(round_size() / segments.length, 1) * segments.length),
+        rounds(divide_up(segments.length, round_size())) {}
 
-  /// Waits for the threads that exchange items with this one.
-  KERF_DETAIL_DEVICE static void sync() { __syncwarp(); }
+  [[nodiscard]] __host__ __device__ constexpr int round_size() const { return warp_tiles * warp_tile_size; }
 };
 
-/// One thread's part in a tile. It holds `Items` items, and a warp tile has `Lanes` threads.
-template <class Reduction, int Items, int Lanes, class In, class Out, class Group, class Access = direct_access>
+/// A group's shared memory: a buffer for the loads and stores of each warp, and then the totals. Each line has two for
+/// each warp tile, and the carries between rounds. `Thread` is a window_thread.
+template <class Thread, class Total>
+__host__ __device__ constexpr auto window_layout(const window_plan& plan, size_t buffer_bytes = Thread::buffer_bytes) {
+  constexpr size_t alignment = larger<size_t>(alignof(typename Thread::accumulator), vector_bytes);
+  const unsigned warps = as_index(plan.warp_tiles) * (Thread::threads / warp_size);
+  return kerf::layout(kerf::array<byte, alignment>(warps * static_cast<unsigned>(buffer_bytes)),
+                      kerf::array<Total>(((2 * plan.warp_tiles) + plan.rounds + 1) * Thread::lines));
+}
+
+/// One thread's part in a tile. `Io` is a line_io.
+template <class Io, class Reduction, class Group>
 class window_tile {
-  using accumulator = typename Reduction::accumulator;
+  using thread = typename Io::thread;
   using op_type = typename Reduction::op_type;
   using total = typename Reduction::total;
+  using results = items<typename Reduction::accumulator, thread::items>;
   template <bool Reverse>
-  using scan = segment_scan<accumulator, Items, Lanes, Reverse, op_type>;
+  using scan = segment_scan<typename Reduction::accumulator, thread::items, thread::lanes, Reverse, op_type>;
 
  public:
-  /// The tile that starts at item `first` of `out`, whose item 0 is the window of item `from` of `in`.
-  /// Without `writes`, the thread only takes part in the barriers and shuffles.
-  KERF_DETAIL_DEVICE window_tile(const Group& group, const Reduction& reduction, const window_plan& plan,
-                                 window_thread own, const window_storage<accumulator, total>& storage,
-                                 line<const In> in, line<Out> out, size_t first, size_t from = 0, bool writes = true,
-                                 Access access = {})
+  /// `shared` is a carved window_layout.
+  template <class In, class Out>
+  KERF_DETAIL_DEVICE window_tile(const Group& group, const cuda::std::tuple<span<byte>, span<total>>& shared,
+                                 const window_plan& plan, const Reduction& reduction,
+                                 const tile_of_lines<In, Out>& tile)
       : group_(group),
-        reduction_(reduction),
+        own_(thread::at(group.thread_rank())),
         plan_(plan),
-        own_(own),
-        storage_(storage),
-        in_(in, from + first, Reduction::centred ? plan.before : larger(plan.before, plan.after), reduction.border),
-        out_(out.data + (first * out.stride)),
-        out_stride_(out.stride),
-        outputs_(static_cast<int>(smaller(out.size - first, static_cast<size_t>(plan.tile)))),
-        writes_(writes),
-        access_(access) {}
+        reduction_(reduction),
+        io_(own_, cuda::std::get<0>(shared), tile, larger(plan.before, plan.after), reduction.border),
+        totals_(cuda::std::get<1>(shared).data()),
+        outputs_(static_cast<int>(smaller(tile.out.cols - tile.first, static_cast<size_t>(plan.tile)))) {}
 
   /// Collective, and a barrier on return.
   KERF_DETAIL_DEVICE void reduce() {
@@ -68,41 +82,32 @@ class window_tile {
   }
 
  private:
-  /// Whether lanes transpose items as `T`, which moves fewer bytes than as accumulators.
-  template <class T>
-  static constexpr bool transposes_as =
-      sizeof(T) < sizeof(accumulator) && sizeof(accumulator) % sizeof(T) == 0 && alignof(T) <= vector_bytes;
-
-  static constexpr int warp_tile_size = Lanes * Items;
-
   /// The position of the first output of this thread's warp tile.
   [[nodiscard]] KERF_DETAIL_DEVICE int output_position(int round) const {
-    return (round * plan_.round_size()) + (own_.warp_tile * warp_tile_size);
+    return (round * plan_.round_size()) + (own_.warp_tile * thread::warp_tile_size);
   }
 
   template <bool Reverse>
   [[nodiscard]] KERF_DETAIL_DEVICE int input_position(int round) const {
-    return output_position(round) + (Reverse ? -plan_.before : after());
+    return output_position(round) + (Reverse ? -plan_.before : plan_.after);
   }
-
-  [[nodiscard]] KERF_DETAIL_DEVICE int after() const { return Reduction::centred ? plan_.before : plan_.after; }
 
   /// The warp tiles that take part in a round: those up to the end of the last output's segment.
   [[nodiscard]] KERF_DETAIL_DEVICE int warp_tiles_in(int round) const {
     const int end =
         outputs_ == plan_.tile ? outputs_ : divide_up(outputs_, plan_.segments.length) * plan_.segments.length;
-    return smaller(divide_up(end - (round * plan_.round_size()), warp_tile_size), plan_.warp_tiles);
+    return smaller(divide_up(end - (round * plan_.round_size()), thread::warp_tile_size), plan_.warp_tiles);
   }
 
   /// In a segment of several rounds, the backward scan needs the total of the later ones before the first can start.
   KERF_DETAIL_DEVICE void compute_backward_carry(int round) {
     const int warp_tiles = warp_tiles_in(round);
     scan<true> suffixes;
-    if (own_.warp_tile < warp_tiles) begin(suffixes, round, read<true>(round));
+    if (own_.warp_tile < warp_tiles) begin(suffixes, round, io_.load(input_position<true>(round)));
     group_.sync_all();  // the warp tiles' totals are posted
-    if (own_.warp_tile == 0 && own_.lane == 0) {
+    if (own_.warp_tile == 0 && own_.lane() == 0) {
       look_back(suffixes, round, warp_tiles);
-      storage_.template carry_into<true>(round - 1) = suffixes.finish(reduction_.op, [](int, const total&) {});
+      carry_into<true>(round - 1) = suffixes.finish(reduction_.op, [](int, const total&) {});
     }
     // The next round may post its totals only when these have been read.
     group_.sync();
@@ -114,8 +119,8 @@ class window_tile {
     scan<false> prefixes;
     if (own_.warp_tile < warp_tiles) {
       // Start both loads before waiting for either.
-      const auto behind = read<true>(round);
-      const auto ahead = read<false>(round);
+      const auto behind = io_.load(input_position<true>(round));
+      const auto ahead = io_.load(input_position<false>(round));
       begin(suffixes, round, behind);
       begin(prefixes, round, ahead);
     }
@@ -123,51 +128,19 @@ class window_tile {
     if (own_.warp_tile < warp_tiles) {
       look_back(suffixes, round, warp_tiles);
       look_back(prefixes, round, warp_tiles);
-      write(round, plan_.before + after() == 0 ? prefixes.values() : join(suffixes, prefixes, round));
+      io_.store(output_position(round), outputs_,
+                plan_.before + plan_.after == 0 ? prefixes.values() : join(suffixes, prefixes, round));
     }
     // The next round or tile may post its totals only when these have been read.
     group_.sync();
   }
 
-  /// Loads this thread's share of its warp tile's input for one scan, in striped order.
-  template <bool Reverse>
-  [[nodiscard]] KERF_DETAIL_DEVICE items<In, Items> read(int round) const {
-    const int position = input_position<Reverse>(round);
-    if constexpr (Access::transposes_in_warp) {
-      if (access_.reads() && in_.contains(position, warp_tile_size)) return access_.read(position);
-    }
-    const int lane = access_.served_lane(true, own_.lane);
-    if (in_.contains(position, warp_tile_size) && is_fast(in_.stride())) {
-      return in_.template read_inside<Items>(position + lane, Lanes, fast_stride(in_.stride()));
-    }
-    return in_.template read<Items>(position + lane, Lanes);
-  }
-
-  /// The stride of the fast loads and stores. Along a row it is 1, which makes their offsets constants.
-  KERF_DETAIL_DEVICE static size_t fast_stride(size_t stride) {
-    if constexpr (Lanes == 1) return stride;
-    if constexpr (cuda::std::is_same_v<Access, direct_access>) return 1;
-    // Hide the value, or the compiler keeps each multiple of it in registers of its own.
-    return (size_t{kept_in_register(static_cast<unsigned>(stride >> 32))} << 32) |
-           kept_in_register(static_cast<unsigned>(stride));
-  }
-
-  KERF_DETAIL_DEVICE static bool is_fast(size_t stride) {
-    return Lanes == 1 || !cuda::std::is_same_v<Access, direct_access> || stride == 1;
-  }
-
-  template <bool Reverse>
-  KERF_DETAIL_DEVICE void begin(scan<Reverse>& one_scan, int round, items<In, Items> raw) {
-    if constexpr (transposes_as<In>) transpose<true>(raw);
-    items<accumulator, Items> values;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Items; ++i) values[i] = detail::as_item<accumulator>(reduction_.transform(raw[i]));
-    if constexpr (!transposes_as<In>) transpose<true>(values);
-    const int first = own_.lane * Items;
-    one_scan.begin(own_.lane, plan_.segments, output_position(round) + first, values,
-                   in_.template skipped<Items>(input_position<Reverse>(round) + first),
-                   !Reverse && (plan_.before + after()) % 2 != 0, reduction_.op,
-                   [&](const total& inclusive) { storage_.template posted<Reverse>(own_.warp_tile) = inclusive; });
+  template <bool Reverse, class Loaded>
+  KERF_DETAIL_DEVICE void begin(scan<Reverse>& one_scan, int round, const Loaded& loaded) {
+    one_scan.begin(own_.lane(), plan_.segments, output_position(round) + (own_.lane() * thread::items),
+                   io_.to_blocked(loaded, reduction_), io_.skipped(input_position<Reverse>(round)),
+                   !Reverse && (plan_.before + plan_.after) % 2 != 0, reduction_.op,
+                   [&](const total& inclusive) { posted<Reverse>(own_.warp_tile) = inclusive; });
   }
 
   /// The carry stands for all earlier rounds, as one more warp tile.
@@ -175,95 +148,51 @@ class window_tile {
   KERF_DETAIL_DEVICE void look_back(scan<Reverse>& one_scan, int round, int warp_tiles) {
     const int earlier = Reverse ? warp_tiles - 1 - own_.warp_tile : own_.warp_tile;
     const bool has_carry = Reverse ? round < plan_.rounds - 1 : round > 0;
-    one_scan.look_back(warp_tile_size, earlier + (has_carry ? 1 : 0), reduction_.op, [&](int nth) {
-      return nth > earlier ? storage_.template carry_into<Reverse>(round)
-                           : storage_.template posted<Reverse>(own_.warp_tile + (Reverse ? nth : -nth));
+    one_scan.look_back(thread::warp_tile_size, earlier + (has_carry ? 1 : 0), reduction_.op, [&](int nth) {
+      return nth > earlier ? carry_into<Reverse>(round) : posted<Reverse>(own_.warp_tile + (Reverse ? nth : -nth));
     });
   }
 
   /// Finishes both scans, and joins each suffix with its prefix. The last thread leaves the next round's carry.
-  KERF_DETAIL_DEVICE items<accumulator, Items> join(const scan<true>& suffixes, const scan<false>& prefixes,
-                                                    int round) {
-    items<accumulator, Items> windows;
-    // A centred window's suffix always holds an item of the line. Another's may lie wholly before its start.
-    [[maybe_unused]] unsigned empty = 0;
+  KERF_DETAIL_DEVICE results join(const scan<true>& suffixes, const scan<false>& prefixes, int round) {
+    results windows;
+    unsigned empty = 0;  // a bit for each suffix that lies wholly before the start of the line
     suffixes.finish(reduction_.op, [&](int i, const total& suffix) {
       windows[i] = op_type::value(suffix);
-      if constexpr (!Reduction::centred) empty |= op_type::is_empty(suffix) ? 1U << i : 0;
+      empty |= op_type::is_empty(suffix) ? 1U << i : 0;
     });
     const total last = prefixes.finish(reduction_.op, [&](int i, const total& prefix) {
       windows[i] = op_type::value(reduction_.op(op_type::of(windows[i], (empty >> i & 1) != 0), prefix));
     });
-    if (own_.warp_tile == plan_.warp_tiles - 1 && own_.lane == Lanes - 1) {
-      storage_.template carry_into<false>(round + 1) = last;
+    if (own_.warp_tile == plan_.warp_tiles - 1 && own_.lane() == thread::lanes - 1) {
+      carry_into<false>(round + 1) = last;
     }
     return windows;
   }
 
-  KERF_DETAIL_DEVICE void write(int round, items<accumulator, Items> windows) const {
-    if constexpr (!transposes_as<Out>) transpose<false>(windows);
-    items<Out, Items> values;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < Items; ++i) values[i] = detail::convert<Out>(windows[i]);
-    if constexpr (transposes_as<Out>) transpose<false>(values);
-
-    const int position = output_position(round) + access_.served_lane(false, own_.lane);
-    if constexpr (Access::transposes_in_warp) {
-      if (access_.writes()) {
-        access_.write(position, outputs_ - position, values);
-        return;
-      }
-    }
-    const int room = writes_ ? outputs_ - position : 0;
-    const auto store = [&](size_t stride) {
-      Out* address = out_ + (static_cast<size_t>(position) * stride);
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < Items; ++i, address += Lanes * stride) {
-        if (i * Lanes < room) *address = values[i];
-      }
-    };
-    if (is_fast(out_stride_)) {
-      store(fast_stride(out_stride_));
-    } else {
-      store(out_stride_);
-    }
+  /// The total that a warp tile posts for the later ones of the same round.
+  template <bool Reverse>
+  [[nodiscard]] KERF_DETAIL_DEVICE total& posted(int warp_tile) const {
+    return total_at((2 * warp_tile) + (Reverse ? 1 : 0));
   }
 
-  /// Exchanges a warp tile's items from striped to blocked order, or back.
-  template <bool ToBlocked, class T>
-  KERF_DETAIL_DEVICE void transpose([[maybe_unused]] items<T, Items>& values) const {
-    if constexpr (Lanes != 1) {
-      T* buffer = reinterpret_cast<T*>(storage_.buffer(own_.warp_tile, warp_tile_size));
-      T* served = reinterpret_cast<T*>(
-          access_.served_storage(ToBlocked, storage_, plan_).buffer(own_.warp_tile, warp_tile_size));
-      const int lane = access_.served_lane(ToBlocked, own_.lane);
-      // The other lanes may still be reading the last transpose.
-      access_.sync();
-      if constexpr (ToBlocked) {
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < Items; ++i) served[lane + (i * Lanes)] = values[i];
-        access_.sync();
-        values = detail::load_words<T, Items>(buffer + (own_.lane * Items));
-      } else {
-        detail::store_words(buffer + (own_.lane * Items), values);
-        access_.sync();
-        KERF_DETAIL_UNROLL
-        for (int i = 0; i < Items; ++i) values[i] = served[lane + (i * Lanes)];
-      }
-    }
+  /// The total of the rounds that come before this one in scan order. The next forward carry is written while this one
+  /// is read, so that carry is double-buffered.
+  template <bool Reverse>
+  [[nodiscard]] KERF_DETAIL_DEVICE total& carry_into(int round) const {
+    return total_at((2 * plan_.warp_tiles) + (Reverse ? 2 + round : round & 1));
   }
+
+  /// The lines' totals are interleaved, so that neighbouring lines use different banks.
+  [[nodiscard]] KERF_DETAIL_DEVICE total& total_at(int i) const { return totals_[(i * thread::lines) + own_.line()]; }
 
   Group group_;
-  Reduction reduction_;
+  thread own_;
   window_plan plan_;
-  window_thread own_;
-  window_storage<accumulator, total> storage_;
-  bordered_line<In> in_;
-  Out* out_;
-  size_t out_stride_;
+  Reduction reduction_;
+  Io io_;
+  total* totals_;
   int outputs_;
-  bool writes_;
-  Access access_;
 };
 
 }  // namespace kerf::detail
