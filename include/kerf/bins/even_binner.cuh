@@ -77,7 +77,7 @@ template <class Sample, class Lo, class Hi>
 KERF_DETAIL_RARE int search_exactly(Sample sample, Lo lo, Hi hi, int bins, int upper_edge_bin, int first, int last) {
   product sides[3] = {
       {detail::exactly(sample), static_cast<unsigned>(bins)}, {detail::exactly(lo), 0}, {detail::exactly(hi), 0}};
-  if (!sides[0].number.finite) return -1;
+  if (!sides[0].number.finite || is_below(sides[2].number, sides[0].number)) return -1;
   while (first < last) {
     const int edge = last - ((last - 1 - first) / 2);
     // The edge is (lo * (bins - edge) + hi * edge) / bins.
@@ -89,8 +89,7 @@ KERF_DETAIL_RARE int search_exactly(Sample sample, Lo lo, Hi hi, int bins, int u
       last = edge - 1;
     }
   }
-  if (first < bins) return first;
-  return is_below(sides[2].number, sides[0].number) ? -1 : upper_edge_bin;
+  return first < bins ? first : upper_edge_bin;
 }
 
 /// The state of an even_bins: the interval, and the constants of each method.

@@ -98,8 +98,8 @@ struct term {
 
   /// `x * factor`, for a factor below 2^31. Unless it is zero, its magnitude has 124 or 125 bits, the last 29 zeros.
   __host__ __device__ term(exact_number x, unsigned factor, bool subtract) {
-    const int shift = 32 - bit_length(factor);
-    const uint64 multiplier = uint64{factor} << shift;
+    const int shift = 32 - bit_length(factor | 1U);
+    const uint64 multiplier = factor << shift;
     const uint64 lower = (x.mantissa & 0xffffffffU) * multiplier;
     const uint64 upper = ((x.mantissa >> 32) * multiplier) + (lower >> 32);
     high = upper >> 3;

@@ -62,6 +62,29 @@ KERF_DETAIL_DEVICE void close_last_bin(const even_binner<Lo, Hi>& binner, const 
   }
 }
 
+/// Passes `Step` samples at a time to `bin_some`, in a loop that is not unrolled. The items rotate through the first
+/// indices, since a run-time index would move them to local memory.
+template <int Step, class Sample, int Width, class BinSome>
+KERF_DETAIL_DEVICE items<unsigned, Width> bin_in_turns(items<Sample, Width> samples, BinSome bin_some) {
+  static_assert(Width % Step == 0);
+  auto bins = detail::blank<unsigned, Width>();
+  KERF_DETAIL_NO_UNROLL
+  for (int done = 0; done < Width; done += Step) {
+    items<Sample, Step> some;
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Step; ++i) some[i] = samples[i];
+    const items<unsigned, Step> found = bin_some(some);
+    KERF_DETAIL_UNROLL
+    for (int i = Step; i < Width; ++i) {
+      samples[i - Step] = samples[i];
+      bins[i - Step] = bins[i];
+    }
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < Step; ++i) bins[Width - Step + i] = found[i];
+  }
+  return bins;
+}
+
 /// The methods of `even_binner`. Each is tried on all the samples before one branch, which halves the instructions.
 template <class Lo, class Hi, class Sample, int Width>
 KERF_DETAIL_DEVICE auto bin_evenly(const even_binner<Lo, Hi>& binner, items<Sample, Width> samples) {
@@ -109,25 +132,29 @@ KERF_DETAIL_DEVICE auto bin_evenly(const even_binner<Lo, Hi>& binner, items<Samp
       return bins;
     }
   }
-  // The rare exact method is not unrolled. The items rotate through index 0, since a run-time index would move them
-  // to local memory.
-  KERF_DETAIL_NO_UNROLL
-  for (int turn = 0; turn < Width; ++turn) {
-    const int bin = binner(samples[0]);
-    KERF_DETAIL_UNROLL
-    for (int i = 1; i < Width; ++i) {
-      samples[i - 1] = samples[i];
-      bins[i - 1] = bins[i];
-    }
-    bins[Width - 1] = static_cast<unsigned>(bin);
-  }
-  return bins;
+  // The exact method is rare, and too long to unroll.
+  return detail::bin_in_turns<1>(samples, [&](const items<Sample, 1>& one) {
+    items<unsigned, 1> bin;
+    bin[0] = static_cast<unsigned>(binner(one[0]));
+    return bin;
+  });
 }
 
 /// A sample in no bin gets some index of `binner.size()` or more.
 template <class Lo, class Hi, class Sample, int Width, cuda::std::enable_if_t<(Width > 1), int> = 0>
 KERF_DETAIL_DEVICE auto bin_items(even_bins<Lo, Hi>& binner, const items<Sample, Width>& samples) {
-  return detail::bin_evenly(binner_access::state(binner), samples);
+  const auto& state = binner_access::state(binner);
+  // Samples that were loaded one by one come in greater numbers than a vector holds. The estimates of them all would
+  // not fit in the registers.
+  constexpr int in_vector = vector_bytes / sizeof(Sample);
+  constexpr int most_together = smaller(in_vector, 4);
+  if constexpr (Width > in_vector && Width % most_together == 0 &&
+                !even_binner<Lo, Hi>::template all_fit_in_int<Sample>) {
+    return detail::bin_in_turns<most_together>(
+        samples, [&](const items<Sample, most_together>& some) { return detail::bin_evenly(state, some); });
+  } else {
+    return detail::bin_evenly(state, samples);
+  }
 }
 
 template <class Edge, class Sample, int Width>

@@ -99,6 +99,8 @@ template <class Job>
 __global__ __launch_bounds__(partition_plan::sort_threads, 2) void partition_tiles(Job job, partition_plan plan,
                                                                                    sorted_tiles out) {
   await_previous_kernel();
+  assume_flat_block();
+  assume(blockDim.x == partition_plan::sort_threads);
   const auto shared = partition_layout(plan).carve<partition_views>();
   const auto keys = shared.tile.keys;
   const auto cells = shared.bucket_cells;
