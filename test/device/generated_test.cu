@@ -35,7 +35,7 @@ TEST_CASE("a histogram counts generated samples, by each strategy") {
   const test::scoped_small_card small;
   // Global atomics, slices, and a partition.
   for (const auto& [size, bins] : {std::pair<size_t, unsigned>{40'001, test::many_bins},
-                                   {70'001, test::many_bins},
+                                   {test::on_gpu ? 300'001 : 70'001, test::many_bins},
                                    {test::partitioned_samples + 1, test::partitioned_bins}}) {
     std::vector<unsigned> expected(bins + 1);
     for (const long long id : ids_of(size, bins)) ++expected[id];

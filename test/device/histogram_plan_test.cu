@@ -55,7 +55,7 @@ TEST_CASE("only a large unweighted histogram with many bins is partitioned, and 
 TEST_CASE("the sizes that the other tests use reach each strategy, on a large card and a small one") {
   for (const device_limits& device : {h100, t4}) {
     CHECK(choose_strategy(range_of_ints(test::many_bins - 1, test::many_bins), device) == histogram_strategy::global);
-    CHECK(choose_strategy(range_of_ints(test::many_bins, test::many_bins), device) == histogram_strategy::shared);
+    CHECK(choose_strategy(range_of_ints(5 * test::many_bins, test::many_bins), device) == histogram_strategy::shared);
     CHECK(choose_strategy(rows_of_ints(2, 4096, 2), device) == histogram_strategy::batched);
   }
   const histogram_shape large = range_of_ints(test::partitioned_samples, test::partitioned_bins);

@@ -7,8 +7,8 @@
 
 namespace test {
 
-/// More bins than a block holds. With fewer samples than this they are counted by global atomics, and with more in
-/// slices.
+/// More bins than a block holds. With fewer samples than this they are counted by global atomics, and with five
+/// times as many in slices. On the emulator's card, as many are enough for that.
 inline constexpr int many_bins = 60'000;
 
 /// One unweighted histogram with this many samples and bins is partitioned, while there is a `scoped_small_card`.

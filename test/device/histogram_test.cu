@@ -187,7 +187,7 @@ TEST_CASE("one slice of the bins, several, and global atomics each equal a seria
     const int most = test::bins_to_fill(4, sizeof(unsigned));
     const int bins = round % 3 == 0 ? test::uniform(engine, 1, 300) : test::uniform(engine, most / 4, most);
     const auto size = test::uniform<size_t>(engine, 0, most / 5) >> (round % 5 == 0 ? 8 : 0);
-    check_random<int>(engine, size + (round % 3 == 1 ? bins : 0), bins);
+    check_random<int>(engine, size + (round % 3 == 1 ? (test::on_gpu ? 5 : 1) * bins : 0), bins);
   }
 }
 
@@ -302,6 +302,27 @@ TEST_CASE("keep_counts adds chunks up, and no samples clear the counts") {
     }
     CHECK(test::first_difference(counts.to_host(), padded({1, 1, 3}, bins)) == "");
   }
+}
+
+TEST_CASE("calls on many streams at once each clear their own counts") {
+  constexpr size_t bins = 40;
+  constexpr size_t calls_each = 2;
+  auto engine = test::random_engine(12);
+  const auto ids = test::random_values<int>(engine, test::on_gpu ? 300'000 : 30, 0, bins - 1);
+  counts_of expected(bins);
+  for (const int id : ids) ++expected[id];
+  const device_vector<int> samples(ids);
+  std::vector<cudaStream_t> streams(300);  // more than kerf keeps a state for
+  for (cudaStream_t& stream : streams) REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
+  device_vector<unsigned> counts(streams.size() * bins);
+  for (size_t call = 0; call < calls_each * streams.size(); ++call) {
+    const size_t own = call % streams.size();
+    REQUIRE(kerf::device::histogram(samples, counts.span().subspan(own * bins, bins), kerf::stream(streams[own])).ok());
+  }
+  REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
+  for (cudaStream_t stream : streams) CHECK(cudaStreamDestroy(stream) == cudaSuccess);
+  const counts_of found = counts.to_host();
+  for (size_t i = 0; i < found.size(); ++i) REQUIRE(found[i] == expected[i % bins]);
 }
 
 TEST_CASE("scratch is none for few bins, and does not grow with the samples") {

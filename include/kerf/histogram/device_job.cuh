@@ -94,16 +94,18 @@ struct histogram_job {
   }
 
   /// Calls `add(bin, weight)` for the samples of a tile, in some thread of the block. `bin` is unsigned, and out of
-  /// range for a sample in no bin. `Aggregates` and `aggregate` are as for `for_each_bin`.
-  template <bool Aggregates, class BlockBinner, class Add>
+  /// range for a sample in no bin. `Aggregates` and `aggregate` are as for `for_each_bin`. With `Striped`, neighbouring
+  /// lanes get neighbouring samples.
+  template <bool Aggregates, bool Striped = false, class BlockBinner, class Add>
   KERF_DETAIL_DEVICE void read(sample_tile tile, const BlockBinner& bin_of, bool aggregate, Add add) const {
     const weighting<Weights, Encode, OneRange> given = {crop_weights(tile), encode};
     if constexpr (is_from_generator<Sample>) {
       detail::for_each_bin<unsigned, cell, Aggregates>(this_block(), index_range{{tile.x}, tile.cols}, bin_of, given,
                                                        aggregate, add);
     } else {
-      detail::for_each_bin<unsigned, cell, Aggregates>(this_block(), crop(samples, tile), bin_of, given, aggregate,
-                                                       add);
+      using part = cuda::std::conditional_t<Striped, striped_samples<const Sample>, plane<const Sample>>;
+      detail::for_each_bin<unsigned, cell, Aggregates>(this_block(), part{crop(samples, tile)}, bin_of, given,
+                                                       aggregate, add);
     }
   }
 

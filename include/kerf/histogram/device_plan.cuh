@@ -123,6 +123,23 @@ inline size_t slices_of(const histogram_shape& shape, const device_limits& devic
                    padded_bins::most_bins_in(device.shared_bytes / (shape.cell_bytes + shape.table_bytes)));
 }
 
+/// Lets a counting kernel clear its own counts, as device_clearing.cuh describes.
+struct clearing_token {
+  unsigned long long number = 0;  // 0 if something else clears them
+  unsigned slot = 0;
+
+  /// The first block then does nothing else, so that no tile is late.
+  [[nodiscard]] __host__ __device__ unsigned extra_blocks() const { return number == 0 ? 0 : 1; }
+};
+
+/// Whether a call is so small that it gains more from one launch than it loses by giving a block to the clearing.
+inline bool suits_clearing_token(const histogram_shape& shape, const device_limits& device) {
+  constexpr size_t most_counts = 8 << 10;
+  constexpr size_t most_bytes_each = 512 << 10;  // for a multiprocessor
+  return device.multiprocessors > 1 && (shape.by_rows ? shape.rows : 1) * shape.bins <= most_counts &&
+         shape.rows * shape.cols <= device.multiprocessors * most_bytes_each / shape.sample_bytes;
+}
+
 struct shared_plan {
   tiling tiles;
   unsigned slices;
@@ -133,6 +150,8 @@ struct shared_plan {
   unsigned table_room;      // bytes of shared memory that are left for a lookup table
   int copy_shift;           // log2 of the privatised copies
   bool waits_late = false;  // whether a block waits for the previous kernel only before its flush
+  bool is_range = false;    // whether the samples are one contiguous row, and the bins one slice
+  clearing_token token = {};
 };
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {
@@ -152,7 +171,9 @@ inline shared_plan plan_shared(const histogram_shape& shape, const device_limits
   const bool one_wave = histograms == slices || histograms * few_histograms <= device.multiprocessors;
   const size_t parts = one_wave ? device.multiprocessors / histograms
                                 : divide_up(device.multiprocessors * blocks_at_once * waves, histograms);
-  const size_t least_bytes = larger(slice_bytes, least_tile_bytes * (one_wave ? 1 : blocks_at_once));
+  // Each part flushes a whole slice. Still, more parts are faster as long as some multiprocessors would be idle.
+  const size_t least_bytes =
+      one_wave ? larger(slice_bytes / 4, least_tile_bytes) : larger(slice_bytes, least_tile_bytes * blocks_at_once);
   const size_t worthwhile = shape.samples_each() * shape.sample_bytes / least_bytes;
   const tiling tiles = cut_into_parts(shape, larger<size_t>(smaller(parts, worthwhile), 1));
 
@@ -308,20 +329,26 @@ inline batch_plan plan_batches(const histogram_shape& shape, size_t width, const
 }
 
 struct global_plan {
-  static constexpr unsigned threads = 256;
-  static constexpr unsigned resident = 4;  // blocks on a multiprocessor; for more, the compiler would spill registers
   static constexpr int slot_bits = 11;
   static constexpr unsigned slots = 1U << slot_bits;  // of a block's cache of bins
 
+  /// Weights that are added to one slot wait for each other, so fewer threads share their cache.
+  __host__ __device__ static constexpr unsigned threads(bool weighted) { return weighted ? 256 : 512; }
+
   tiling tiles;
+  bool caches_first;  // whether a bin's first sample goes to the cache, or only takes a slot for the later ones
 };
 
 inline global_plan plan_global(const histogram_shape& shape, const device_limits& device) {
-  constexpr size_t tile_size = 32 << 10;  // each tile fills its own cache, so small tiles follow data that change
+  constexpr size_t tile_size = 16 << 10;  // each tile fills its own cache, so small tiles follow data that change
+  // A cached sample reaches the counts later than its neighbours that missed the cache. Unless the counts fit in L2,
+  // their sector must then be fetched twice.
+  constexpr size_t most_bytes_in_l2 = 24 << 20;
   const size_t to_fill_device =
       smaller(device.multiprocessors, divide_up<size_t>(shape.samples_each(), global_plan::slots));
   const size_t parts = divide_up(shape.samples_each(), tile_size);
-  return {cut_into_parts(shape, shape.by_rows ? parts : larger(parts, to_fill_device))};
+  return {cut_into_parts(shape, shape.by_rows ? parts : larger(parts, to_fill_device)),
+          shape.bins * shape.cell_bytes <= most_bytes_in_l2};
 }
 
 struct partition_plan {
@@ -398,10 +425,14 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
   if (slices == 1 || shape.counts_bytes) return histogram_strategy::shared;
   const bool can_partition =
       !shape.weighted && !shape.by_rows && plan_partition(shape, device).buckets <= partition_plan::max_buckets;
-  // With fewer samples than bins, clearing and flushing the cells is most of the work.
+  // With few samples for each bin, clearing and flushing the cells is most of the work.
   if (shape.samples_each() < shape.bins) return histogram_strategy::global;
   if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {
     return histogram_strategy::partitioned;
+  }
+  // A large card has faster atomics. On an H200, they win up to about four unweighted samples for each bin.
+  if (can_partition && shape.samples_each() < shape.bins * device.multiprocessors / 32) {
+    return histogram_strategy::global;
   }
   const bool heavy = shape.weighted || shape.table_bytes != 0;
   const size_t most_slices = can_partition ? slices_before_partition

@@ -4,6 +4,7 @@
 
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/arch/global_memory.cuh>
+#include <kerf/histogram/device_clearing.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
@@ -18,6 +19,15 @@ KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
       static_cast<unsigned>(smaller<size_t>(samples.extent_bytes(), blockDim.x * loads_in_flight * vector_bytes));
   if (end < head + vector_bytes) return;
   prefetch_vectors(reinterpret_cast<const byte*>(samples.data) + head, (end - head) / vector_bytes * vector_bytes);
+}
+
+/// The same for a tile of a contiguous range, in so few instructions that it is early enough for bytes too. That saves
+/// 0.4 microseconds on an H200. Fetching more was slower.
+template <class T>
+KERF_DETAIL_DEVICE void prefetch_range_start(const T* samples, unsigned size) {
+  constexpr unsigned most = divide_up<unsigned>(32 << 10, sizeof(T));
+  const unsigned cols = smaller(size, most);
+  detail::prefetch_start(plane<const T>{samples, 1, cols, cols, 1});
 }
 
 template <class Cell, class Table>
@@ -42,13 +52,23 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   if (!plan.waits_late) await_previous_kernel();
   using cell = typename Job::cell;
   assume_flat_block();
+  if (seldom(blockIdx.x < plan.token.extra_blocks())) return detail::clear_once(job.counts, plan.token);
+  const unsigned block = blockIdx.x - plan.token.extra_blocks();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
-  const sample_tile tile = Job::tile_of(plan.tiles, blockIdx.x / slices);
-  if constexpr (!Job::counts_bytes && !is_from_generator<typename Job::sample>) {
-    detail::prefetch_start(Job::crop(job.samples, tile));
+  // Every warp repeats all that comes before its first load, so a range skips the divisions.
+  unsigned first = 0;  // of this block's slice of the bins
+  sample_tile tile = plan.tiles.at(0, block);
+  if (seldom(!plan.is_range)) {
+    first = block % slices * plan.slice_bins;
+    tile = Job::tile_of(plan.tiles, block / slices);
   }
-  // This block's slice of the bins.
-  const unsigned first = blockIdx.x % slices * plan.slice_bins;
+  if constexpr (!is_from_generator<typename Job::sample>) {
+    if (plan.is_range) {
+      detail::prefetch_range_start(job.samples.data + tile.x, tile.cols);
+    } else if (!Job::counts_bytes) {
+      detail::prefetch_start(Job::crop(job.samples, tile));
+    }
+  }
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
   if (bins == 0) return;  // the blocks of the first slice always have bins, so the grid still waits below
   // Bytes skip the padding: their copies make it needless, and its arithmetic would limit their speed.
@@ -79,11 +99,17 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
             detail::add_in_range(histogram, index_of(static_cast<unsigned>(bin - first)), weight);
           }
         });
-    __syncthreads();  // all samples have been added
   }
-  await_previous_kernel();  // the counts are clear
-  for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
-    job.flush(tile.y, first + bin, histogram.total(index_of(bin)));
+  detail::await_cleared(job.counts, plan.token);  // after its barrier, all samples have been added
+  if constexpr (Job::counts_bytes) {
+    for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) job.flush(tile.y, bin, histogram.total(bin));
+  } else {
+    // A thread may flush dozens of bins. With the copies folded first, that takes far fewer instructions.
+    const span<const cell> totals = histogram.counts();
+    KERF_DETAIL_UNROLL_IF(true, 4)
+    for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
+      job.flush(tile.y, first + bin, totals[index_of(bin)]);
+    }
   }
 }
 

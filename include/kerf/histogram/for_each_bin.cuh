@@ -15,6 +15,16 @@ KERF_DETAIL_DEVICE const T& first_sample(plane<T> samples) {
 }
 KERF_DETAIL_DEVICE size_t first_sample(index_range samples) { return *samples.data(); }
 
+/// Samples that are loaded one by one and not in vectors, so that neighbouring lanes get neighbouring samples.
+template <class T>
+struct striped_samples : plane<T> {};
+
+template <class Index, class Group, class T, class Payload, class Visit>
+KERF_DETAIL_DEVICE void read_unordered(const Group& group, striped_samples<T> samples, const Payload& payload,
+                                       Visit visit) {
+  detail::read_singly<Index, T>(detail::readers_of(group), samples, payload, visit);
+}
+
 /// A visitor for the reader that calls `add(bin, payload)` for each sample.
 /// It is not a generic lambda, because NVRTC takes those for host code.
 template <class Binner, class Add>

@@ -78,7 +78,7 @@ class warp_aggregator {
   /// `InVector` says that a thread's samples are neighbours (blocked). Otherwise they are striped over the lanes.
   template <bool InVector, int Width>
   KERF_DETAIL_DEVICE void take(const items<Index, Width>& bins, const items<Cell, Width>& weights) {
-    if constexpr (InVector) {
+    if constexpr (Width > 1) {
       bool one_bin = true;
       KERF_DETAIL_UNROLL
       for (int i = 1; i < Width; ++i) one_bin = one_bin & (bins[i] == bins[0]);
