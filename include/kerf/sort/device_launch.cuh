@@ -5,7 +5,7 @@
 #pragma once
 
 #include <kerf/runtime/binner_validation.cuh>
-#include <kerf/runtime/fill.cuh>
+#include <kerf/runtime/launcher.cuh>
 #include <kerf/sort/device_offsets.cuh>
 #include <kerf/sort/device_plan.cuh>
 
@@ -75,15 +75,20 @@ namespace {
 
 /// Launches one pass: count the tiles, scan the counts if there are chunks, and scatter. A thread of the scatter has
 /// `Count` samples. A `Keyed` pass is one of several, and writes keys or marks to `also`, besides the order in `out`.
+/// `to_clear` is zeroed before the scatter.
 ///
 /// No kernel of a pass releases the next one early. That one's blocks would then be spread unevenly, which was up to a
 /// quarter slower on an H200.
 template <int Count, bool Keyed, class Pass, class Output>
-status launch_pass(const Pass& pass, const Output& out, key_outputs<Pass> also, launch_stream on_stream) {
+status launch_pass(const Pass& pass, const Output& out, key_outputs<Pass> also, launch_stream on_stream,
+                   span<uint4> to_clear = {}) {
   using position = typename Pass::position;
+  constexpr size_t most_clearing_blocks = 512;
   const auto& tables = pass.tables;
-  KERF_DETAIL_TRY(detail::launch_own(count_tiles<Pass>, tables.chunks(), count_threads,
-                                     kerf::array<unsigned>(pass.radix), on_stream, pass));
+  const auto clearing_blocks =
+      static_cast<unsigned>(smaller(divide_up<size_t>(to_clear.size(), count_threads), most_clearing_blocks));
+  KERF_DETAIL_TRY(detail::launch_own(count_tiles<Pass>, larger(tables.chunks(), clearing_blocks), count_threads,
+                                     kerf::array<unsigned>(pass.radix), on_stream, pass, to_clear));
   if (tables.source == count_source::chunks) {
     KERF_DETAIL_TRY(detail::launch_own(scan_chunks<position>, pass.radix, count_threads,
                                        kerf::object<scan_storage<position, count_threads>>(), on_stream.dependent(),
@@ -98,14 +103,14 @@ status launch_pass(const Pass& pass, const Output& out, key_outputs<Pass> also, 
 /// One of several passes, which writes up to `pass.size` indices to `order`.
 template <class Pass, class Order>
 status launch_keyed_pass(const sort_plan& plan, const Pass& pass, Order order, key_outputs<Pass> also,
-                         launch_stream on_stream) {
+                         launch_stream on_stream, span<uint4> to_clear = {}) {
   const sort_output<Order, typename Pass::position> out = {order, pass.size};
   if constexpr (sizeof(typename Pass::position) == sizeof(unsigned)) {
     if (plan.thread_items() == large_tile_items) {
-      return detail::launch_pass<large_tile_items, true>(pass, out, also, on_stream);
+      return detail::launch_pass<large_tile_items, true>(pass, out, also, on_stream, to_clear);
     }
   }
-  return detail::launch_pass<medium_tile_items, true>(pass, out, also, on_stream);
+  return detail::launch_pass<medium_tile_items, true>(pass, out, also, on_stream, to_clear);
 }
 
 /// Launches one of the scans over all offsets. `known` has what it reads.
@@ -137,13 +142,12 @@ status launch_padding(const sort_scratch<Position, Key>& scratch, unsigned buffe
 template <bool Padded, class Input, class Order, class Offset, class Position, class Key>
 status launch_radix_sort(const Input& in, const sort_output<Order, Offset>& out, const sort_plan& plan,
                          const sort_scratch<Position, Key>& scratch, launch_stream on_stream) {
-  KERF_DETAIL_TRY(detail::launch_fill(scratch.to_clear, uint4{}, on_stream));
   const launch_stream next = on_stream.dependent();
   const unsigned radix = 1U << plan.digit_bits;
   Position* const end_mark = &scratch.marks.back();
   const sort_pass<Input, Position> first = {in, scratch.tables, radix, 0, radix - 1};
-  KERF_DETAIL_TRY(
-      detail::launch_keyed_pass(plan, first, scratch.indices[0], {scratch.keys[0], end_mark, nullptr}, next));
+  KERF_DETAIL_TRY(detail::launch_keyed_pass(plan, first, scratch.indices[0], {scratch.keys[0], end_mark, nullptr},
+                                            on_stream, scratch.to_clear));
 
   // Pass `step` reads one half of the double buffer, and writes the other.
   const auto later_pass = [&](unsigned step, unsigned digits, unsigned mask) {

@@ -140,10 +140,15 @@ KERF_DETAIL_DEVICE void count_other_tiles(Pass& pass, span<Position> others) {
 namespace {
 
 /// A block for each chunk counts its tiles. The histogram is not cleared between them, so its counts are cumulative.
+/// All blocks, of which there may be more than chunks, also zero `to_clear`. That spares several passes a launch.
 template <class Pass>
-__global__ __launch_bounds__(count_threads) void count_tiles(Pass pass) {
+__global__ __launch_bounds__(count_threads) void count_tiles(Pass pass, span<uint4> to_clear) {
   await_previous_kernel();
   assume_flat_block();
+  const size_t all_threads = size_t{gridDim.x} * count_threads;
+  KERF_DETAIL_NO_UNROLL
+  for (size_t i = (size_t{blockIdx.x} * count_threads) + threadIdx.x; i < to_clear.size(); i += all_threads)
+    to_clear[i] = {};
   const auto& tables = pass.tables;
   const block_histogram histogram(kerf::array<unsigned>(pass.radix).carve(), synced);
   const auto digit_of = [&](const typename Pass::sample& x) { return pass.digit_of(pass.key_of(x)); };
