@@ -185,7 +185,8 @@ __global__ __launch_bounds__(scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) vo
   using position = typename Pass::position;
   assume_flat_block();
   assume(block_size() % warp_size == 0);
-  assume(blockDim.x <= scatter_threads);  // without this, large tiles spill registers
+  // Without this bound, the kernels of one pass spill registers. With it, those of several passes would.
+  if constexpr (!Keyed) assume(blockDim.x <= scatter_threads);
   const auto in = pass.from_tile(blockIdx.x);
   if (in.empty()) return;
   const auto shared = detail::scatter_layout<position>(Keyed, pass.radix, pass.tables.pitch, blockDim.x, Count)
