@@ -304,27 +304,6 @@ TEST_CASE("keep_counts adds chunks up, and no samples clear the counts") {
   }
 }
 
-TEST_CASE("calls on many streams at once each clear their own counts") {
-  constexpr size_t bins = 40;
-  constexpr size_t calls_each = 2;
-  auto engine = test::random_engine(12);
-  const auto ids = test::random_values<int>(engine, test::on_gpu ? 300'000 : 30, 0, bins - 1);
-  counts_of expected(bins);
-  for (const int id : ids) ++expected[id];
-  const device_vector<int> samples(ids);
-  std::vector<cudaStream_t> streams(300);  // more than kerf keeps a state for
-  for (cudaStream_t& stream : streams) REQUIRE(cudaStreamCreate(&stream) == cudaSuccess);
-  device_vector<unsigned> counts(streams.size() * bins);
-  for (size_t call = 0; call < calls_each * streams.size(); ++call) {
-    const size_t own = call % streams.size();
-    REQUIRE(kerf::device::histogram(samples, counts.span().subspan(own * bins, bins), kerf::stream(streams[own])).ok());
-  }
-  REQUIRE(cudaDeviceSynchronize() == cudaSuccess);
-  for (cudaStream_t stream : streams) CHECK(cudaStreamDestroy(stream) == cudaSuccess);
-  const counts_of found = counts.to_host();
-  for (size_t i = 0; i < found.size(); ++i) REQUIRE(found[i] == expected[i % bins]);
-}
-
 TEST_CASE("scratch is none for few bins, and does not grow with the samples") {
   const auto scratch_for = [&](size_t samples, size_t bins) {
     size_t bytes = 1;

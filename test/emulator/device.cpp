@@ -186,14 +186,10 @@ const char* cudaGetErrorName(cudaError_t error) { return kerf_emulator::describe
 const char* cudaGetErrorString(cudaError_t error) { return kerf_emulator::describe(error).description; }
 
 // A real allocation, so that the sanitizers report a stream that is leaked or destroyed twice.
-struct CUstream_st {
-  unsigned long long id;
-};
+struct CUstream_st {};
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  static unsigned long long created = 0;
-  const auto lock = kerf_emulator::lock_runtime();
-  *stream = new CUstream_st{++created};
+  *stream = new CUstream_st;
   return cudaSuccess;
 }
 
@@ -208,12 +204,6 @@ cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaDeviceSy
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
   *status = cudaStreamCaptureStatusNone;
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
-  const bool is_default = stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
-  *id = is_default ? 0 : stream->id;
   return cudaSuccess;
 }
 

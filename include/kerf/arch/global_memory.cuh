@@ -25,26 +25,6 @@ KERF_DETAIL_DEVICE void store_relaxed(unsigned long long* global, unsigned long 
 #endif
 }
 
-/// A load that sees another block's `store_release`, and then also all that was written before that store.
-KERF_DETAIL_DEVICE unsigned long long load_acquire(const unsigned long long* global) {
-#ifdef KERF_EMULATOR
-  return __atomic_load_n(global, __ATOMIC_ACQUIRE);
-#else
-  unsigned long long word = 0;
-  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(global) : "memory");
-  return word;
-#endif
-}
-
-// NOLINTNEXTLINE(readability-non-const-parameter): the assembly writes through it
-KERF_DETAIL_DEVICE void store_release(unsigned long long* global, unsigned long long word) {
-#ifdef KERF_EMULATOR
-  __atomic_store_n(global, word, __ATOMIC_RELEASE);
-#else
-  asm volatile("st.release.gpu.global.u64 [%0], %1;" : : "l"(global), "l"(word) : "memory");
-#endif
-}
-
 /// Starts to bring a line of global memory into L2.
 KERF_DETAIL_DEVICE void prefetch_line([[maybe_unused]] const void* global) {
 #ifndef KERF_EMULATOR

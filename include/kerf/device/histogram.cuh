@@ -9,8 +9,8 @@
 //   partition  one kernel sorts tiles by the high bits of the bins, and another counts each bucket in shared memory
 //   global     atomics in global memory, behind a cache of frequent bins
 //
-// `job` holds the arguments that all the kernels take, and `clearing` clears the counts. `lookup_table` makes kerf's
-// binners faster, and `hot_bins` makes skewed floating-point weights faster.
+// `job` holds the arguments that all the kernels take. `lookup_table` makes kerf's binners faster, and
+// `hot_bins` makes skewed floating-point weights faster.
 //
 // To follow a sample, read `histogram` and `run_in_shared` in device_launch.cuh, and then device_shared.cuh.
 #pragma once

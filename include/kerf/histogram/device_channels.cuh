@@ -4,7 +4,6 @@
 
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/block/block_histogram_set.cuh>
-#include <kerf/histogram/device_clearing.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
@@ -49,14 +48,13 @@ template <class Job, class Table>
 __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan, Table table) {
   if (!plan.waits_late) await_previous_kernel();
   assume_flat_block();
-  if (seldom(blockIdx.x < plan.token.extra_blocks())) return detail::clear_once(job.counts, plan.token);
   const auto channels = static_cast<unsigned>(job.samples.rows);
   const unsigned bins = job.block_bins();
   const auto [cells, table_views] = detail::channel_layout(job, plan, table).carve();
   auto bin_of = job.block_binner(table.build(job.table_binner(), 0, bins, table_views));
   const block_histogram_set histograms(cells, synced);
 
-  const sample_tile tile = plan.tiles.at(0, blockIdx.x - plan.token.extra_blocks());
+  const sample_tile tile = plan.tiles.at(0, blockIdx.x);
   const plane<const typename Job::sample> elements = {job.samples.data + tile.x, 1, tile.cols, tile.cols, 1};
   const channel_numbers numbers = {static_cast<unsigned>(job.samples.col_stride), channels};
   const auto all = static_cast<unsigned>(histograms.histograms());
@@ -76,7 +74,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, sha
       }
     }
   });
-  detail::await_cleared(job.counts, plan.token);  // after its barrier, all samples have been added
+  __syncthreads();          // all samples have been added
+  await_previous_kernel();  // the counts are clear
   for (unsigned i = threadIdx.x; i < channels * bins; i += blockDim.x) {
     job.flush(i / bins, i % bins, histograms.totals(i / bins, i % bins)[0]);
   }

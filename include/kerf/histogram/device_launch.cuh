@@ -6,12 +6,12 @@
 #include <kerf/device/launch.cuh>
 #include <kerf/histogram/device_batches.cuh>
 #include <kerf/histogram/device_channels.cuh>
-#include <kerf/histogram/device_clearing.cuh>
 #include <kerf/histogram/device_global.cuh>
 #include <kerf/histogram/device_lookup_table.cuh>
 #include <kerf/histogram/device_partition.cuh>
 #include <kerf/histogram/device_shared.cuh>
 #include <kerf/runtime/binner_validation.cuh>
+#include <kerf/runtime/fill.cuh>
 
 namespace kerf::detail {
 
@@ -24,7 +24,6 @@ struct histogram_call {
   launch_stream on_stream;
   bool keep_counts;
   bool overlaps_clearing = false;  // whether the counting kernel is a dependent launch after one that clears the counts
-  clearing_token token = {};
 
   /// Whether the counting kernel may read its samples before it waits for the clearing. That must itself have started
   /// after the samples were written.
@@ -97,18 +96,22 @@ status check_histogram(const Job& job, bool by_rows, bool may_overlap, const Opt
                               in_place::refused, options...);
 }
 
-/// Decides what clears the counts: a short kernel that the counting overlaps, the counting kernel, or else a memset.
+template <class Count>
+__global__ void clear_counts(plane<Count> counts) {
+  await_previous_kernel();
+  release_next_kernel();
+  const size_t step = size_t{gridDim.x} * blockDim.x;
+  for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < counts.size(); i += step) {
+    counts(i / counts.cols, i % counts.cols) = 0;
+  }
+}
+
+/// Decides whether a short kernel clears the counts, so that the counting can overlap it. Otherwise a memset does.
 template <class Job>
-status choose_clearing(const Job& job, histogram_strategy strategy, histogram_call& call) {
+status choose_clearing(const Job& job, histogram_call& call) {
   constexpr size_t most_counts = 64 << 10;
   if (is_edge_bins<decltype(job.binner)> || call.keep_counts || job.counts.size() > most_counts) return {};
-  KERF_DETAIL_TRY(ask_if_fill_pays(call.on_stream, call.overlaps_clearing));
-  if (call.overlaps_clearing) return {};  // always so in a graph and in a dependent launch, where a token is not safe
-  const bool takes_token = strategy == histogram_strategy::shared || strategy == histogram_strategy::channels;
-  if (!takes_token || !job.counts.contiguous() || !suits_clearing_token(call.shape, call.device)) return {};
-  KERF_DETAIL_TRY(take_clearing_token(call.on_stream, call.token));
-  call.device.multiprocessors -= call.token.extra_blocks();
-  return {};
+  return ask_if_fill_pays(call.on_stream, call.overlaps_clearing);
 }
 
 /// Clears the counts unless they are kept, and checks the order of any edges. One kernel does both where it can.
@@ -122,7 +125,7 @@ status prepare_counts(const Job& job, const histogram_call& call) {
     KERF_DETAIL_TRY(detail::start_edge_check(job.binner, call.on_stream, counts.data, clears ? counts.size() : 0));
     if (clears) return {};
   }
-  if (call.keep_counts || call.token.number != 0 || counts.size() == 0) return {};
+  if (call.keep_counts || counts.size() == 0) return {};
   using count = plain<decltype(*counts.data)>;
   if (counts.contiguous() && !call.overlaps_clearing) {
     return from_cuda(cudaMemsetAsync(counts.data, 0, counts.size() * sizeof(count), call.on_stream),
@@ -143,7 +146,6 @@ inline status check_histogram_grid(size_t blocks) {
 template <class Kernel, class Layout, class Job, class... Plans>
 status clear_and_count(const histogram_call& call, Kernel* kernel, size_t blocks, unsigned threads,
                        const Layout& layout, const Job& job, const Plans&... plans) {
-  blocks += call.token.extra_blocks();
   KERF_DETAIL_TRY(check_histogram_grid(blocks));
   KERF_DETAIL_TRY(detail::reserve_own_shared(kernel, layout));
   KERF_DETAIL_TRY(detail::prepare_counts(job, call));
@@ -156,7 +158,6 @@ status run_in_shared(const Job& job, const histogram_call& call) {
   shared_plan plan = plan_shared(call.shape, call.device);
   plan.waits_late = call.can_wait_late();
   plan.is_range = job.samples.rows == 1 && job.samples.col_stride == 1 && plan.slices == 1;
-  plan.token = call.token;
   const table_budget budget = {plan.slice_bins, plan.table_room,
                                plan.tiles.rows * smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
@@ -170,7 +171,6 @@ template <class Job>
 status run_channels(const Job& job, const histogram_call& call) {
   shared_plan plan = plan_channels(call.shape, call.device);
   plan.waits_late = call.can_wait_late();
-  plan.token = call.token;
   const table_budget budget = {job.block_bins(), plan.table_room, smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_channels<Job, decltype(table)>, plan.tiles.count, plan.threads,
@@ -263,7 +263,7 @@ status run_histogram(Job job, const Options&... options) {
     }
   }
   const auto count = [&](byte* /*scratch*/) -> status {
-    KERF_DETAIL_TRY(detail::choose_clearing(job, strategy, call));
+    KERF_DETAIL_TRY(detail::choose_clearing(job, call));
     return detail::run_strategy<ByRows>(strategy, job, call);
   };
   return detail::with_scratch(0, count, options...);

@@ -123,23 +123,6 @@ inline size_t slices_of(const histogram_shape& shape, const device_limits& devic
                    padded_bins::most_bins_in(device.shared_bytes / (shape.cell_bytes + shape.table_bytes)));
 }
 
-/// Lets a counting kernel clear its own counts, as device_clearing.cuh describes.
-struct clearing_token {
-  unsigned long long number = 0;  // 0 if something else clears them
-  unsigned slot = 0;
-
-  /// The first block then does nothing else, so that no tile is late.
-  [[nodiscard]] __host__ __device__ unsigned extra_blocks() const { return number == 0 ? 0 : 1; }
-};
-
-/// Whether a call is so small that it gains more from one launch than it loses by giving a block to the clearing.
-inline bool suits_clearing_token(const histogram_shape& shape, const device_limits& device) {
-  constexpr size_t most_counts = 8 << 10;
-  constexpr size_t most_bytes_each = 512 << 10;  // for a multiprocessor
-  return device.multiprocessors > 1 && (shape.by_rows ? shape.rows : 1) * shape.bins <= most_counts &&
-         shape.rows * shape.cols <= device.multiprocessors * most_bytes_each / shape.sample_bytes;
-}
-
 struct shared_plan {
   tiling tiles;
   unsigned slices;
@@ -151,7 +134,6 @@ struct shared_plan {
   int copy_shift;           // log2 of the privatised copies
   bool waits_late = false;  // whether a block waits for the previous kernel only before its flush
   bool is_range = false;    // whether the samples are one contiguous row, and the bins one slice
-  clearing_token token = {};
 };
 
 inline shared_plan plan_shared(const histogram_shape& shape, const device_limits& device) {

@@ -4,7 +4,6 @@
 
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/arch/global_memory.cuh>
-#include <kerf/histogram/device_clearing.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
@@ -52,15 +51,13 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   if (!plan.waits_late) await_previous_kernel();
   using cell = typename Job::cell;
   assume_flat_block();
-  if (seldom(blockIdx.x < plan.token.extra_blocks())) return detail::clear_once(job.counts, plan.token);
-  const unsigned block = blockIdx.x - plan.token.extra_blocks();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
   // Every warp repeats all that comes before its first load, so a range skips the divisions.
   unsigned first = 0;  // of this block's slice of the bins
-  sample_tile tile = plan.tiles.at(0, block);
+  sample_tile tile = plan.tiles.at(0, blockIdx.x);
   if (seldom(!plan.is_range)) {
-    first = block % slices * plan.slice_bins;
-    tile = Job::tile_of(plan.tiles, block / slices);
+    first = blockIdx.x % slices * plan.slice_bins;
+    tile = Job::tile_of(plan.tiles, blockIdx.x / slices);
   }
   if constexpr (!is_from_generator<typename Job::sample>) {
     if (plan.is_range) {
@@ -100,7 +97,8 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
           }
         });
   }
-  detail::await_cleared(job.counts, plan.token);  // after its barrier, all samples have been added
+  __syncthreads();          // all samples have been added
+  await_previous_kernel();  // the counts are clear
   if constexpr (Job::counts_bytes) {
     for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) job.flush(tile.y, bin, histogram.total(bin));
   } else {
