@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 #include <kerf/device/scan.cuh>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "support/affine.cuh"
@@ -21,7 +23,13 @@ inline affine random_map(std::mt19937_64& engine) {
 /// Traps if it is given anything but such maps.
 struct compose_strictly {
   __host__ __device__ affine operator()(const affine& earlier, const affine& later) const {
-    if (earlier.scale % 16 != 1 || later.scale % 16 != 1) kerf::detail::trap();
+    if (earlier.scale % 16 != 1 || later.scale % 16 != 1) {
+#ifdef __CUDA_ARCH__
+      __trap();
+#else
+      std::abort();
+#endif
+    }
     return compose{}(earlier, later);
   }
 };
@@ -38,6 +46,62 @@ struct serial_sum {
   }
 };
 
+/// The options whose values the serial loop needs. `check_scan` takes these in place of kerf's, which hide theirs.
+template <class Op>
+struct op {
+  explicit op(Op given) : value(given) {}
+  Op value;
+};
+
+template <class Transform>
+struct transform {
+  explicit transform(Transform given) : value(given) {}
+  Transform value;
+};
+
+template <class T>
+struct init {
+  explicit init(T given) : value(given) {}
+  T value;
+};
+
+template <class Option>
+auto for_kerf(const Option& option) {
+  return option;
+}
+template <class Op>
+auto for_kerf(const op<Op>& option) {
+  return kerf::op(option.value);
+}
+template <class Transform>
+auto for_kerf(const transform<Transform>& option) {
+  return kerf::transform(option.value);
+}
+template <class T>
+auto for_kerf(const init<T>& option) {
+  return kerf::init(option.value);
+}
+
+template <template <class> class Kind, class Option>
+constexpr bool is_a = false;
+template <template <class> class Kind, class Value>
+constexpr bool is_a<Kind, Kind<Value>> = true;
+
+/// The value of the option of this `Kind`, or `fallback` if there is none.
+template <template <class> class Kind, class Fallback>
+auto value_or(Fallback fallback) {
+  return fallback;
+}
+template <template <class> class Kind, class Fallback, class First, class... Rest>
+auto value_or([[maybe_unused]] Fallback fallback, [[maybe_unused]] First first, [[maybe_unused]] Rest... rest) {
+  if constexpr (is_a<Kind, First>) {
+    return first.value;
+  } else {
+    return test::value_or<Kind>(fallback, rest...);
+  }
+}
+
+/// The items in a tile, from the pure function of the types that plans it.
 template <class In, class Out = In>
 constexpr size_t tile_of = kerf::detail::tile_shape<In, Out>::size;
 
@@ -79,7 +143,6 @@ inline scan_shape random_shape(std::mt19937_64& engine, size_t tile, int exponen
 /// leave every other element as it was.
 template <bool Exclusive, class Out, class T = Out, class Make, class... Options>
 void check_scan(const scan_shape& shape, Make make, Options... options) {
-  using namespace kerf::detail;
   using in_type = decltype(make());
   INFO(shape.rows << " x " << shape.cols << " at " << shape.in.offset << ", strides " << shape.in.row_stride << " and "
                   << shape.in.col_stride << (shape.in_place ? ", in place" : ""));
@@ -96,14 +159,15 @@ void check_scan(const scan_shape& shape, Make make, Options... options) {
 
   std::vector<Out> expected = out->to_host();
   std::vector<Out> expected_totals;
-  const auto op = option_or<op_option>(serial_sum{}, options...);
-  const auto transform = option_or<transform_option>(unchanged{}, options...);
+  const auto combine = value_or<op>(serial_sum{}, options...);
+  const auto item_from = value_or<transform>([](const in_type& x) { return x; }, options...);
+  constexpr bool reversed = (std::is_same_v<const Options, decltype(kerf::reverse)> || ...);
   for (size_t y = 0; y < shape.rows; ++y) {
-    std::optional<T> running = option_or<init_option>(std::optional<T>{}, options...);
+    std::optional<T> running = value_or<init>(std::optional<T>{}, options...);
     for (size_t step = 0; step < shape.cols; ++step) {
-      const size_t x = has_option<reverse_option, Options...> ? shape.cols - 1 - step : step;
-      const auto item = static_cast<T>(transform(items[shape.in.index(y, x)]));
-      const T through = running ? op(*running, item) : item;
+      const size_t x = reversed ? shape.cols - 1 - step : step;
+      const auto item = static_cast<T>(item_from(items[shape.in.index(y, x)]));
+      const T through = running ? combine(*running, item) : item;
       expected[out_place.index(y, x)] = static_cast<Out>(Exclusive ? *running : through);
       running = through;
     }
@@ -114,9 +178,9 @@ void check_scan(const scan_shape& shape, Make make, Options... options) {
   const auto from = shape.in.view(in.data(), shape.rows, shape.cols);
   const auto to = out_place.view(out->data(), shape.rows, shape.cols);
   if constexpr (Exclusive) {
-    run(kerf::device::exclusive_scan_rows(from, to, kerf::total_to(totals.data()), options...));
+    run(kerf::device::exclusive_scan_rows(from, to, kerf::total_to(totals.data()), for_kerf(options)...));
   } else {
-    run(kerf::device::inclusive_scan_rows(from, to, kerf::total_to(totals.data()), options...));
+    run(kerf::device::inclusive_scan_rows(from, to, kerf::total_to(totals.data()), for_kerf(options)...));
   }
   CHECK(first_difference(out->to_host(), expected) == "");
   CHECK(first_difference(totals.to_host(), expected_totals) == "");

@@ -32,8 +32,8 @@ void check_bulky_scan(std::mt19937_64& engine, size_t rows, size_t tiles) {
   const auto lengths = whole_rows(rows);
   const auto make = [&] { return bulky_map{test::random_map(engine), {}}; };
   test::check_scan<true, test::affine>(test::packed(rows, (tiles * test::tile_of<bulky_map, test::affine>)-5), make,
-                                       kerf::op(test::compose_strictly{}), kerf::transform(unpack{}),
-                                       kerf::init(test::affine(33, 1)), kerf::length_from(lengths.data()));
+                                       test::op(test::compose_strictly{}), test::transform(unpack{}),
+                                       test::init(test::affine(33, 1)), kerf::length_from(lengths.data()));
 }
 
 std::vector<float> random_floats(size_t size) {

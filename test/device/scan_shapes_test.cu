@@ -179,8 +179,8 @@ TEST_CASE("a thread for each row matches a serial loop at any width and strides"
     if (cols > 200) continue;
     test::check_scan<false, pixel>(many_rows(engine, cols), any_bits<pixel>(engine), kerf::reverse);
     test::check_scan<true, affine>(
-        many_rows(engine, cols), [&] { return test::random_map(engine); }, kerf::op(test::compose_strictly{}),
-        kerf::init(test::random_map(engine)));
+        many_rows(engine, cols), [&] { return test::random_map(engine); }, test::op(test::compose_strictly{}),
+        test::init(test::random_map(engine)));
   }
 }
 
@@ -224,7 +224,7 @@ TEST_CASE("a thread for each row needs no more shared memory than the oldest chi
 TEST_CASE("a row of structs is moved as words") {
   auto engine = test::random_engine(7);
   test::check_scan<false, five_maps>(
-      {2, 700, {1, 701, 1}, {0, 700, 1}, false}, [&] { return random_maps(engine); }, kerf::op(compose_each{}));
+      {2, 700, {1, 701, 1}, {0, 700, 1}, false}, [&] { return random_maps(engine); }, test::op(compose_each{}));
 }
 
 TEST_CASE("narrow items are scanned at any address, and their neighbours stay") {
@@ -271,6 +271,6 @@ TEST_SUITE("large") {
     auto engine = test::random_engine(6);
     const auto make = [&] { return random_maps(engine); };
     test::check_scan<false, five_maps>(test::packed(1, (150 * test::tile_of<five_maps>)+7), make,
-                                       kerf::op(compose_each{}));
+                                       test::op(compose_each{}));
   }
 }

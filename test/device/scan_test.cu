@@ -124,19 +124,19 @@ TEST_CASE("rows of any shape match a serial loop") {
   SUBCASE("an operator with no identity sees only items") {
     for_shapes(engine, test::tile_of<affine>, 1, [&](const test::scan_shape& shape) {
       test::check_scan<false, affine>(
-          shape, [&] { return test::random_map(engine); }, kerf::op(test::compose_strictly{}));
+          shape, [&] { return test::random_map(engine); }, test::op(test::compose_strictly{}));
     });
   }
   SUBCASE("exclusive and reversed") {
     for_shapes(engine, test::tile_of<affine>, 2, [&](const test::scan_shape& shape) {
       test::check_scan<true, affine>(
-          shape, [&] { return test::random_map(engine); }, kerf::op(test::compose_strictly{}),
-          kerf::init(affine(17, 3)), kerf::reverse);
+          shape, [&] { return test::random_map(engine); }, test::op(test::compose_strictly{}),
+          test::init(affine(17, 3)), kerf::reverse);
     });
   }
   SUBCASE("integers wrap") {
     for_shapes(engine, tile, 2, [&](const test::scan_shape& shape) {
-      test::check_scan<true, unsigned>(shape, [&] { return static_cast<unsigned>(engine()); }, kerf::init(~0U));
+      test::check_scan<true, unsigned>(shape, [&] { return static_cast<unsigned>(engine()); }, test::init(~0U));
     });
   }
   SUBCASE("signed bytes, reversed") {
@@ -150,7 +150,7 @@ TEST_CASE("rows of any shape match a serial loop") {
     // The squares add up exactly in double, and would not in float.
     for_shapes(engine, tile, 3, [&](const test::scan_shape& shape) {
       test::check_scan<false, float, double>(
-          shape, [&] { return static_cast<float>(test::uniform(engine, -9999, 9999)); }, kerf::transform(square{}),
+          shape, [&] { return static_cast<float>(test::uniform(engine, -9999, 9999)); }, test::transform(square{}),
           kerf::accumulator<double>);
     });
   }
@@ -162,7 +162,7 @@ TEST_CASE("rows of any shape match a serial loop") {
       return made;
     };
     for_shapes(engine, test::tile_of<matrix>, 4, [&](const test::scan_shape& shape) {
-      test::check_scan<false, matrix>(shape, make, kerf::op(multiply{}));
+      test::check_scan<false, matrix>(shape, make, test::op(multiply{}));
     });
   }
 }

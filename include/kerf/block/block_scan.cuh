@@ -8,8 +8,7 @@
 //   heads           both of those, starting afresh at flagged items
 //   methods         one value in each thread of a group, by one of three methods; `storage` has their shared memory
 //   group_scanner   a group with its storage, which runs those methods
-//   item_scan       items in registers; `options` applies init and the carry
-//   neighbours      the item before or after each of those
+//   item_scan       items in registers, and their neighbours; `options` applies init and the carry
 //   range_scan      a range of any length, through registers; `find` searches one
 //   staged_scan     a range in global memory, through shared memory
 //   look_back       the prefix of a tile, from the other blocks of the grid; `grid_carry` is its public face
@@ -26,7 +25,7 @@ namespace kerf {
 /// or after it.
 template <class T, int Threads = detail::any_size, class Group = detail::whole_block>
 class block_scan : public detail::scanner_owner<detail::group_scanner<T, Threads, Group>> {
-  static_assert(detail::is_copied_as_bytes<T>, "kerf: a scan's type must be trivially copyable");
+  static_assert(detail::is_copied_as_bytes<detail::unwrapped<T>>, "kerf: a scan's type must be trivially copyable");
   using kind = detail::scan_kind;
   using scanner_base = detail::scanner_owner<detail::group_scanner<T, Threads, Group>>;
   using scanner_base::scanner;

@@ -3,7 +3,7 @@
 // A map of the files in scan/. block/block_scan.cuh maps the ones that they are built from.
 //
 //   device_call         takes a call's arguments to a job, with `device_types` and `device_validation`
-//   device_job          what every kernel is given, and its shared memory; `device_bulky` wraps huge accumulators
+//   device_job          what every kernel is given, and its shared memory
 //   device_launch       chooses the kernel and launches it; `device_plan` sizes its grid and its prefetching
 //   device_kernels      the main kernel, scan_long_rows, and two for shorter rows that need no scratch
 //   device_segmented    the kernel for segments; `device_head_flags` finds where they start

@@ -20,11 +20,12 @@ KERF_DETAIL_DEVICE void prefetch_rectangle(const Job& job, size_t top, size_t he
   if (detail::is_column_major(job.in)) part = part.transposed();
   if (part.contiguous()) part = part.as_one_row();
   if (part.col_stride != 1) return;
-  constexpr unsigned in_line = larger<unsigned>(line_bytes / sizeof(typename Job::in_type), 1);
-  const int bits = detail::bit_length(static_cast<unsigned>(part.cols - 1) / in_line);
-  for (unsigned line = threadIdx.x; line >> bits < part.rows; line += blockDim.x) {
-    const unsigned col = (line & ((1U << bits) - 1)) * in_line;
-    if (col < part.cols) prefetch_line(&part(line >> bits, col));
+  // A row gets a thread for each of its cache lines, rounded up to a power of two, and at most the block.
+  const auto cols = static_cast<unsigned>(part.cols);
+  const unsigned lines = divide_up<unsigned>(cols * sizeof(typename Job::in_type), line_bytes);
+  const int bits = detail::bit_length(smaller(lines, blockDim.x) - 1);
+  for (unsigned row = threadIdx.x >> bits; row < part.rows; row += blockDim.x >> bits) {
+    detail::prefetch_items(&part(row, 0), cols, threadIdx.x & ((1U << bits) - 1), 1U << bits);
   }
 }
 

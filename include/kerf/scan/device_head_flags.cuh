@@ -8,7 +8,6 @@
 #pragma once
 
 #include <kerf/scan/device_plan.cuh>
-#include <kerf/scan/neighbours.cuh>
 #include <kerf/tile/load_store.cuh>
 #include <kerf/tile/reader.cuh>
 
@@ -61,8 +60,8 @@ struct head_flags {
 
   /// Marks where a key differs from the one that is visited before it, and loads each only once. The tile must be
   /// inner. Collective.
-  template <class Shape, bool Reverse, class Scanner, class Key>
-  KERF_DETAIL_DEVICE void mark_changes(Scanner& scanner, span<const Key> keys) const {
+  template <class Shape, bool Reverse, class Scan, class Key>
+  KERF_DETAIL_DEVICE void mark_changes(const Scan& scan, span<const Key> keys) const {
     constexpr int count = smaller(Shape::run, sizeof(Key) <= 4 ? 16 : 8);  // more would spill registers
     constexpr unsigned part = count * Shape::threads;
     using flags = word_of<count / 8>;
@@ -71,7 +70,7 @@ struct head_flags {
       const size_t start = Reverse ? keys.size() - first - done - part : first + done;
       Key own[count];
       kerf::load(keys.subspan(start, part), own, kerf::fill(Key{}));
-      const auto earlier = detail::neighbours<Reverse, Key>(scanner, own, keys[Reverse ? start + part : start - 1]);
+      const auto earlier = Reverse ? scan.next(own, keys[start + part]) : scan.previous(own, keys[start - 1]);
       unsigned changes = 0;
       KERF_DETAIL_UNROLL
       for (int i = 0; i < count; ++i) {
@@ -116,24 +115,17 @@ struct segments_of_keys {
 
   template <class Job>
   KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const Job& job, [[maybe_unused]] size_t tile) const {
-    if constexpr (cuda::std::is_pointer_v<Keys>) {
-      constexpr size_t in_line = larger<size_t>(line_bytes / sizeof(*keys), 1);
-      const size_t end = smaller((tile + 1) * Job::shape::size, job.in.cols);
-      for (size_t place = (tile * Job::shape::size) + (threadIdx.x * in_line); place < end;
-           place += blockDim.x * in_line) {
-        prefetch_line(keys + (Job::reversed ? job.in.cols - 1 - place : place));
-      }
-    }
+    if constexpr (cuda::std::is_pointer_v<Keys>) Job::prefetch_beside(detail::as_plane(span(keys, job.in.cols)), tile);
   }
 
-  template <class Job, class Scanner>
-  KERF_DETAIL_DEVICE void mark(const Job& job, [[maybe_unused]] Scanner& scanner, unsigned /*tile*/,
+  template <class Job, class Scan>
+  KERF_DETAIL_DEVICE void mark(const Job& job, [[maybe_unused]] const Scan& scan, unsigned /*tile*/,
                                const head_flags& heads) {
     static_assert(has_equals<decltype(key(job.in.cols))>, "kerf: the keys of segments_by need an operator==");
     if constexpr (cuda::std::is_pointer_v<Keys> && cuda::std::is_arithmetic_v<cuda::std::remove_pointer_t<Keys>> &&
                   Job::shape::run >= 8) {
       if (heads.is_inner<typename Job::shape>(job.in.cols)) {
-        heads.mark_changes<typename Job::shape, Job::reversed>(scanner, span(keys, job.in.cols));
+        heads.mark_changes<typename Job::shape, Job::reversed>(scan, span(keys, job.in.cols));
         return;
       }
     }
@@ -226,12 +218,14 @@ struct segments_of_offsets {
   KERF_DETAIL_DEVICE void prefetch(const Job& job, size_t tile) const {
     // The first warp takes the block's tile, and must not wait for these loads first.
     if (threadIdx.x < warp_size || tile * Job::shape::size >= job.in.cols) return;
-    const size_t k = first_boundaries[tile] + ((threadIdx.x - warp_size) * (line_bytes / sizeof(Offset)));
-    if (k < first_boundaries[tile + 1]) prefetch_line(offsets + (Reverse ? count - k : k));
+    const size_t begin = first_boundaries[tile];
+    const size_t end = smaller(larger(first_boundaries[tile + 1], begin), begin + Job::shape::size);
+    detail::prefetch_items(offsets + (Reverse ? count + 1 - end : begin), static_cast<unsigned>(end - begin),
+                           threadIdx.x - warp_size, Job::shape::threads - warp_size);
   }
 
-  template <class Job, class Scanner>
-  KERF_DETAIL_DEVICE void mark(const Job& job, Scanner& /*scanner*/, unsigned tile, const head_flags& heads) const {
+  template <class Job, class Scan>
+  KERF_DETAIL_DEVICE void mark(const Job& job, const Scan& /*scan*/, unsigned tile, const head_flags& heads) const {
     // With many empty segments, a tile has more boundaries than items. Past this ratio, searching is less work.
     constexpr size_t most_boundaries_each = 16;
     const size_t begin = first_boundaries[tile];

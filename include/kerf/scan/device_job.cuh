@@ -1,10 +1,8 @@
 // What every kernel of the device-wide scan is given: a scan_job, with the options that only the device has.
 #pragma once
 
+#include <kerf/block/block_scan.cuh>
 #include <kerf/memory/layout.cuh>
-#include <kerf/scan/device_bulky.cuh>
-#include <kerf/scan/group_scanner.cuh>
-#include <kerf/scan/staged_scan.cuh>
 
 namespace kerf::detail {
 
@@ -27,8 +25,7 @@ template <class Job, class Init, class Lengths, class Sink>
 struct device_scan_job : Job {
   using value = typename Job::value;
   using shape = typename Job::shape;
-  using storage = fixed_order_storage<value, shape::threads>;
-  using scanner = group_scanner<value, shape::threads, whole_block, storage>;
+  using storage = scan_storage<value, shape::threads>;
 
   static constexpr bool has_lengths = is_given<Lengths>;
   static constexpr bool reads_starts = is_in_memory<Init>;
@@ -42,15 +39,18 @@ struct device_scan_job : Job {
   Lengths lengths;
   Sink sink;
 
-  /// The staged tile of `threads` threads, with `gaps` words of padding between its rows.
-  __host__ __device__ static constexpr auto staging(unsigned threads = shape::threads, unsigned gaps = 0) {
+  /// The staged tile of a block whose warps each move their own part.
+  __host__ __device__ static constexpr auto staging() {
+    return kerf::array<byte, vector_bytes>(shape::threads * shape::thread_bytes);
+  }
+
+  /// A tile that `threads` threads move together, with `gaps` words of padding between its rows.
+  __host__ __device__ static constexpr auto staging_by_block(unsigned threads, unsigned gaps) {
     return kerf::array<byte, vector_bytes>((threads * shape::run_bytes) + (gaps * shape::word));
   }
 
   /// A block's shared memory.
-  __host__ __device__ static constexpr auto layout(unsigned gaps = 0) {
-    return kerf::layout(staging(shape::threads, gaps), kerf::object<storage>());
-  }
+  __host__ __device__ static constexpr auto layout() { return kerf::layout(staging(), kerf::object<storage>()); }
 
   /// What precedes a row.
   [[nodiscard]] KERF_DETAIL_DEVICE maybe<value> start([[maybe_unused]] size_t row) const {
@@ -68,6 +68,23 @@ struct device_scan_job : Job {
   /// Applies the `length_from` of `row`, in a block that scans only that row.
   KERF_DETAIL_DEVICE void use_length_of([[maybe_unused]] size_t row) {
     if constexpr (has_lengths) this->in.cols = this->out.cols = detail::length_of(lengths, row, this->in.cols);
+  }
+
+  /// Starts to bring a tile's input into L2. Tiles are numbered row after row. Collective.
+  KERF_DETAIL_DEVICE void prefetch_tile(unsigned tile, unsigned tiles_in_row = ~0U) const {
+    if (is_from_generator<typename Job::in_type>) return;
+    const unsigned row = this->in.rows == 1 ? 0 : tile / tiles_in_row;
+    if (row < this->in.rows) prefetch_beside(this->in.from(row, 0), tile - (row * tiles_in_row));
+  }
+
+  /// The same for a tile of the first row of `items`, which are laid out like the input, unless they have gaps.
+  template <class T>
+  KERF_DETAIL_DEVICE static void prefetch_beside(const plane<T>& items, size_t tile) {
+    const size_t first = tile * shape::size;
+    if (first >= items.cols || items.col_stride != 1) return;
+    const auto count = static_cast<unsigned>(smaller<size_t>(items.cols - first, shape::size));
+    detail::prefetch_items(items.data + (Job::reversed ? items.cols - first - count : first), count, threadIdx.x,
+                           shape::threads);
   }
 
   template <class Tile>

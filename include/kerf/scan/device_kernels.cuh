@@ -9,7 +9,6 @@
 #include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/scan/device_plan.cuh>
-#include <kerf/scan/grid_carry.cuh>
 
 namespace kerf::detail {
 
@@ -28,19 +27,44 @@ struct cluster_totals {
   }
 };
 
-/// Starts to bring a tile's input into L2. Tiles are numbered row after row.
-template <class Job>
-KERF_DETAIL_DEVICE void prefetch_tile(const Job& job, unsigned tile, unsigned tiles_in_row) {
-  if (is_from_generator<typename Job::in_type>) return;
-  const unsigned row = job.in.rows == 1 ? 0 : tile / tiles_in_row;
-  const size_t step = (size_t{tile - (row * tiles_in_row)} * Job::shape::size) + (threadIdx.x * Job::shape::run);
-  if (row < job.in.rows && step < job.in.cols) prefetch_line(&detail::visited<Job::reversed>(job.in, row, step));
-}
+/// The carry of a row of a few tiles, in place of a grid_carry. Each block has room for the `totals` of all its row's
+/// tiles. If the blocks are a cluster, each has called `cluster_arrive` once.
+template <class T, int Threads>
+struct cluster_carry {
+  span<T> totals;
+  unsigned tile;
+  bool clustered;
+
+  /// Passes on this tile's `total`, and gives its prefix. Collective.
+  template <class Scanner, class Op>
+  KERF_DETAIL_DEVICE maybe<T> prefix_of_tile(Scanner& scanner, const maybe<T>& start, const maybe<T>& total,
+                                             Op& op) const {
+    if (clustered) {
+      cluster_wait();  // a block has shared memory only once it has started
+      if (threadIdx.x > tile && threadIdx.x < totals.size()) {
+        *detail::in_cluster_block(totals.data() + tile, threadIdx.x) = total.value;
+      }
+      // This barrier releases and acquires the totals. No block touches another's memory after it.
+      cluster_arrive<true>();
+      cluster_wait();
+    } else if (scanner.rank() == 0) {
+      totals[tile] = total.value;
+    }
+    cluster_totals<T, Threads> lanes;
+    const auto since = detail::combine_totals(lanes, tile, op, [&](unsigned i, T& seen) {
+      seen = totals[i];
+      return true;
+    });
+    return detail::combine(start, since, op);
+  }
+};
 
 /// With `ByBlock`, each row of two threads or more is followed by a word of padding.
 template <class Job, bool ByBlock>
 __host__ __device__ constexpr auto short_rows_layout() {
-  return Job::layout(ByBlock ? Job::shape::threads / 2 : 0);
+  constexpr unsigned threads = Job::shape::threads;
+  return kerf::layout(ByBlock ? Job::staging_by_block(threads, threads / 2) : Job::staging(),
+                      kerf::object<typename Job::storage>());
 }
 
 /// A block's usual shared memory, and the totals of its row's tiles.
@@ -52,18 +76,18 @@ __host__ __device__ constexpr auto few_tiles_layout(unsigned tiles_in_row) {
 
 namespace {
 
-/// Scans rows of any length, one tile in each block. It is the staged kernel of docs/tiles.md, with a `job` in place of
-/// the options, and with smaller storage than a block_scan has.
+/// Scans rows of any length, one tile in each block. It is the staged kernel of docs/tiles.md. That one reaches
+/// `scan_staged_tile` through `inclusive_range`, which makes a job of its options. This one is given a job, which can
+/// also have strides, a generator, a sink and totals.
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
     scan_long_rows(Job job, grid_carry<typename Job::value> carry, row_grid grid) {
   await_previous_kernel();
-  using value = typename Job::value;
   assume_flat_block();
   auto [staging, storage] = Job::layout().carve();
-  typename Job::scanner scan(this_block(), storage);
+  const kerf::block_scan scan(storage, kerf::synced);
   // This keeps memory busy while blocks wait for their carry. Blocks usually take tiles in the order of their index.
-  detail::prefetch_tile(job, blockIdx.x + grid.distance, grid.tiles_in_row);
+  job.prefetch_tile(blockIdx.x + grid.distance, grid.tiles_in_row);
 
   const auto tile = static_cast<unsigned>(carry.take_tile(scan, grid.tiles_in_row));
   const unsigned row = job.in.rows == 1 ? 0 : tile / grid.tiles_in_row;
@@ -71,12 +95,10 @@ __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOC
   job.use_length_of(row);
   if (Job::has_lengths && first >= job.in.cols) {
     // Only later tiles of this row would wait for this one, and they have no items either.
-    if (first == 0 && scan.rank() == 0) job.set_empty_total(row, job.start(row));
+    if (first == 0 && threadIdx.x == 0) job.set_empty_total(row, job.start(row));
     return;
   }
-  detail::scan_staged_tile(job, scan, staging, row, first, [&](const value& total) {
-    return detail::with_carry(scan, job.start(row), maybe<value>{total, true}, job.op, kerf::carry(carry));
-  });
+  detail::scan_staged_tile(job, detail::scanner_of(scan), staging, row, first, job.start(row), kerf::carry(carry));
 }
 
 /// Scans rows of a few tiles with no scratch, such as a batch of vocabularies. A row goes to a cluster, whose blocks
@@ -85,39 +107,18 @@ __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOC
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads) scan_few_tiles(Job job, unsigned tiles_in_row) {
   await_previous_kernel();
-  using value = typename Job::value;
   assume_flat_block();
-  auto [staging, storage, tile_totals] = detail::few_tiles_layout<Job>(tiles_in_row).carve();
-  typename Job::scanner scan(this_block(), storage);
-  value* totals = tile_totals.data();
-  const bool clustered = gridDim.y > 1;
-  unsigned tile = blockIdx.y;
+  auto [staging, storage, totals] = detail::few_tiles_layout<Job>(tiles_in_row).carve();
+  const kerf::block_scan scan(storage, kerf::synced);
+  cluster_carry<typename Job::value, Job::shape::threads> carry = {totals, blockIdx.y, gridDim.y > 1};
   const auto start = job.start(blockIdx.x);  // before the barriers, since the row's total may overwrite it
-  if (clustered) cluster_arrive<false>();
-  const auto get_carry = [&](const value& total) {
-    if (clustered) {
-      cluster_wait();  // a block has shared memory only once it has started
-      if (threadIdx.x > tile && threadIdx.x < tiles_in_row) {
-        *detail::in_cluster_block(totals + tile, threadIdx.x) = total;
-      }
-      // This barrier releases and acquires the totals. No block touches another's memory after it.
-      cluster_arrive<true>();
-      cluster_wait();
-    } else if (scan.rank() == 0) {
-      totals[tile] = total;
-    }
-    cluster_totals<value, Job::shape::threads> lanes;
-    const auto since = detail::combine_totals(lanes, tile, job.op, [&](unsigned i, value& seen) {
-      seen = totals[i];
-      return true;
-    });
-    return detail::combine(start, since, job.op);
-  };
+  if (carry.clustered) cluster_arrive<false>();
   KERF_DETAIL_NO_UNROLL
   do {
-    detail::scan_staged_tile(job, scan, staging, blockIdx.x, size_t{tile} * Job::shape::size, get_carry);
+    detail::scan_staged_tile(job, detail::scanner_of(scan), staging, blockIdx.x, size_t{carry.tile} * Job::shape::size,
+                             start, option<carry_option, decltype(&carry)>{&carry});
     __syncwarp();  // the next tile overwrites what another lane may still be storing
-  } while (!clustered && ++tile < tiles_in_row);
+  } while (!carry.clustered && ++carry.tile < tiles_in_row);
 }
 
 /// Scans rows that are padded to `1 << shift` items, at least a vector and at most a tile. A thread has several rows,
@@ -129,7 +130,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
   using shape = typename Job::shape;
   assume_flat_block();
   auto [staging, storage] = detail::short_rows_layout<Job, ByBlock>().carve();
-  typename Job::scanner scan(this_block(), storage);
+  const kerf::block_scan scan(storage, kerf::synced);
   const auto most_rows = static_cast<size_t>(shape::size >> shift);
   const size_t first_row = blockIdx.x * most_rows;
   using place_type = cuda::std::conditional_t<ByBlock, any_rows<decltype(job.lengths)>, whole_rows>;
@@ -141,7 +142,7 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
       return {{first_row, rows, static_cast<int>(job.in.cols), shift}};
     }
   }();
-  staged_scan<Job, place_type> tile(job, staging, scan.rank(), place);
+  staged_scan<Job, place_type> tile(job, staging, thread_rank(), place);
   const auto start_at = [&](int item) {
     return job.start(first_row + detail::as_index(smaller(place.row_of(item), place.rows - 1)));
   };
@@ -149,7 +150,8 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
   auto start = start_at(tile.first_item());
   if constexpr (Job::reads_starts) __syncthreads();
   auto before = detail::nothing<typename Job::value>();
-  if (const int width = (1 << shift) / shape::run; width > 1) before = tile.scan_thread_totals(scan, width).before;
+  if (const int width = (1 << shift) / shape::run; width > 1)
+    before = tile.scan_thread_totals(detail::scanner_of(scan), width).before;
   KERF_DETAIL_NO_UNROLL
   for (int first = tile.first_item(); first < tile.first_item() + shape::run; first += 1 << shift) {
     if (Job::reads_starts && first > tile.first_item() && place.row_of(first) < place.rows) start = start_at(first);

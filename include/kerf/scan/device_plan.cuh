@@ -65,7 +65,7 @@ struct column_grid {
 /// The shared memory of that kernel: the tile, with padding after each column, and the number of the tile.
 template <class Job>
 __host__ __device__ constexpr auto column_layout(unsigned threads) {
-  return kerf::layout(Job::staging(threads, threads / warp_size), kerf::object<unsigned>());
+  return kerf::layout(Job::staging_by_block(threads, threads / warp_size), kerf::object<unsigned>());
 }
 
 /// A block has a warp for each of its 8, 16 or 32 columns. `shared_bytes` is the most that a block can have.

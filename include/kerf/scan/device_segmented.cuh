@@ -11,18 +11,11 @@ namespace kerf::detail {
 
 template <class Job>
 struct segmented_block {
-  using value = typename Job::value;
-
-  // For narrow values, the storage for any size is the smaller one. On an H100 it leaves twice as much L1 cache.
-  static constexpr int storage_threads = sizeof(value) <= 4 ? any_size : Job::shape::threads;
-  using storage = scan_storage<value, storage_threads>;
-  using scanner = group_scanner<value, storage_threads, whole_block>;
-
   // With the head flags, only five tiles fit in an H100's multiprocessor.
   static constexpr int resident_tiles = smaller(Job::resident_tiles, 5);
 
   __host__ __device__ static constexpr auto layout() {
-    return kerf::layout(Job::staging(), kerf::object<storage>(),
+    return kerf::layout(Job::staging(), kerf::object<typename Job::storage>(),
                         kerf::array<unsigned>(head_flags::words_for(Job::shape::size)));
   }
 };
@@ -78,7 +71,7 @@ __global__ void __launch_bounds__(Job::shape::threads)
     prepare_segments(Job job, Segments segments, segment_grid grid, span<uint4> scratch) {
   await_previous_kernel();
   release_next_kernel();
-  if (blockIdx.x < grid.prefetched) detail::prefetch_tile(job, blockIdx.x, ~0U);
+  if (blockIdx.x < grid.prefetched) job.prefetch_tile(blockIdx.x);
   const size_t threads = size_t{gridDim.x} * blockDim.x;
   for (size_t i = (size_t{blockIdx.x} * blockDim.x) + threadIdx.x; i < scratch.size(); i += threads) scratch[i] = {};
   segments.prepare(job, grid);
@@ -91,22 +84,22 @@ __global__ void __launch_bounds__(Job::shape::threads,
     scan_segments(Job job, Segments segments, grid_carry<typename Job::value> carry, segment_grid grid) {
   await_previous_kernel();
   using value = typename Job::value;
-  using block = segmented_block<Job>;
   assume_flat_block();
-  auto [staging, storage, flags] = block::layout().carve();
-  typename block::scanner scanner(this_block(), storage);
+  auto [staging, storage, flags] = segmented_block<Job>::layout().carve();
+  const kerf::block_scan scan(storage, kerf::synced);
+  auto& scanner = detail::scanner_of(scan);
   job.use_length_of(0);
   segments.locate(job);
   // Blocks usually start in order, so the index is a good guess of the tile.
-  detail::prefetch_tile(job, blockIdx.x + grid.distance, ~0U);
+  job.prefetch_tile(blockIdx.x + grid.distance);
   segments.prefetch(job, size_t{blockIdx.x} + grid.distance);
-  const auto tile = static_cast<unsigned>(carry.take_tile(scanner));
+  const auto tile = static_cast<unsigned>(carry.take_tile(scan));
   const size_t first = size_t{tile} * Job::shape::size;
   if (first >= job.in.cols) return;
   const auto size = static_cast<int>(smaller<size_t>(job.in.cols - first, Job::shape::size));
   tile_segments<Job, Segments> in_tile = {job, segments, {flags.data(), first}, tile, job.start(0)};
   staged_scan<Job, part_of_row> staged(job, staging, scanner.rank(), {0, first, size},
-                                       [&] { segments.mark(job, scanner, tile, in_tile.heads); });
+                                       [&] { segments.mark(job, scan, tile, in_tile.heads); });
   __syncthreads();  // a thread's heads were marked by others
 
   const since_head<value> own = {staged.thread_total(in_tile).value, in_tile.has_head};

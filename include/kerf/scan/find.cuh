@@ -75,20 +75,23 @@ KERF_DETAIL_DEVICE found_item<T> pick_in_tile(Scanner& scanner, const items<T, C
 template <bool Reverse, class Scanner, class Range, class T>
 KERF_DETAIL_DEVICE find_result<T> find_in_tiles(Scanner& scanner, Range range, const T& k, maybe<T> carry,
                                                 size_t none) {
-  for (auto tile = range.tiles(scanner); tile.length > 0; tile.next()) {
-    const typename Range::place own = {scanner.rank(), tile.length};
-    // The items and their prefixes are both kept, so there are no registers for loads by the warp.
-    const auto values = range.template load<false>(tile.first, own);
-    auto before = values;
-    const maybe<T> total = range.template scan_tile<scan_kind::exclusive>(scanner, tile.length, before, carry);
-    detail::require_rising(values, before, own.present(), range.op());
-    if (detail::total_is_less(k, total.value)) {
-      const found_item<T> item = detail::pick_in_tile<Reverse>(scanner, values, before, own.present(), k, range.op());
-      if (item.index >= 0) return {tile.first + detail::as_index(item.index), item.before};
+  find_result<T> found = {none, carry.value};
+  const auto search = [&](const typename Range::scanned_tile& tile) KERF_DETAIL_LONG_LAMBDA {
+    detail::require_rising(tile.values, tile.results, tile.own.present(), range.op());
+    if (detail::total_is_less(k, tile.total)) {
+      const found_item<T> item =
+          detail::pick_in_tile<Reverse>(scanner, tile.values, tile.results, tile.own.present(), k, range.op());
+      if (item.index >= 0) {
+        found = {tile.first + detail::as_index(item.index), item.before};
+        return false;
+      }
     }
-    carry = total;
-  }
-  return {none, carry.value};
+    found.before = tile.total;
+    return true;
+  };
+  // The items and their prefixes are both kept, so there are no registers for loads by the warp.
+  range.template scan_tiles<scan_kind::exclusive, false>(scanner, carry, search);
+  return found;
 }
 
 template <class Scanner, class In, class T, class... Options>

@@ -12,7 +12,7 @@ struct count_result {
   int total;
 };
 
-template <class T, int Threads, class Group, class Storage = scan_storage<T, Threads>>
+template <class T, int Threads, class Group>
 class group_scanner {
  public:
   using value = T;
@@ -20,9 +20,8 @@ class group_scanner {
   static constexpr bool short_chains = Threads <= 2 * warp_size;  // also any_size, where they take fewer registers
   static constexpr size_t neighbour_bytes = most_neighbour_bytes<T>;
 
-  /// With `counts`, its barriers count the threads. kerf's own kernels, in which no thread returns early, do without.
-  KERF_DETAIL_DEVICE group_scanner(const Group& group, Storage& storage, bool counts = false)
-      : group_(group), rank_(group.thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)), counts_(counts) {
+  KERF_DETAIL_DEVICE group_scanner(const Group& group, scan_storage<T, Threads>& storage)
+      : group_(group), rank_(group.thread_rank()), warp_start_(__shfl_sync(all_lanes, rank_, 0)) {
     // This adds 0. Unable to see that, the compiler keeps the address in a register; otherwise it would derive it
     // again after each branch, from a special register that is slow to read.
     buffers_ = reinterpret_cast<byte*>(&storage) + (warp_start_ & vector_bytes);
@@ -41,7 +40,7 @@ class group_scanner {
   KERF_DETAIL_DEVICE ~group_scanner() { require_all(arrived_, size()); }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }
-  [[nodiscard]] KERF_DETAIL_DEVICE span<const byte> storage() const { return {buffers_, sizeof(Storage)}; }
+  [[nodiscard]] KERF_DETAIL_DEVICE span<const byte> storage() const { return {buffers_, 2 * buffer_bytes}; }
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return Threads == any_size ? group_.num_threads() : Threads; }
 
@@ -161,7 +160,7 @@ class group_scanner {
 
  private:
   static constexpr presence of_group = Threads != any_size && Threads % warp_size == 0 ? presence::full : presence::all;
-  static constexpr unsigned buffer_bytes = sizeof(Storage) / 2;
+  static constexpr unsigned buffer_bytes = sizeof(scan_storage<T, Threads>) / 2;
 
   /// Calls alternate between two buffers, and each has a barrier. So a call's first write cannot overtake a slow
   /// reader of the last call, and the readers of the call before that are done.
@@ -183,7 +182,7 @@ class group_scanner {
   Group group_;
   int rank_;
   int warp_start_;
-  bool counts_;  // the compiler knows it at each call
+  bool counts_ = true;  // whether barriers count the threads; the compiler knows it at each call
   byte* buffers_;
   unsigned offset_ = 0;
   int arrived_ = size();  // at the barrier of the latest call
@@ -192,7 +191,7 @@ class group_scanner {
 // A base class in `detail` itself would bring all of that namespace into a user's argument-dependent lookup.
 namespace isolated {
 
-/// The base of block_scan. Through it, grid_carry::take_tile reaches the scanner without knowing that class.
+/// The base of block_scan. Through it, grid_carry::take_tile and the device-wide scan reach the scanner.
 template <class Scanner>
 class scanner_owner {
  public:
@@ -200,7 +199,7 @@ class scanner_owner {
 
  protected:
   template <class Group, class Storage>
-  KERF_DETAIL_DEVICE scanner_owner(const Group& group, Storage& storage) : scanner_(group, storage, true) {}
+  KERF_DETAIL_DEVICE scanner_owner(const Group& group, Storage& storage) : scanner_(group, storage) {}
 
   [[nodiscard]] KERF_DETAIL_DEVICE Scanner& scanner() const { return scanner_; }
 
@@ -214,12 +213,6 @@ using isolated::scanner_owner;
 template <class Scanner>
 KERF_DETAIL_DEVICE Scanner& scanner_of(const scanner_owner<Scanner>& owner) {
   return scanner_owner<Scanner>::scanner_in(owner);
-}
-
-/// The device-wide scan uses a scanner directly, so that it can have a `fixed_order_storage`.
-template <class T, int Threads, class Group, class Storage>
-KERF_DETAIL_DEVICE auto& scanner_of(group_scanner<T, Threads, Group, Storage>& scanner) {
-  return scanner;
 }
 
 template <class T, class = void>

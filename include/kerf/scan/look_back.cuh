@@ -81,19 +81,20 @@ inline constexpr unsigned look_back_reach = most_look_back_reach / (sizeof(T) <=
 inline constexpr unsigned backoff_nanoseconds = 300;
 
 /// Waits for a status, unless `from` is null. The constructor makes the first read, so the reads of several overlap.
-template <class T>
+/// `Value` is `T`, or `since_head<T>`.
+template <class T, class Value = T>
 class pending_status {
  public:
   KERF_DETAIL_DEVICE explicit pending_status(const tile_status<T>* from)
-      : value_(detail::nothing<T>().value), from_(from), arrived_(from == nullptr || from->try_read(value_)) {}
+      : value_(detail::nothing<Value>().value), from_(from), arrived_(from == nullptr || from->try_read(value_)) {}
 
-  [[nodiscard]] KERF_DETAIL_DEVICE T get() {
+  [[nodiscard]] KERF_DETAIL_DEVICE Value get() {
     while (!arrived_ && !from_->try_read(value_)) __nanosleep(backoff_nanoseconds);
     return value_;
   }
 
  private:
-  T value_;
+  Value value_;
   const tile_status<T>* from_;
   bool arrived_;
 };
@@ -208,7 +209,7 @@ struct look_back {
     if constexpr (cuda::std::is_same_v<Total, since_head<T>>) {
       // If the previous tile has a head, its total is the whole prefix. That is likely if this tile has one.
       if (total.value.has_head && in_row > 0) {
-        while (!totals()[own - 1].try_read(prefix.value)) __nanosleep(backoff_nanoseconds);
+        prefix.value = pending_status<T, Total>(&totals()[own - 1]).get();
         prefix.present = prefix.value.has_head;
       }
     }

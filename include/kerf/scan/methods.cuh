@@ -120,7 +120,9 @@ struct raking : private raked_slots<T, divide_up(Slots, warp_size)> {
   using raked_slots<T, segment>::offset_of;
   using raked_slots<T, segment>::read;
 
-  static constexpr unsigned end_of_slots = offset_of((warp_size * segment) - 1) + sizeof(T);
+  // Only wide values have fewer slots than a warp has lanes. The other lanes then get no room.
+  static constexpr bool has_idle_lanes = Slots < warp_size;
+  static constexpr unsigned end_of_slots = offset_of((has_idle_lanes ? Slots : warp_size * segment) - 1) + sizeof(T);
   static constexpr unsigned spare_slot = padded ? end_of_slots : 0;
 
  public:
@@ -164,14 +166,15 @@ struct raking : private raked_slots<T, divide_up(Slots, warp_size)> {
     const int lane = call.rank & (warp_size - 1);
     const lane_scan<warp_size, false, Full ? presence::full : presence::some> lanes(
         lane, static_cast<int>(divide_up<unsigned>(as_index(count), segment)));
+    const bool has_slots = !has_idle_lanes || lane < Slots;
     byte* first = call.buffer + offset_of(lane * segment);
-    auto slots = detail::load_words<T, segment>(first);
+    auto slots = has_slots ? detail::load_words<T, segment>(first) : detail::blank<T, segment>();
     const int present = Full ? segment : detail::pad<Op>(slots, count - (lane * segment));
     const thread_scan<T, segment, false, Full> own(slots.at, present, op);
     const scanned<T> across = lanes.template scan<Radix>(own.total().value, op);
     own.template finish<Inclusive ? scan_kind::inclusive : scan_kind::exclusive>(slots.at, across.before, op);
     if constexpr (Inclusive) slots[segment - 1] = across.through;
-    detail::store_words(first, slots);
+    if (has_slots) detail::store_words(first, slots);
     if (!Inclusive && lanes.is_last()) detail::store_words(call.buffer + spare_slot, across.through);
   }
 };

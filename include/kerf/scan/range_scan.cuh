@@ -16,28 +16,6 @@ template <class T, class In>
 inline constexpr int range_vector_size =
     static_cast<int>(larger<size_t>(smaller<size_t>(32 / larger(sizeof(T), sizeof(In)), 8), 1));
 
-/// Steps through a range in tiles of `tile_size` items, in visiting order. After the last tile, `length` is 0.
-template <bool Reverse>
-struct range_tiles {
-  size_t first = 0;
-  int length;
-
-  KERF_DETAIL_DEVICE range_tiles(size_t size, int tile_size) : size_(size), step_(detail::as_index(tile_size)) {
-    if (Reverse && size > step_) first = (size - 1) / step_ * step_;
-    length = static_cast<int>(smaller<size_t>(size - first, step_));
-  }
-
-  KERF_DETAIL_DEVICE void next() {
-    const size_t left = Reverse ? first : size_ - first - detail::as_index(length);
-    first = Reverse ? first - step_ : first + step_;
-    length = static_cast<int>(smaller<size_t>(left, step_));
-  }
-
- private:
-  size_t size_;
-  unsigned step_;
-};
-
 /// A range, with the operator and the transform of a call. Vectors are counted from the range's first item, and not
 /// from an aligned address, so a float result does not depend on the address.
 template <class T, class In, bool Reverse, class Op, class Transform>
@@ -46,6 +24,15 @@ class range_scan {
   static constexpr int vector_size = range_vector_size<T, In>;
   using vector = items<T, vector_size>;
   using place = tile_place<vector_size>;
+
+  /// One thread's part of a tile that has been scanned.
+  struct scanned_tile {
+    size_t first;  // the index of the tile's first item
+    place own;
+    vector values;
+    vector results;
+    T total;  // through this tile
+  };
 
   /// Whether items past the end can be replaced with the operator's identity.
   static constexpr bool pads = sums_numbers<T, Op>;
@@ -58,7 +45,14 @@ class range_scan {
   KERF_DETAIL_DEVICE T scan(Scanner& scanner, Out* out, maybe<T> start) {
     if constexpr (pads) {
       if (in_.size() <= detail::as_index(scanner.size())) return scan_short<Kind>(scanner, out, start);
-      return scan_tiles<Kind>(scanner, out, start).value;
+      // A block of 1,024 threads has 64 registers for each, too few to realign loads and stores in wide words. A block
+      // of up to 256 can always have enough. test/toolchain/registers.cu checks the limit.
+      constexpr bool few_registers = Scanner::most_threads > 256;
+      const auto store = [&](const scanned_tile& tile) KERF_DETAIL_LONG_LAMBDA {
+        detail::store_tile<few_registers>(out + tile.first, tile.own, tile.results.at);
+        return true;
+      };
+      return scan_tiles<Kind, !few_registers>(scanner, start, store).value;
     } else {
       return scan_chunks<Kind>(scanner, out, start);
     }
@@ -70,15 +64,43 @@ class range_scan {
     if constexpr (pads) {
       return {scanner.template scan<false, true>(thread_sum(scanner), scanner.size(), op_).total, true};
     } else {
-      return scan_tiles<scan_kind::reduce>(scanner, static_cast<T*>(nullptr), detail::nothing<T>());
+      return scan_tiles<scan_kind::reduce, true>(scanner, detail::nothing<T>(),
+                                                 [](const scanned_tile& /*tile*/) { return true; });
     }
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE Op& op() { return op_; }
 
-  template <class Scanner>
-  [[nodiscard]] KERF_DETAIL_DEVICE range_tiles<Reverse> tiles(const Scanner& scanner) const {
-    return {in_.size(), scanner.size() * vector_size};
+  /// Scans the tiles in visiting order, and passes each to `go_on`, until that returns false. Gives `carry` followed by
+  /// the tiles for which it returned true. `ByWarp` is as for `load`. Collective.
+  template <scan_kind Kind, bool ByWarp, class Scanner, class GoOn>
+  KERF_DETAIL_DEVICE maybe<T> scan_tiles(Scanner& scanner, maybe<T> carry, GoOn go_on) {
+    const unsigned step = detail::as_index(scanner.size() * vector_size);
+    size_t first = Reverse && in_.size() > step ? (in_.size() - 1) / step * step : 0;
+    int length = length_of_tile(in_.size() - first, step);
+    KERF_DETAIL_NO_UNROLL
+    while (length > 0) {
+      const place own = {scanner.rank(), length};
+      const vector values = load<ByWarp>(first, own);
+      vector results = values;
+      const thread_scan<T, vector_size, Reverse> serial(results.at, pads ? vector_size : own.present(), op_);
+      const scanned<T> across = scanner.template scan<Reverse, pads, vector_size>(
+          serial.total().value, pads ? scanner.size() : divide_up(length, vector_size), op_);
+      if constexpr (Kind != scan_kind::reduce) {
+        serial.template finish<Kind>(results.at, detail::combine(carry, across.before, op_), op_);
+      }
+      const T total = detail::combine(carry, across.total, op_);
+      if (!go_on(scanned_tile{first, own, values, results, total})) break;
+      carry = {total, true};
+      length = length_of_tile(Reverse ? first : in_.size() - first - detail::as_index(length), step);
+      first = Reverse ? first - step : first + step;
+    }
+    return carry;
+  }
+
+ private:
+  KERF_DETAIL_DEVICE static int length_of_tile(size_t left, size_t most) {
+    return static_cast<int>(smaller(left, most));
   }
 
   /// This thread's vector of the tile that starts at item `first`. `ByWarp` lets the warp realign a misaligned tile by
@@ -96,20 +118,6 @@ class range_scan {
     }
   }
 
-  /// Scans a tile of `length` items, of which `values` is this thread's vector. Gives the carry for the next tile.
-  template <scan_kind Kind, class Scanner>
-  KERF_DETAIL_DEVICE maybe<T> scan_tile(Scanner& scanner, int length, vector& values, const maybe<T>& carry) {
-    const thread_scan<T, vector_size, Reverse> own(values.at,
-                                                   pads ? vector_size : length - (scanner.rank() * vector_size), op_);
-    const scanned<T> across = scanner.template scan<Reverse, pads, vector_size>(
-        own.total().value, pads ? scanner.size() : divide_up(length, vector_size), op_);
-    if constexpr (Kind != scan_kind::reduce) {
-      own.template finish<Kind>(values.at, detail::combine(carry, across.before, op_), op_);
-    }
-    return {detail::combine(carry, across.total, op_), true};
-  }
-
- private:
   /// Applies the transform to the first `present` items of a vector. `present` may be negative, or exceed the vector.
   KERF_DETAIL_DEVICE vector transformed(const packed_items<In, vector_size>& loaded, int present) {
     const auto raw = loaded.unpacked();
@@ -129,28 +137,27 @@ class range_scan {
     const int length = scanner.size() * vector_size;
     const size_t step = as_index(length);
     T total = sum::identity<T>();
-    const auto add = [&](const vector& values) KERF_DETAIL_LONG_LAMBDA {
-      total = op_(total, thread_scan<T, vector_size, false>(values.at, vector_size, op_).total().value);
-    };
-    size_t first = 0;
     KERF_DETAIL_NO_UNROLL
-    for (; first + (ahead * step) <= in_.size(); first += ahead * step) {
+    for (size_t first = 0; first < in_.size(); first += ahead * step) {
+      const int left = length_of_tile(in_.size() - first, ahead * step);
+      const auto place_in = [&](int i) {
+        return place{scanner.rank(), smaller(larger(left - (i * length), 0), length)};
+      };
       packed_items<In, vector_size> loaded[ahead];
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < ahead; ++i) {
-        loaded[i] = detail::load_tile(in_.data() + first + (as_index(i) * step), place{scanner.rank(), length});
-      }
+      for (int i = 0; i < ahead; ++i)
+        loaded[i] = detail::load_tile(in_.data() + first + (as_index(i) * step), place_in(i));
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < ahead; ++i) add(transformed(loaded[i], vector_size));
-    }
-    KERF_DETAIL_NO_UNROLL
-    for (; first < in_.size(); first += step) {
-      add(load<true>(first, {scanner.rank(), static_cast<int>(smaller(in_.size() - first, step))}));
+      for (int i = 0; i < ahead; ++i) {
+        const vector values = transformed(loaded[i], place_in(i).present());
+        total = op_(total, thread_scan<T, vector_size, false>(values.at, vector_size, op_).total().value);
+      }
     }
     return total;
   }
 
-  /// For at most one item in each thread, such as a histogram's counts. Vectors would leave most threads idle.
+  /// For at most one item in each thread, such as a histogram's counts. Vectors would leave most threads idle: 256
+  /// counts take 1.8 times as long through `scan_tiles`, on an H200.
   template <scan_kind Kind, class Scanner, class Out>
   KERF_DETAIL_DEVICE T scan_short(Scanner& scanner, Out* out, const maybe<T>& start) {
     const unsigned i = detail::as_index(scanner.rank());
@@ -160,23 +167,6 @@ class range_scan {
     const maybe<T> result = Kind == scan_kind::inclusive ? maybe<T>{across.through, true} : across.before;
     if (present) out[i] = detail::convert<Out>(detail::combine(start, result, op_).value);
     return in_.empty() ? start.value : detail::combine(start, across.total, op_);
-  }
-
-  /// One pass over the tiles. Gives `carry` followed by all the items. A reduction does not use `out`.
-  template <scan_kind Kind, class Scanner, class Out>
-  KERF_DETAIL_DEVICE maybe<T> scan_tiles(Scanner& scanner, [[maybe_unused]] Out* out, maybe<T> carry) {
-    // A block of 1,024 threads has 64 registers for each, too few to realign loads and stores in wide words. A block of
-    // up to 256 can always have enough. test/toolchain/registers.cu checks the limit.
-    constexpr bool stores = Kind != scan_kind::reduce;
-    constexpr bool few_registers = stores && Scanner::most_threads > 256;
-    KERF_DETAIL_NO_UNROLL
-    for (auto tile = tiles(scanner); tile.length > 0; tile.next()) {
-      const place own = {scanner.rank(), tile.length};
-      vector values = load<!few_registers>(tile.first, own);
-      carry = scan_tile<Kind>(scanner, tile.length, values, carry);
-      if constexpr (stores) detail::store_tile<few_registers>(out + tile.first, own, values.at);
-    }
-    return carry;
   }
 
   /// Each thread reduces one chunk of the range, the group scans those totals, and each thread scans its chunk. That
@@ -257,7 +247,7 @@ KERF_DETAIL_DEVICE T scan_range(Scanner& scanner, In& input, Out& output, const 
   scanner.enter(options...);
   maybe<T> result = detail::start_of<T>(options...);
   if constexpr (has_option<staged_option, Options...>) {
-    detail::prefetch_ahead<tile_shape<element_of<In>, element_of<Out>>::run>(in, scanner.rank(), options...);
+    detail::prefetch_ahead<tile_shape<element_of<In>, element_of<Out>>::run>(scanner.group(), in, options...);
     result.value = detail::scan_staged<Kind>(scanner, in.first(length), out.data(), result, options...);
   } else {
     auto range = detail::make_range_scan<T>(in, options...);

@@ -5,7 +5,6 @@
 // read once and written once, by the same block, so a scan in place is safe.
 #pragma once
 
-#include <kerf/arch/debug_builds.cuh>
 #include <kerf/group/collective.cuh>
 #include <kerf/scan/options.cuh>
 #include <kerf/tile/staging.cuh>
@@ -208,17 +207,19 @@ class staged_scan {
   tile tile_;
 };
 
-/// Loads, scans and stores the tile that starts at item `first` of a row, in visiting order. `get_carry(total)` takes
-/// the tile's total, and gives its prefix. Collective.
-template <class Job, class Scanner, class GetCarry>
-KERF_DETAIL_DEVICE void scan_staged_tile(Job& job, Scanner& scanner, span<byte> staging, size_t row, size_t first,
-                                         GetCarry get_carry) {
+/// Loads, scans and stores the tile that starts at item `first` of a row, in visiting order. It starts from `start`,
+/// followed by the option `carry` if that is given. Gives the total through this tile. Collective.
+template <class Job, class Scanner, class T, class... Options>
+KERF_DETAIL_DEVICE T scan_staged_tile(Job& job, Scanner& scanner, span<byte> staging, size_t row, size_t first,
+                                      const maybe<T>& start, const Options&... options) {
   const size_t most = detail::as_index(scanner.size() * Job::shape::run);
   staged_scan<Job, part_of_row> tile(job, staging, scanner.rank(),
                                      {row, first, static_cast<int>(smaller(job.in.cols - first, most))});
   const auto across = tile.scan_thread_totals(scanner, scanner.size());
-  tile.scan(tile.first_item(), get_carry(across.total), across.before);
+  const maybe<T> prefix = detail::with_carry(scanner, start, maybe<T>{across.total, true}, job.op, options...);
+  tile.scan(tile.first_item(), prefix, across.before);
   tile.store();
+  return detail::combine(prefix, across.total, job.op);
 }
 
 /// Scans a range through the bytes of the option `staged`, a tile at a time, and gives the total. Collective.
@@ -246,11 +247,7 @@ KERF_DETAIL_DEVICE T scan_staged(Scanner& scanner, span<In> in, Out* out, maybe<
   }
   KERF_DETAIL_NO_UNROLL
   for (size_t first = 0; first < in.size(); first += tile) {
-    detail::scan_staged_tile(job, scanner, bytes, 0, first, [&](const T& total) KERF_DETAIL_LONG_LAMBDA {
-      const maybe<T> carry = detail::with_carry(scanner, running, maybe<T>{total, true}, op, options...);
-      running = {detail::combine(carry, total, op), true};
-      return carry;
-    });
+    running = {detail::scan_staged_tile(job, scanner, bytes, 0, first, running, options...), true};
     if constexpr (has_option<carry_option, Options...>) break;
     __syncwarp();  // the next tile overwrites what another lane may still be storing
   }

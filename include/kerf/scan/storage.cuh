@@ -28,14 +28,6 @@ inline constexpr size_t spare_offset = Warps == 1 ? 0 : smaller(Warps, most_look
 template <class T>
 inline constexpr size_t most_neighbour_bytes = larger<size_t>(sizeof(T), vector_bytes);
 
-/// A smaller scan_storage, for a scanner that only calls `scan_rows` and broadcasts a number. With it, six blocks of
-/// the device-wide scan fit on an H100's multiprocessor. With a scan_storage, only five do.
-template <class T, int Threads>
-struct fixed_order_storage {
-  static_assert(Threads != any_size && Threads <= most_look_back_reach, "the spare value must follow the last slot");
-  alignas(vector_bytes) byte buffers[2][detail::round_up<size_t>(spare_offset<T, Threads> + sizeof(T), vector_bytes)];
-};
-
 /// The bytes that any one call needs, in a block of `Threads`.
 template <class T, int Threads>
 __host__ __device__ constexpr size_t scan_buffer_bytes() {

@@ -4,8 +4,8 @@
 
 #include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/dependent_launch.cuh>
-#include <kerf/arch/global_memory.cuh>
 #include <kerf/sort/device_pass.cuh>
+#include <kerf/tile/prefetch.cuh>
 
 namespace kerf::detail {
 
@@ -169,12 +169,6 @@ KERF_DETAIL_DEVICE items<unsigned, Count> load_tile_keys(Pass& pass, typename Pa
   return keys;
 }
 
-template <class Position>
-KERF_DETAIL_DEVICE void prefetch_indices(const Position* indices, int length) {
-  constexpr int in_line = line_bytes / sizeof(Position);
-  for (int at = thread_rank() * in_line; at < length; at += block_size() * in_line) prefetch_line(indices + at);
-}
-
 namespace {
 
 /// A block of whole warps for each tile, with `Count` items in each thread.
@@ -211,7 +205,9 @@ __global__ __launch_bounds__(scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) vo
   }
   const auto ranked = ranker.rank(digits.at, striped);
   // Fetched any earlier, the indices could be pushed out of L2 again before they are read.
-  if (Keyed && pass.indices != nullptr) detail::prefetch_indices(pass.indices + first, length);
+  if (Keyed && pass.indices != nullptr) {
+    detail::prefetch_items(pass.indices + first, as_index(length), as_index(thread_rank()), as_index(block_size()));
+  }
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) {
     const unsigned source = detail::as_index(place.striped_index<Count>(i));

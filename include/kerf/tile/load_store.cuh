@@ -201,7 +201,7 @@ KERF_DETAIL_DEVICE int load_own(const Group& group, span<In> in, own_items<T, Si
   constexpr int count = Size;
   if constexpr (is_aligned_span<plain<Range>>) detail::check_still_aligned(detail::as_plane(in));
   const auto place = detail::place_in_tile<count, Range>(group, in.size(), options...);
-  detail::prefetch_ahead<count>(in, place.rank, options...);
+  detail::prefetch_ahead<count>(group, in, options...);
   const auto absent = [&]([[maybe_unused]] int i) {
     if constexpr (has_option<fill_option, Options...>) {
       return detail::as_item<T>(detail::option_value<fill_option>(options...));

@@ -1,4 +1,4 @@
-// Bringing a later tile of a range into L2, so that the block which takes that tile need not wait for memory.
+// Bringing items into L2 before they are needed, so that the threads which load them later need not wait for memory.
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
@@ -13,16 +13,26 @@ struct prefetch_option;
 /// On an H100, leads from 0.5 to 3 MiB were equally fast. A short one also suits a smaller L2.
 inline constexpr size_t prefetch_lead_bytes = size_t{2} << 20;
 
-/// With the option `prefetch`, fetches what lies that far past this thread's `Count` items, if `in` reaches there.
-template <int Count, class T, class... Options>
-KERF_DETAIL_DEVICE void prefetch_ahead([[maybe_unused]] span<T> in, [[maybe_unused]] int rank,
+/// Starts to bring `count` items into L2. Each of `threads` threads calls it, and they take the cache lines in turn.
+template <class T>
+KERF_DETAIL_DEVICE void prefetch_items(const T* first, unsigned count, unsigned rank, unsigned threads) {
+  KERF_DETAIL_NO_UNROLL
+  for (unsigned at = rank * line_bytes; at < count * unsigned{sizeof(T)}; at += threads * line_bytes) {
+    prefetch_line(reinterpret_cast<const byte*>(first) + at);
+  }
+}
+
+/// With the option `prefetch`, fetches the group's tile that is one lead further on, as far as `in` has it. Each thread
+/// has `Count` items of a tile.
+template <int Count, class Group, class T, class... Options>
+KERF_DETAIL_DEVICE void prefetch_ahead([[maybe_unused]] const Group& group, [[maybe_unused]] span<T> in,
                                        const Options&... /*options*/) {
   if constexpr (has_option<prefetch_option, Options...>) {
-    KERF_DETAIL_UNROLL
-    for (size_t done = 0; done < Count * sizeof(T); done += line_bytes) {
-      const size_t offset = prefetch_lead_bytes + (as_index(rank) * Count * sizeof(T)) + done;
-      if (offset < in.size_bytes()) prefetch_line(reinterpret_cast<const byte*>(in.data()) + offset);
-    }
+    constexpr size_t lead = prefetch_lead_bytes / sizeof(T);
+    if (in.size() <= lead) return;
+    const unsigned threads = as_index(group.num_threads());
+    const auto count = static_cast<unsigned>(smaller<size_t>(in.size() - lead, threads * Count));
+    detail::prefetch_items(in.data() + lead, count, as_index(group.thread_rank()), threads);
   }
 }
 

@@ -8,6 +8,11 @@ namespace kerf::detail {
 /// How many items of `bytes` fit in `room`, rounded down to a power of two. It is at least 1.
 __host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 << bit_length(room / bytes / 2); }
 
+/// The bytes that the 32 banks of shared memory serve at once, and the lanes whose vectors fill them.
+inline constexpr unsigned bank_row_bytes = 128;
+inline constexpr unsigned lanes_in_bank_row = bank_row_bytes / vector_bytes;
+inline constexpr unsigned runs_in_stripe = warp_size / lanes_in_bank_row;
+
 /// A staged tile has a run of neighbouring items for each thread. A run is a few vectors, each moved at once. All
 /// three have a power of two of items. They depend on the types alone, and fix the order in which floats are added.
 /// `Between` is the type in which transformed items wait, if they do.
@@ -32,6 +37,12 @@ struct tile_shape {
   // An odd number of words spreads the threads' runs over the banks.
   static constexpr size_t run_bytes = ((run_vectors * slot_bytes / word) | 1) * word;
 
+  // Runs of whole rows of banks can share that padding: see `tile_offsets`. With it, six tiles of 256 threads fit in an
+  // H100's multiprocessor, each beside a scan_storage. `thread_bytes` is a thread's share of a warp's part of the tile.
+  static constexpr size_t unpadded_run_bytes = run_vectors * slot_bytes;
+  static constexpr bool can_share_padding = word == vector_bytes && unpadded_run_bytes % bank_row_bytes == 0;
+  static constexpr size_t thread_bytes = can_share_padding ? unpadded_run_bytes + (word / runs_in_stripe) : run_bytes;
+
   // The device-wide scan has tiles of about 32 KiB. Longer runs get fewer threads.
   static constexpr int most_threads = 256;
   static constexpr size_t wanted_bytes = is_wide ? 40 << 10 : 32 << 10;
@@ -40,14 +51,33 @@ struct tile_shape {
 };
 
 /// Offsets in a staged tile. Items are numbered in visiting order, but a vector is kept in the order of memory.
-template <class Shape, bool Reverse>
+///
+/// Each run is followed by a word of padding, unless they share it. Only eight neighbouring lanes access their vectors
+/// at once, so only those need different banks. A warp's runs then lie in eight *stripes*, each followed by a word:
+///
+///   runs 0 8 16 24, padding, runs 1 9 17 25, padding, ... runs 7 15 23 31, padding
+///
+/// With `SharesPadding`, offsets are only for one warp's part. The offset of a sum of two numbers is the sum of their
+/// offsets if adding them carries no bit.
+template <class Shape, bool Reverse, bool SharesPadding = Shape::can_share_padding>
 struct tile_offsets {
   KERF_DETAIL_DEVICE static constexpr int in_vector(int step) { return Reverse ? Shape::vector_size - 1 - step : step; }
 
+  /// Byte offset of a run, less what it would be if each earlier one took `Bytes`. The unsigned result may wrap.
+  template <unsigned Bytes = 0>
+  KERF_DETAIL_DEVICE static constexpr unsigned of_run(unsigned run) {
+    if constexpr (SharesPadding) {
+      constexpr unsigned stripe = runs_in_stripe * Shape::thread_bytes;
+      constexpr unsigned back = (lanes_in_bank_row * stripe) - Shape::unpadded_run_bytes;
+      return (run * (stripe - Bytes)) - (run / lanes_in_bank_row * back);
+    } else {
+      return run * (unsigned{Shape::run_bytes} - Bytes);
+    }
+  }
+
   /// Byte offset of the vector that holds `item`.
   KERF_DETAIL_DEVICE static constexpr unsigned of_vector(unsigned item) {
-    return (item / Shape::run * unsigned{Shape::run_bytes}) +
-           (item % Shape::run / Shape::vector_size * unsigned{Shape::slot_bytes});
+    return of_run(item / Shape::run) + (item % Shape::run / Shape::vector_size * unsigned{Shape::slot_bytes});
   }
 
   /// Byte offset of `item`, a `T`, within that vector.
@@ -62,7 +92,7 @@ struct tile_offsets {
     constexpr unsigned used = Shape::vector_size * sizeof(T);
     if constexpr (!Reverse && used == Shape::slot_bytes) {
       constexpr unsigned in_run = Shape::run * sizeof(T);
-      return at + (at / in_run * (unsigned{Shape::run_bytes} - in_run));
+      return at + of_run<in_run>(at / in_run);
     }
     return of_vector(at / used * Shape::vector_size) + (Reverse ? used - 4 - (at % used) : at % used);
   }

@@ -19,7 +19,8 @@ struct staged_option;
 /// `moved_by_block`.
 template <class Shape, class Place, bool Reverse>
 class staged_tile {
-  using offsets = tile_offsets<Shape, Reverse>;
+  // The whole block takes even steps through a tile, so there each run has its own padding.
+  using offsets = tile_offsets<Shape, Reverse, Shape::can_share_padding && !Place::moved_by_block>;
   static constexpr int vector_size = Shape::vector_size;
 
  public:
@@ -90,14 +91,16 @@ class staged_tile {
   /// The first item of this thread's run.
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return rank_ * Shape::run; }
 
-  /// Where the vector that holds `item` is kept.
+  /// Where the vector that holds `item` is kept. Unless the block moves the tile, it is an item of this warp.
   [[nodiscard]] KERF_DETAIL_DEVICE byte* vector_at(int item) const {
-    // Rows of an even number of runs would share their banks, so a gap follows each.
     if constexpr (Place::moved_by_block) {
+      // Rows of an even number of runs would share their banks, so a gap follows each.
       if (1 << place_.shift > Shape::run)
         return storage_ + offset_of(item) + (detail::as_index(place_.row_of(item)) * Shape::word);
+      return storage_ + offset_of(item);
+    } else {
+      return storage_ + (as_index(rank_ - lane()) * unsigned{Shape::thread_bytes}) + offset_of(item - first_of_warp());
     }
-    return storage_ + offset_of(item);
   }
 
  private:
@@ -239,7 +242,7 @@ class staged_tile {
 template <class In, class Out = In, class Integer>
 __host__ __device__ constexpr auto staging(Integer threads) {
   return kerf::array<detail::byte, detail::vector_bytes>(detail::saturated_count(threads) *
-                                                         detail::tile_shape<In, Out>::run_bytes);
+                                                         detail::tile_shape<In, Out>::thread_bytes);
 }
 
 /// Pass a range in global memory through these bytes, which `staging` carved, and not through registers.

@@ -7,9 +7,70 @@
 #pragma once
 
 #include <kerf/arch/registers.cuh>
-#include <kerf/tile/shifted_load.cuh>
+#include <kerf/core/items.cuh>
 
 namespace kerf::detail {
+
+/// Moves each register of `window` down by `Step` places, if `condition` holds.
+template <int Step, int Size>
+KERF_DETAIL_DEVICE void move_down(items<unsigned, Size>& window, bool condition) {
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i + Step < Size; ++i) {
+    const unsigned later = window[i + Step];
+    const unsigned own = window[i];
+    window[i] = condition ? later : own;
+  }
+}
+
+/// Moves the bytes of `window` down by `offset`, which is a multiple of `Alignment`, and less than the bytes of the
+/// `Extra` registers at its end. Registers cannot be indexed, so they move in place, by one bit of the offset at a
+/// time.
+template <int Extra, size_t Alignment, int Size>
+KERF_DETAIL_DEVICE items<unsigned, Size - Extra> shifted_down(items<unsigned, Size> window, unsigned offset) {
+  if constexpr (Extra > 2 && Alignment <= 8) detail::move_down<2>(window, (offset & 8) != 0);
+  if constexpr (Extra > 1 && Alignment <= 4) detail::move_down<1>(window, (offset & 4) != 0);
+  items<unsigned, Size - Extra> values;
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i < Size - Extra; ++i) {
+    values[i] = Alignment < 4 ? __funnelshift_r(window[i], window[i + 1], 8 * offset) : window[i];
+  }
+  return values;
+}
+
+/// Loads a thread's `Count` items, which are `first` onwards of the `size` at `start`, and gives zeros for those past
+/// the end. It reads the aligned words that hold the items, and shifts those. If a word reaches outside the range, the
+/// thread loads its items singly instead, and waits for them. That is so for one or two threads at each end.
+///
+/// It has no shuffle and no branch on the address, so the compiler can put the caller's arithmetic between the loads
+/// and the first use of an item. It is for loops that widen narrow items and are limited by arithmetic, such as Mamba's
+/// selective scan over bfloat16 rows of an odd length. With warp_transfer, that is slower than with CUB.
+template <int Count, class T>
+KERF_DETAIL_DEVICE packed_items<T, Count> load_shifted(const T* start, int size, int first) {
+  using word = word_of<sizeof(T) * Count>;
+  constexpr int registers = sizeof(T) * Count / 4;
+  constexpr int in_word = sizeof(word) / 4;
+  auto offset = static_cast<unsigned>(address_of(start) % sizeof(word));
+  const auto* aligned = reinterpret_cast<const unsigned*>(reinterpret_cast<const byte*>(start + first) - offset);
+  const int room = static_cast<int>(offset) + ((size - first) * int{sizeof(T)});
+  const bool inner = room >= 4 * (offset == 0 ? registers : registers + in_word) && (first > 0 || offset == 0);
+
+  auto window = detail::blank<unsigned, registers + in_word>();
+  KERF_DETAIL_UNROLL
+  for (int i = 0; i <= registers; i += in_word) {
+    if (!inner || (i == registers && offset == 0)) continue;
+    const auto loaded = detail::load_words<unsigned, in_word>(aligned + i);
+    KERF_DETAIL_UNROLL
+    for (int part = 0; part < in_word; ++part) window[i + part] = loaded[part];
+  }
+  if (seldom(!inner && size > first)) {
+    const auto some = detail::load_singly<Count>(start + first, size - first, blank_item<T>{});
+    KERF_DETAIL_UNROLL
+    for (int i = 0; i < registers; ++i) window[i] = some.bits[i];
+  }
+  if (!inner) offset = 0;
+
+  return {detail::shifted_down<in_word, alignof(T)>(window, offset)};
+}
 
 /// For lanes that hold `Bytes` each, a multiple of 4, of a type that is aligned to `Alignment`. Words that are no wider
 /// than that are never misaligned, so they take more instructions and fewer registers.
@@ -62,7 +123,7 @@ class warp_transfer {
     for (int i = 0; i < registers + in_word; ++i) {
       window[i] = i < registers ? values[i] : __shfl_sync(all_lanes, values[i - registers], lane + 1);
     }
-    return shifted(window, offset);
+    return detail::shifted_down<in_word, Alignment>(window, offset);
   }
 
   KERF_DETAIL_DEVICE static void store(byte* own, int rank, blocked values) {
@@ -77,7 +138,7 @@ class warp_transfer {
         window[i] = i >= in_word ? values[i - in_word]
                                  : __shfl_sync(all_lanes, values[registers - in_word + i], lane + warp_size - 1);
       }
-      values = shifted(window, unsigned{sizeof(word)} - offset);
+      values = detail::shifted_down<in_word, Alignment>(window, unsigned{sizeof(word)} - offset);
       store_edges(values, own, offset, lane);
     }
     if constexpr (rotates) {
@@ -144,25 +205,6 @@ class warp_transfer {
     }
     bits >>= 8 * int{sizeof(unit)} * (lane & (in_register - 1));
     if (lane < units) *reinterpret_cast<unit*>(own + edge_place(offset, lane)) = static_cast<unit>(bits);
-  }
-
-  /// The `Bytes` that start `offset` into `window`. Registers cannot be indexed, so a short share has code for each
-  /// step. That needs twice the registers, so a long one moves in place instead, by one bit of the offset at a time.
-  template <int Step = 0>
-  KERF_DETAIL_DEVICE static blocked shifted(items<unsigned, registers + in_word> window, unsigned offset) {
-    if constexpr (registers > 8 || Alignment >= 4) {
-      if constexpr (in_word > 2 && Alignment <= 8) detail::move_down<2>(window, (offset & 8) != 0);
-      if constexpr (in_word > 1 && Alignment <= 4) detail::move_down<1>(window, (offset & 4) != 0);
-    } else if constexpr (Step + 1 < in_word) {
-      if (offset >= 4 * (Step + 1)) return shifted<Step + 1>(window, offset);
-    }
-    blocked values;
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < registers; ++i) {
-      values[i] =
-          Alignment < 4 ? __funnelshift_r(window[i + Step], window[i + Step + 1], 8 * offset) : window[i + Step];
-    }
-    return values;
   }
 
   /// The word that a lane has as its `i`th after `transpose`, counted from its own first.

@@ -151,12 +151,12 @@ struct warp_words {
     using global_word = const_as<T, word>;
     constexpr unsigned in_item = sizeof(T) / sizeof(word);
     constexpr unsigned in_run = Shape::run * in_item;
-    constexpr unsigned padding = (Shape::run_bytes / sizeof(word)) - in_run;
     const auto global = [&](unsigned own, unsigned ahead) {
       return reinterpret_cast<global_word*>(first) + own + ahead;
     };
     const auto kept = [&](unsigned own, unsigned ahead) {
-      return reinterpret_cast<word*>(storage) + (own + ((own + ahead) / in_run * padding)) + ahead;
+      const unsigned moved = offsets::template of_run<Shape::unpadded_run_bytes>((own + ahead) / in_run);
+      return reinterpret_cast<word*>(storage + static_cast<int>((own * unsigned{sizeof(word)}) + moved)) + ahead;
     };
     move_each<in_run, global_word>(cols * in_item, global, kept);
   }
@@ -184,10 +184,12 @@ struct warp_words {
              onward(OneRow ? size_t{own} + ahead : split.col(i));
     };
     const auto kept = [&](unsigned own, unsigned ahead, unsigned further) {
-      const unsigned i = is_linear ? own : own + ahead;
+      // `further` takes the last lanes into the next run. Before each fourth run, their offsets would then not add up.
+      const bool splits = is_linear && (further == 0 || (ahead + warp_size) % (runs_in_stripe * turns) != 0);
+      const unsigned i = splits ? own : own + ahead;
       const unsigned at = ((split.row(i) << shift) * unsigned{sizeof(T)}) + (4 * (split.col(i) + further));
       return reinterpret_cast<unsigned*>(storage + offsets::template of_bytes<T>(at) +
-                                         (is_linear ? offsets::of_vector(4 * ahead / unsigned{sizeof(T)}) : 0));
+                                         (splits ? offsets::of_vector(4 * ahead / unsigned{sizeof(T)}) : 0));
     };
     const auto cut = [&](unsigned own, unsigned ahead, unsigned further) {
       const unsigned earlier = *kept(own, ahead, further);
