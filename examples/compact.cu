@@ -15,7 +15,7 @@ namespace {
 using cuda::std::span;
 
 constexpr int threads = 256;
-constexpr int items = 16;
+constexpr int items = 12;
 constexpr size_t half_tile = size_t{threads} * items;
 constexpr size_t tile = 2 * half_tile;  // loaded in halves, so that six blocks have enough registers to wait at once
 

@@ -101,7 +101,7 @@ void time_compaction(size_t size, int percent) {
 }
 
 const bench::table compactions("compaction", [] {
-  for (const size_t size : {1 << 27, 10'000'019, 1'000'003}) {
+  for (const size_t size : {1 << 27, 10'000'019, 3'000'017, 1'000'003}) {
     for (const int percent : {1, 50, 99}) {
       bench::row(bench::count(size) + ", keeping " + std::to_string(percent) + "%",
                  [&] { time_compaction(size, percent); });

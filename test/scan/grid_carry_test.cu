@@ -348,15 +348,29 @@ TEST_CASE("a carry works on exactly the scratch that it asks for, which launch c
   }
 }
 
+TEST_SUITE("races") {
+  TEST_CASE("a scratch for hundreds of tiles may hold anything, and be used again") {
+    two_scans scans(40);
+    const size_t bytes = kerf::grid_carry<unsigned>::bytes(500);
+    // With all bits set, every status looks as if it had been posted.
+    device_vector<unsigned char> scratch(std::vector<unsigned char>(bytes, 0xff));
+    in_every_order([&] {
+      test::run(scans.launch({scratch.data(), scratch.size()}, kerf::grid_carry<unsigned>(500)));
+      scans.check();
+      REQUIRE(cudaMemset(scratch.data(), 0xff, bytes) == cudaSuccess);
+    });
+  }
+}
+
 TEST_CASE("a large scratch is cleared too, by a kernel that the launch overlaps") {
   two_scans scans(3);
-  device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(2000));
-  test::run(scans.launch({scratch.data(), scratch.size()}, kerf::grid_carry<unsigned>(2000)));
+  device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(5000));
+  test::run(scans.launch({scratch.data(), scratch.size()}, kerf::grid_carry<unsigned>(5000)));
   scans.check();
 }
 
 TEST_CASE("a kernel that takes no tile cannot end before its scratch is cleared") {
-  device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(2000));
+  device_vector<unsigned char> scratch(kerf::grid_carry<unsigned>::bytes(5000));
   REQUIRE(kerf::launch(take_no_tile, 1, 32, kerf::layout(), nullptr, {scratch.data(), scratch.size()}).ok());
   REQUIRE(cudaMemsetAsync(scratch.data(), 7, scratch.size()) == cudaSuccess);
   CHECK(test::first_difference(scratch.to_host(), std::vector<unsigned char>(scratch.size(), 7)) == "");

@@ -25,6 +25,26 @@ KERF_DETAIL_DEVICE void store_relaxed(unsigned long long* global, unsigned long 
 #endif
 }
 
+/// If this reads what a `store_release` wrote, later accesses see all that came before that store.
+KERF_DETAIL_DEVICE unsigned load_acquire(const unsigned* global) {
+#ifdef KERF_EMULATOR
+  return __atomic_load_n(global, __ATOMIC_ACQUIRE);
+#else
+  unsigned word = 0;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(word) : "l"(global) : "memory");
+  return word;
+#endif
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the assembly writes through it
+KERF_DETAIL_DEVICE void store_release(unsigned* global, unsigned word) {
+#ifdef KERF_EMULATOR
+  __atomic_store_n(global, word, __ATOMIC_RELEASE);
+#else
+  asm volatile("st.release.gpu.global.u32 [%0], %1;" : : "l"(global), "r"(word) : "memory");
+#endif
+}
+
 /// Starts to bring a line of global memory into L2.
 KERF_DETAIL_DEVICE void prefetch_line([[maybe_unused]] const void* global) {
 #ifndef KERF_EMULATOR

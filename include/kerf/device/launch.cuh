@@ -77,8 +77,7 @@ status with_carries(const cudaLaunchConfig_t& config, const Launch& launch, [[ma
       // The clearing is a plain launch. So all earlier work has ended when the user's kernel starts, and that kernel
       // may read its inputs before it waits.
       launch_stream on_stream = config.stream;
-      KERF_DETAIL_TRY(
-          detail::launch_clear({state.scratch, First::bytes(state.tiles)}, on_stream, next_kernel::may_not_wait));
+      KERF_DETAIL_TRY(detail::launch_clear_carry(state, on_stream, next_kernel::may_not_wait));
       return launch(on_stream.is_dependent);
     };
     // Nothing is cleared until the later carries have been accepted too.

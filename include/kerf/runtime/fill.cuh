@@ -55,5 +55,22 @@ status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next
   return {};
 }
 
+/// The same for the `state` of a grid_carry, which it may tell to zero most of its scratch itself. On an H200, a memset
+/// of over 4 KiB delays the next kernel by 2 to 3 microseconds more than a shorter one, and so does a fill. With that
+/// delay, scans and compactions of 2 to 10 million items are slower than CUB's.
+template <class LookBack>
+status launch_clear_carry(LookBack& state, launch_stream& on_stream, next_kernel next = next_kernel::waits) {
+  constexpr size_t most_quick_bytes = 4 << 10;
+  constexpr size_t most_bytes_for_one_block = 64 << 10;  // at twice this, a fill was as fast
+  const size_t bytes = LookBack::bytes(state.tiles);
+  if (bytes > most_quick_bytes && bytes <= most_bytes_for_one_block) {
+    bool fill_pays = false;
+    KERF_DETAIL_TRY(ask_if_fill_pays(on_stream, fill_pays));
+    state.clears_statuses = !fill_pays;
+  }
+  if (!state.clears_statuses) return detail::launch_clear({state.scratch, bytes}, on_stream, next);
+  return from_cuda(cudaMemsetAsync(state.scratch, 0, LookBack::counter_bytes, on_stream), "clear the scratch");
+}
+
 }  // namespace
 }  // namespace kerf::detail

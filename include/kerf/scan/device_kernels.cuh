@@ -130,7 +130,6 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
   using shape = typename Job::shape;
   assume_flat_block();
   auto [staging, storage] = detail::short_rows_layout<Job, ByBlock>().carve();
-  const kerf::block_scan scan(storage, kerf::synced);
   const auto most_rows = static_cast<size_t>(shape::size >> shift);
   const size_t first_row = blockIdx.x * most_rows;
   using place_type = cuda::std::conditional_t<ByBlock, any_rows<decltype(job.lengths)>, whole_rows>;
@@ -150,8 +149,10 @@ __global__ void __launch_bounds__(Job::shape::threads) scan_short_rows(Job job, 
   auto start = start_at(tile.first_item());
   if constexpr (Job::reads_starts) __syncthreads();
   auto before = detail::nothing<typename Job::value>();
-  if (const int width = (1 << shift) / shape::run; width > 1)
+  if (const int width = (1 << shift) / shape::run; width > 1) {
+    const kerf::block_scan scan(storage, kerf::synced);
     before = tile.scan_thread_totals(detail::scanner_of(scan), width).before;
+  }
   KERF_DETAIL_NO_UNROLL
   for (int first = tile.first_item(); first < tile.first_item() + shape::run; first += 1 << shift) {
     if (Job::reads_starts && first > tile.first_item() && place.row_of(first) < place.rows) start = start_at(first);

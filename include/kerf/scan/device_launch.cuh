@@ -41,8 +41,8 @@ status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratc
   if (prefetches_ahead(tiles)) KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
   const row_grid grid = {tiles_in_row,
                          tiles_in_l2(tiles, Job::shape::size * Job::shape::widest, l2_bytes, row_distance_divisor)};
-  const grid_carry<typename Job::value> carry(scratch.data(), scratch.size());
-  KERF_DETAIL_TRY(detail::launch_clear(scratch, on_stream));
+  grid_carry<typename Job::value> carry(scratch.data(), scratch.size());
+  KERF_DETAIL_TRY(detail::launch_clear_carry(detail::state_of(carry), on_stream));
   return detail::launch_own(scan_long_rows<Job>, static_cast<unsigned>(tiles), Job::shape::threads, Job::layout(),
                             on_stream, job, carry, grid);
 }

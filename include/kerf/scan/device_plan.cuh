@@ -30,9 +30,9 @@ struct row_grid {
   unsigned distance;  // each block prefetches the tile that is this far ahead
 };
 
-/// Whether blocks prefetch later tiles. Up to this many, about two for each multiprocessor of an H100, all blocks are
-/// resident at once, and each prefetches its own tile.
-constexpr bool prefetches_ahead(size_t tiles) { return tiles > 240; }
+/// Whether blocks prefetch later tiles. Up to this many, all or most blocks are resident at once on an H100, and each
+/// prefetches its own tile.
+constexpr bool prefetches_ahead(size_t tiles) { return tiles > 1024; }
 
 /// The grids of `prepare_segments` and `scan_segments`.
 struct segment_grid {

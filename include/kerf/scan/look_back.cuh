@@ -9,13 +9,17 @@
 // Why it cannot hang. CUDA does not promise that blocks start in order, or that any two are resident together. But:
 //   1. A block takes its tile from an atomic counter, after it has started. So every earlier tile belongs to a block
 //      that is running or has finished.
-//   2. A block posts its total before it waits for anything.
+//   2. A block posts its total before it waits for the total or the prefix of another.
 //   3. It waits only for what earlier tiles post.
 // So the earliest unfinished tile can always finish, and by induction they all do, even with one resident block.
 //
 // Memory order. The scratch is zeroed earlier in the same stream, also in each replay of a graph. Each word of a
 // tile_status is written once, and holds both data and its flag. Nothing else passes between blocks, so relaxed atomics
 // are enough, and there is no fence.
+//
+// A launch may zero only the counter, and leave the statuses to the block that takes the first tile. That block zeroes
+// them at once, without waiting for anything, and then releases a flag. The others load and reduce their tiles
+// meanwhile, and acquire the flag before they touch a status.
 #pragma once
 
 #include <kerf/arch/global_memory.cuh>
@@ -77,8 +81,8 @@ class alignas(16) tile_status {
 template <class T>
 inline constexpr unsigned look_back_reach = most_look_back_reach / (sizeof(T) <= 2 * vector_bytes ? 1 : 2);
 
-/// The wait before a status is read again: about one trip to L2. From 0 to 700 made little difference on an H100.
-inline constexpr unsigned backoff_nanoseconds = 300;
+/// The wait before a status is read again. On an H200, small scans were 1% faster with this than with 300.
+inline constexpr unsigned backoff_nanoseconds = 100;
 
 /// Waits for a status, unless `from` is null. The constructor makes the first read, so the reads of several overlap.
 /// `Value` is `T`, or `since_head<T>`.
@@ -150,6 +154,7 @@ struct look_back {
   unsigned tile = no_tile;       // the tile that was taken, until it is scanned
   unsigned in_row = 0;           // its index in its row
   bool has_own_scratch = false;  // the user gave it
+  bool clears_statuses = false;  // only the counter's line, which has `cleared_flag`, was zeroed for the kernel
 
   __host__ __device__ static constexpr size_t bytes(size_t count) {
     return counter_bytes + ((count + divide_up<size_t>(count, spacing)) * sizeof(tile_status<T>));
@@ -159,6 +164,10 @@ struct look_back {
   __host__ __device__ static constexpr size_t tiles_in(size_t size) {
     const size_t statuses = (larger(size, size_t{counter_bytes}) - counter_bytes) / sizeof(tile_status<T>);
     return smaller(statuses - divide_up<size_t>(statuses, spacing + 1), size_t{most_tiles});
+  }
+
+  [[nodiscard]] KERF_DETAIL_DEVICE unsigned* cleared_flag() const {
+    return reinterpret_cast<unsigned*>(scratch + (counter_bytes / 2));
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE tile_status<T>* totals() const {
@@ -191,7 +200,25 @@ struct look_back {
             "kerf: take_tile drew tile %lld, and the scratch serves %lld; it is too small, or was not cleared\n", tile,
             tiles);
     in_row = tile < tiles_in_row ? tile : tile % tiles_in_row;
+    if (clears_statuses && tile == 0) clear_statuses(scanner);
     return tile;
+  }
+
+  /// Zeroes the statuses, and says so. Collective.
+  template <class Scanner>
+  KERF_DETAIL_DEVICE void clear_statuses(Scanner& scanner) const {
+    const auto words = static_cast<int>((bytes(tiles) - counter_bytes) / sizeof(uint4));
+    KERF_DETAIL_NO_UNROLL
+    for (int i = scanner.rank(); i < words; i += scanner.size()) reinterpret_cast<uint4*>(totals())[i] = {};
+    scanner.group().sync();  // the release must follow every thread's stores
+    if (scanner.rank() == 0) store_release(cleared_flag(), 1);
+  }
+
+  /// Waits for the group that does so. Collective.
+  template <class Scanner>
+  KERF_DETAIL_DEVICE void await_cleared_statuses(Scanner& scanner) const {
+    while (scanner.rank() == 0 && load_acquire(cleared_flag()) == 0) __nanosleep(backoff_nanoseconds);
+    scanner.group().sync();  // every thread's reads must follow the acquire
   }
 
   /// Posts the `total` of the tile that was taken, and gives its prefix in its row. Collective.
@@ -204,6 +231,7 @@ struct look_back {
     detail::require(total.present, "kerf: a scan with kerf::op and kerf::carry needs at least one item in each tile\n");
     const unsigned own = cuda::std::exchange(tile, unsigned{no_tile});
     const bool leads = scanner.rank() == 0;
+    if (clears_statuses && own > 0) await_cleared_statuses(scanner);
     if (leads) totals()[own].post(total.value);
     auto prefix = detail::nothing<Total>();
     if constexpr (cuda::std::is_same_v<Total, since_head<T>>) {

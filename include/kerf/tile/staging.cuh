@@ -20,7 +20,8 @@ struct staged_option;
 template <class Shape, class Place, bool Reverse>
 class staged_tile {
   // The whole block takes even steps through a tile, so there each run has its own padding.
-  using offsets = tile_offsets<Shape, Reverse, Shape::can_share_padding && !Place::moved_by_block>;
+  static constexpr bool shares_padding = Shape::can_share_padding && !Place::moved_by_block;
+  using offsets = tile_offsets<Shape, Reverse, shares_padding>;
   static constexpr int vector_size = Shape::vector_size;
 
  public:
@@ -91,15 +92,19 @@ class staged_tile {
   /// The first item of this thread's run.
   [[nodiscard]] KERF_DETAIL_DEVICE int own_run() const { return rank_ * Shape::run; }
 
-  /// Where the vector that holds `item` is kept. Unless the block moves the tile, it is an item of this warp.
+  /// Where the vector that holds `item` is kept.
   [[nodiscard]] KERF_DETAIL_DEVICE byte* vector_at(int item) const {
-    if constexpr (Place::moved_by_block) {
-      // Rows of an even number of runs would share their banks, so a gap follows each.
-      if (1 << place_.shift > Shape::run)
-        return storage_ + offset_of(item) + (detail::as_index(place_.row_of(item)) * Shape::word);
-      return storage_ + offset_of(item);
+    if constexpr (shares_padding) {
+      constexpr unsigned in_warp = warp_size * Shape::run;
+      constexpr unsigned warp_bytes = warp_size * Shape::thread_bytes;
+      return storage_ + (as_index(item) / in_warp * warp_bytes) + offsets::of_vector(as_index(item) % in_warp);
     } else {
-      return storage_ + (as_index(rank_ - lane()) * unsigned{Shape::thread_bytes}) + offset_of(item - first_of_warp());
+      // Rows of an even number of runs would share their banks, so a gap follows each.
+      if constexpr (Place::moved_by_block) {
+        if (1 << place_.shift > Shape::run)
+          return storage_ + offset_of(item) + (detail::as_index(place_.row_of(item)) * Shape::word);
+      }
+      return storage_ + offset_of(item);
     }
   }
 

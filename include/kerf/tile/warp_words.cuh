@@ -184,8 +184,9 @@ struct warp_words {
              onward(OneRow ? size_t{own} + ahead : split.col(i));
     };
     const auto kept = [&](unsigned own, unsigned ahead, unsigned further) {
-      // `further` takes the last lanes into the next run. Before each fourth run, their offsets would then not add up.
-      const bool splits = is_linear && (further == 0 || (ahead + warp_size) % (runs_in_stripe * turns) != 0);
+      // `further` takes the last lanes into the next run. After a batch or eight runs, their offsets may not add up.
+      constexpr unsigned period = smaller(batch(turns) * warp_size, lanes_in_bank_row * turns);
+      const bool splits = is_linear && (!Shape::can_share_padding || further == 0 || (ahead + warp_size) % period != 0);
       const unsigned i = splits ? own : own + ahead;
       const unsigned at = ((split.row(i) << shift) * unsigned{sizeof(T)}) + (4 * (split.col(i) + further));
       return reinterpret_cast<unsigned*>(storage + offsets::template of_bytes<T>(at) +
