@@ -13,14 +13,17 @@ using kerf::device::exclusive_scan_rows;
 using kerf::device::inclusive_scan_rows;
 using test::affine;
 
-struct pixel {
-  unsigned char channel[3];
+template <class Number, int Count>
+struct channels {
+  Number channel[Count];
 
-  friend __host__ __device__ pixel operator+(pixel a, const pixel& b) {
-    for (int i = 0; i < 3; ++i) a.channel[i] = static_cast<unsigned char>(a.channel[i] + b.channel[i]);
+  friend __host__ __device__ channels operator+(channels a, const channels& b) {
+    for (int i = 0; i < Count; ++i) a.channel[i] = static_cast<Number>(a.channel[i] + b.channel[i]);
     return a;
   }
 };
+
+using pixel = channels<unsigned char, 3>;
 
 struct five_maps {
   affine maps[5];
@@ -116,7 +119,7 @@ void check_serial_bits(std::mt19937_64& engine, size_t cols, Scan scan) {
 /// Plans for large images, which need not exist.
 template <class In, class Out, class Value = Out>
 void check_serial_bytes(std::mt19937_64& engine) {
-  using namespace kerf::detail;
+  using namespace kerf::detail;  // the planner and its arguments
   using base = scan_job<scan_kind::inclusive, false, Value, In, Out, sum, unchanged>;
   for (int round = 0; round < test::rounds(3000); ++round) {
     const auto rows = test::uniform<size_t>(engine, 1, 100'000);
@@ -232,6 +235,7 @@ TEST_CASE("narrow items are scanned at any address, and their neighbours stay") 
   check_odd_addresses<unsigned char>(engine);
   check_odd_addresses<unsigned short>(engine, kerf::reverse);
   check_odd_addresses<pixel>(engine, kerf::reverse);
+  check_odd_addresses<channels<unsigned short, 4>>(engine);
 }
 
 TEST_CASE("a block takes 32 columns of a wide image whose lines are not whole sectors") {

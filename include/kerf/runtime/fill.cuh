@@ -56,7 +56,7 @@ status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next
 }
 
 /// The same for the `state` of a grid_carry, which it may tell to zero most of its scratch itself. On an H200, a memset
-/// of over 4 KiB delays the next kernel by 2 to 3 microseconds more than a shorter one, and so does a fill. With that
+/// of over 4 KiB delays the next kernel by about 2 microseconds more than a shorter one, and so does a fill. With that
 /// delay, scans and compactions of 2 to 10 million items are slower than CUB's.
 template <class LookBack>
 status launch_clear_carry(LookBack& state, launch_stream& on_stream, next_kernel next = next_kernel::waits) {

@@ -25,7 +25,7 @@ KERF_DETAIL_DEVICE void prefetch_rectangle(const Job& job, size_t top, size_t he
   const unsigned lines = divide_up<unsigned>(cols * sizeof(typename Job::in_type), line_bytes);
   const int bits = detail::bit_length(smaller(lines, blockDim.x) - 1);
   for (unsigned row = threadIdx.x >> bits; row < part.rows; row += blockDim.x >> bits) {
-    detail::prefetch_items(&part(row, 0), cols, threadIdx.x & ((1U << bits) - 1), 1U << bits);
+    detail::prefetch_items(span(&part(row, 0), cols), 0, cols, threadIdx.x & ((1U << bits) - 1), 1U << bits);
   }
 }
 

@@ -115,7 +115,7 @@ struct segments_of_keys {
 
   template <class Job>
   KERF_DETAIL_DEVICE void prefetch([[maybe_unused]] const Job& job, [[maybe_unused]] size_t tile) const {
-    if constexpr (cuda::std::is_pointer_v<Keys>) Job::prefetch_beside(detail::as_plane(span(keys, job.in.cols)), tile);
+    if constexpr (cuda::std::is_pointer_v<Keys>) job.prefetch_in_row(keys, tile);
   }
 
   template <class Job, class Scan>
@@ -219,8 +219,8 @@ struct segments_of_offsets {
     // The first warp takes the block's tile, and must not wait for these loads first.
     if (threadIdx.x < warp_size || tile * Job::shape::size >= job.in.cols) return;
     const size_t begin = first_boundaries[tile];
-    const size_t end = smaller(larger(first_boundaries[tile + 1], begin), begin + Job::shape::size);
-    detail::prefetch_items(offsets + (Reverse ? count + 1 - end : begin), static_cast<unsigned>(end - begin),
+    const auto most = static_cast<unsigned>(smaller<size_t>(first_boundaries[tile + 1] - begin, Job::shape::size));
+    detail::prefetch_items(span(offsets, count + 1), Reverse ? count + 1 - begin - most : begin, most,
                            threadIdx.x - warp_size, Job::shape::threads - warp_size);
   }
 

@@ -70,21 +70,19 @@ struct device_scan_job : Job {
     if constexpr (has_lengths) this->in.cols = this->out.cols = detail::length_of(lengths, row, this->in.cols);
   }
 
-  /// Starts to bring a tile's input into L2. Tiles are numbered row after row. Collective.
+  /// Starts to bring a tile's input into L2, unless it has gaps. Tiles are numbered row after row. Collective.
   KERF_DETAIL_DEVICE void prefetch_tile(unsigned tile, unsigned tiles_in_row = ~0U) const {
     if (is_from_generator<typename Job::in_type>) return;
     const unsigned row = this->in.rows == 1 ? 0 : tile / tiles_in_row;
-    if (row < this->in.rows) prefetch_beside(this->in.from(row, 0), tile - (row * tiles_in_row));
+    if (row < this->in.rows && this->in.col_stride == 1)
+      prefetch_in_row(&this->in(row, 0), tile - (row * tiles_in_row));
   }
 
-  /// The same for a tile of the first row of `items`, which are laid out like the input, unless they have gaps.
+  /// The same in any `row` of items that is as long as the input's.
   template <class T>
-  KERF_DETAIL_DEVICE static void prefetch_beside(const plane<T>& items, size_t tile) {
-    const size_t first = tile * shape::size;
-    if (first >= items.cols || items.col_stride != 1) return;
-    const auto count = static_cast<unsigned>(smaller<size_t>(items.cols - first, shape::size));
-    detail::prefetch_items(items.data + (Job::reversed ? items.cols - first - count : first), count, threadIdx.x,
-                           shape::threads);
+  KERF_DETAIL_DEVICE void prefetch_in_row(const T* row, size_t tile) const {
+    const size_t first = Job::reversed ? this->in.cols - ((tile + 1) * shape::size) : tile * shape::size;
+    detail::prefetch_items(span(row, this->in.cols), first, shape::size, threadIdx.x, shape::threads);
   }
 
   template <class Tile>

@@ -11,7 +11,7 @@ namespace kerf::detail {
 
 template <class Job>
 struct segmented_block {
-  // With the head flags, only five tiles fit in an H100's multiprocessor.
+  // Keys need too many registers for a sixth tile on an H100's multiprocessor.
   static constexpr int resident_tiles = smaller(Job::resident_tiles, 5);
 
   __host__ __device__ static constexpr auto layout() {

@@ -30,8 +30,8 @@ class grid_carry {
   /// The same for a kernel that calls `take_tile` this many times in all.
   __host__ __device__ explicit grid_carry(detail::size_t tiles) { state_.tiles = tiles; }
 
-  /// On the caller's scratch: `size` bytes of global memory, aligned to 16. kerf::launch clears them; any other way to
-  /// launch must set them to zero before each run.
+  /// On the caller's scratch: `size` bytes of global memory, aligned to 16. kerf::launch has them cleared; any other
+  /// way to launch must set them to zero before each run.
   __host__ __device__ grid_carry(void* scratch, detail::size_t size) {
     state_.scratch = static_cast<detail::byte*>(scratch);
     state_.tiles = look_back::tiles_in(size);

@@ -40,7 +40,9 @@ class group_scanner {
   KERF_DETAIL_DEVICE ~group_scanner() { require_all(arrived_, size()); }
 
   [[nodiscard]] KERF_DETAIL_DEVICE const Group& group() const { return group_; }
-  [[nodiscard]] KERF_DETAIL_DEVICE span<const byte> storage() const { return {buffers_, 2 * buffer_bytes}; }
+  [[nodiscard]] KERF_DETAIL_DEVICE span<const byte> storage() const {
+    return {buffers_, sizeof(scan_storage<T, Threads>)};
+  }
   [[nodiscard]] KERF_DETAIL_DEVICE int rank() const { return rank_; }
   [[nodiscard]] KERF_DETAIL_DEVICE int size() const { return Threads == any_size ? group_.num_threads() : Threads; }
 

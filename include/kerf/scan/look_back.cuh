@@ -200,7 +200,7 @@ struct look_back {
             "kerf: take_tile drew tile %lld, and the scratch serves %lld; it is too small, or was not cleared\n", tile,
             tiles);
     in_row = tile < tiles_in_row ? tile : tile % tiles_in_row;
-    if (clears_statuses && tile == 0) clear_statuses(scanner);
+    if (seldom(clears_statuses && tile == 0)) clear_statuses(scanner);
     return tile;
   }
 

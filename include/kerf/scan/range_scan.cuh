@@ -145,8 +145,9 @@ class range_scan {
       };
       packed_items<In, vector_size> loaded[ahead];
       KERF_DETAIL_UNROLL
-      for (int i = 0; i < ahead; ++i)
+      for (int i = 0; i < ahead; ++i) {
         loaded[i] = detail::load_tile(in_.data() + first + (as_index(i) * step), place_in(i));
+      }
       KERF_DETAIL_UNROLL
       for (int i = 0; i < ahead; ++i) {
         const vector values = transformed(loaded[i], place_in(i).present());

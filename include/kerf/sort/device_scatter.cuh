@@ -206,7 +206,7 @@ __global__ __launch_bounds__(scatter_threads, KERF_DETAIL_RESIDENT_BLOCKS(2)) vo
   const auto ranked = ranker.rank(digits.at, striped);
   // Fetched any earlier, the indices could be pushed out of L2 again before they are read.
   if (Keyed && pass.indices != nullptr) {
-    detail::prefetch_items(pass.indices + first, as_index(length), as_index(thread_rank()), as_index(block_size()));
+    detail::prefetch_items(span(pass.indices + first, as_index(length)), 0, as_index(length), threadIdx.x, blockDim.x);
   }
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) {

@@ -13,26 +13,30 @@ struct prefetch_option;
 /// On an H100, leads from 0.5 to 3 MiB were equally fast. A short one also suits a smaller L2.
 inline constexpr size_t prefetch_lead_bytes = size_t{2} << 20;
 
-/// Starts to bring `count` items into L2. Each of `threads` threads calls it, and they take the cache lines in turn.
+/// Starts to bring `count` items into L2, from `first` on, as far as `items` has them. A `first` that has wrapped below
+/// zero is valid. Each of `threads` threads calls it, and they take the cache lines in turn.
 template <class T>
-KERF_DETAIL_DEVICE void prefetch_items(const T* first, unsigned count, unsigned rank, unsigned threads) {
+KERF_DETAIL_DEVICE void prefetch_items(span<T> items, size_t first, unsigned count, unsigned rank, unsigned threads) {
+  // All threads take the same turns. Usually the compiler sees that there is one, and needs no branch.
+  const unsigned bytes = count * unsigned{sizeof(T)};
+  unsigned done = 0;
   KERF_DETAIL_NO_UNROLL
-  for (unsigned at = rank * line_bytes; at < count * unsigned{sizeof(T)}; at += threads * line_bytes) {
-    prefetch_line(reinterpret_cast<const byte*>(first) + at);
-  }
+  do {
+    const unsigned own = done + (rank * line_bytes);
+    const size_t at = (first * sizeof(T)) + own;
+    if (own < bytes && at < items.size_bytes()) prefetch_line(reinterpret_cast<const byte*>(items.data()) + at);
+    done += threads * line_bytes;
+  } while (done < bytes);
 }
 
-/// With the option `prefetch`, fetches the group's tile that is one lead further on, as far as `in` has it. Each thread
-/// has `Count` items of a tile.
+/// With the option `prefetch`, fetches the group's tile that is one lead further on. A thread has `Count` of its items.
 template <int Count, class Group, class T, class... Options>
 KERF_DETAIL_DEVICE void prefetch_ahead([[maybe_unused]] const Group& group, [[maybe_unused]] span<T> in,
                                        const Options&... /*options*/) {
   if constexpr (has_option<prefetch_option, Options...>) {
-    constexpr size_t lead = prefetch_lead_bytes / sizeof(T);
-    if (in.size() <= lead) return;
     const unsigned threads = as_index(group.num_threads());
-    const auto count = static_cast<unsigned>(smaller<size_t>(in.size() - lead, threads * Count));
-    detail::prefetch_items(in.data() + lead, count, as_index(group.thread_rank()), threads);
+    detail::prefetch_items(in, prefetch_lead_bytes / sizeof(T), threads * Count, as_index(group.thread_rank()),
+                           threads);
   }
 }
 

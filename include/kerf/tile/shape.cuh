@@ -38,11 +38,11 @@ struct tile_shape {
   static constexpr size_t run_bytes = ((run_vectors * slot_bytes / word) | 1) * word;
 
   // Runs of whole rows of banks can share that padding: see `tile_offsets`. With it, six tiles of 256 threads fit in an
-  // H100's multiprocessor, each beside a scan_storage. A scan of bytes has a small one, and no instructions to spare.
-  // `thread_bytes` is a thread's share of a warp's part of the tile.
+  // H100's multiprocessor, each beside a scan_storage. Bytes do without: their scan_storage is small, and their moves
+  // are limited by instructions. `thread_bytes` is a thread's share of a warp's part of the tile.
   static constexpr size_t unpadded_run_bytes = run_vectors * slot_bytes;
   static constexpr bool can_share_padding =
-      widest > 1 && word == vector_bytes&& unpadded_run_bytes % bank_row_bytes == 0;
+      unpadded_run_bytes % bank_row_bytes == 0 && word == vector_bytes && widest != 1;
   static constexpr size_t thread_bytes = can_share_padding ? unpadded_run_bytes + (word / runs_in_stripe) : run_bytes;
 
   // The device-wide scan has tiles of about 32 KiB. Longer runs get fewer threads.
