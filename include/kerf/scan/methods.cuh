@@ -185,8 +185,8 @@ KERF_DETAIL_DEVICE auto sum_slots(const scan_place& call, int count, Value value
   using word = decltype(value(0));
   const int lane = call.rank & (warp_size - 1);
   // In this form, the compiler drops the loop below for a kernel that assumes whole warps.
-  const int partial = Presence == presence::full ? 0 : call.threads & (warp_size - 1);
-  const int lanes = partial != 0 && call.threads - call.warp_start < warp_size ? partial : warp_size;
+  const bool whole = Presence == presence::full || call.threads % warp_size == 0;
+  const int lanes = whole ? warp_size : smaller(call.threads - call.warp_start, warp_size);
   word own = lane < count ? value(lane) : 0;
   if (lanes < warp_size) {
     KERF_DETAIL_NO_UNROLL
