@@ -37,7 +37,7 @@ size_t up_to_bits(std::mt19937_64& engine, int bits) {
 
 TEST_CASE("only a large unweighted histogram with many bins is partitioned, and so needs scratch") {
   const auto partitions = [](const histogram_shape& shape, const device_limits& device) {
-    return choose_strategy(shape, device) == histogram_strategy::partitioned;
+    return choose_strategy(shape, device) == histogram_strategy::partition;
   };
   CHECK(partitions(range_of_ints(1 << 21, 1 << 20), h100));
   CHECK_FALSE(partitions(range_of_ints((1 << 21) - 1, 1 << 20), h100));
@@ -56,10 +56,10 @@ TEST_CASE("the sizes that the other tests use reach each strategy, on a large ca
   for (const device_limits& device : {h100, t4}) {
     CHECK(choose_strategy(range_of_ints(test::many_bins - 1, test::many_bins), device) == histogram_strategy::global);
     CHECK(choose_strategy(range_of_ints(5 * test::many_bins, test::many_bins), device) == histogram_strategy::shared);
-    CHECK(choose_strategy(rows_of_ints(2, 4096, 2), device) == histogram_strategy::batched);
+    CHECK(choose_strategy(rows_of_ints(2, 4096, 2), device) == histogram_strategy::batches);
   }
   const histogram_shape large = range_of_ints(test::partitioned_samples, test::partitioned_bins);
-  CHECK(choose_strategy(large, test::on_gpu ? h100 : tiny) == histogram_strategy::partitioned);
+  CHECK(choose_strategy(large, test::on_gpu ? h100 : tiny) == histogram_strategy::partition);
 }
 
 TEST_CASE("a partition's rounds are shorter only on a very small card") {
@@ -76,16 +76,16 @@ TEST_CASE("more channels than a warp has lanes are read together only in a large
     return choose_strategy(shape, device);
   };
   CHECK(strategy_for(64 << 20, h100) == histogram_strategy::channels);
-  CHECK(strategy_for(63 << 20, h100) == histogram_strategy::batched);
+  CHECK(strategy_for(63 << 20, h100) == histogram_strategy::batches);
   CHECK(strategy_for(1 << 19, tiny) == histogram_strategy::channels);
 }
 
 TEST_CASE("short rows and columns go in batches, and interleaved channels are read once") {
-  CHECK(choose_strategy(rows_of_ints(1000, 4096, 256), h100) == histogram_strategy::batched);
+  CHECK(choose_strategy(rows_of_ints(1000, 4096, 256), h100) == histogram_strategy::batches);
   histogram_shape shape = rows_of_ints(3, 1 << 20, 256);
   CHECK(choose_strategy(shape, h100) == histogram_strategy::shared);
   shape.column_major = true;
-  CHECK(choose_strategy(shape, h100) == histogram_strategy::batched);
+  CHECK(choose_strategy(shape, h100) == histogram_strategy::batches);
   shape.pixel_stride = 4;
   CHECK(choose_strategy(shape, h100) == histogram_strategy::channels);
 }
@@ -110,7 +110,7 @@ TEST_CASE("a plan covers every bin, fits in shared memory, and lets no 32-bit ce
     const auto shared = kerf::detail::plan_shared(shape, device);
     check_fits(shared);
     CHECK(size_t{shared.slices} * shared.slice_bins >= shape.bins);
-    if (choose_strategy(shape, device) == histogram_strategy::batched) {
+    if (choose_strategy(shape, device) == histogram_strategy::batches) {
       check_fits(kerf::detail::plan_batches(shape, 4, device));
     }
   }

@@ -192,6 +192,11 @@ TEST_CASE("a block or a cluster that holds a row shares ties out among its threa
   }
 }
 
+TEST_CASE("nearly all of the longest row that a block can hold may win, on a card of any size") {
+  const test::scoped_multiprocessors too_few_for_clusters(1);
+  CHECK(winners_of(std::vector<float>(16'384), 16'000) == counting(0, 16'000));
+}
+
 TEST_CASE("a few winners are found wherever the best scores lie") {
   const test::scoped_multiprocessors enough_for_clusters(8);
   // A thread reads four floats at once, and 64 or 128 such vectors go to different sets of threads.
@@ -356,8 +361,9 @@ TEST_CASE("every plan has room for its list, and keeps its scratch under 1% of t
     const size_t wanted = std::min(shape.k, shape.cols);
     const bool can_sort = !plan.by_digits && shape.cols / plan.splits < detail::most_listed_size - 4096 &&
                           detail::list_capacity(plan.cells, wanted, shape.score_bytes == 8 ? 3 : 2) >= wanted;
-    const bool holds = plan.register_shift < 0 || shape.cols <= size_t{1024} * detail::keys_in_thread
-                                                                    << plan.register_shift;
+    const bool holds =
+        plan.register_shift < 0 || (shape.cols <= size_t{1024} * detail::keys_in_thread << plan.register_shift &&
+                                    detail::in_registers_layout(1024, shape.k).bytes() <= shared_bytes);
     const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && holds && (can_sort || shape.k > 4096) &&
                           scratch <= std::max<size_t>(shape.rows * shape.cols * item_bytes / 100, 1 << 20);
     faults += is_right ? 0 : 1;

@@ -1,7 +1,8 @@
 // Histograms of ranges and images in device memory, with any number of bins.
 //
-// The rest is in kerf/histogram/, in the files that begin with `device_`. `launch` checks a call, and `plan` chooses
-// one of five strategies. The channels count with kerf::block_histogram_set, and the others with kerf::block_histogram.
+// The rest is in kerf/histogram/, in the files that begin with `device_`. device_launch.cuh checks a call, and
+// device_plan.cuh chooses one of five strategies. `channels` counts with kerf::block_histogram_set, and the others with
+// kerf::block_histogram.
 //
 //   shared     a block counts a tile in shared memory; if the bins do not fit, several blocks count a slice each
 //   channels   the same for all the channels of interleaved pixels at once

@@ -36,7 +36,7 @@ detail::option<detail::init_from_option, const T*> init_from(const T* pointer) {
   return {pointer};
 }
 
-// The next two are device functions as well, only so that a scan in a kernel gets to say that it takes kerf::heads.
+// The next two compile in device code too, so that using them there gives an error that names kerf::heads.
 
 /// The scan starts afresh in each `[offsets[s], offsets[s + 1])`, and leaves the items outside all of them alone.
 /// `offsets` is a range of integers in device memory. The scan traps if they decrease, or lie outside the input.

@@ -4,6 +4,8 @@
 //   - A pass counts each tile (device_pass.cuh), and then ranks it with a block_rank and writes it
 //     (device_scatter.cuh). Many bins take several passes, and then a scan for the offsets (device_offsets.cuh).
 //   - Few samples take one kernel instead (device_small.cuh, and device_sparse.cuh for very many bins).
+//
+// To follow a sample, read `count_tiles` in device_pass.cuh, and then `scatter_tiles` in device_scatter.cuh.
 #pragma once
 
 #include <kerf/device/launch.cuh>

@@ -4,11 +4,13 @@
 //
 //   launch         checks the arguments, makes a `job` of them, and runs what `plan` chooses
 //   short_rows     a warp, or a part of one, for each row of up to 1,024 scores
-//   transposed     a few threads for each of many rows that lie side by side in memory
-//   few_rows       a block or a `cluster` for each of a few rows, if k is up to 64; it calls `few_winners`
-//   in_registers   the same for a larger k, if the row fits in registers
+//   transposed     a few threads for each of the many rows of a column-major image
+//   few_rows       a block or a `cluster` for each of up to some hundred rows, for a k up to 64; it calls `few_winners`
+//   in_registers   the same for a larger k, or for many winners in many rows, if a row fits in registers
 //   rows           a block or a cluster for any other row, which works as block_select does
 //   radix_select   many blocks for each row, if k is too large for shared memory
+//
+// To follow a score, read `launch_top_k` and `launch_blocks` in device_launch.cuh, and then device_rows.cuh.
 #pragma once
 
 #include <kerf/top_k/device_launch.cuh>

@@ -11,8 +11,10 @@
 //   device_validation               what the calls below refuse
 //   device_boxes                    a box as one pass, or as two passes over bands of the image
 //   device_launch                   which kernel takes a pass
-//   device_scanning_kernel          that kernel, and its shapes
-//   device_staged_kernel            that kernel, with device_staged_plan, device_staged_pass and device_staged_chunk
+//   device_scanning_kernel          the scanning kernel, and its shapes
+//   device_staged_kernel            the staged kernel, with the other files that begin with device_staged
+//
+// To follow an item, read device_launch.cuh, then device_scanning_kernel.cuh, and then tile.cuh.
 #pragma once
 
 #include <kerf/device/launch.cuh>

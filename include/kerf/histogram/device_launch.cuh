@@ -25,8 +25,8 @@ struct histogram_call {
   bool keep_counts;
   bool overlaps_clearing = false;  // whether the counting kernel is a dependent launch after one that clears the counts
 
-  /// Whether the counting kernel may read its samples before it waits for the clearing. That must itself have started
-  /// after the samples were written.
+  /// Whether the counting kernel may read its samples before it waits for the clearing. That is safe only if the
+  /// clearing is a plain launch, so that the samples are already written.
   [[nodiscard]] bool can_wait_late() const { return overlaps_clearing && !on_stream.is_dependent; }
 };
 
@@ -235,7 +235,7 @@ status run_strategy([[maybe_unused]] histogram_strategy strategy, const Job& job
     if (strategy == histogram_strategy::channels) return detail::run_channels(job, call);
   }
   if constexpr (ByRows && !are_generated<decltype(job.weights)>) {
-    if (strategy == histogram_strategy::batched) return detail::run_in_batches(job, call);
+    if (strategy == histogram_strategy::batches) return detail::run_in_batches(job, call);
   }
   if constexpr (!Job::counts_bytes) {
     if (strategy == histogram_strategy::global) return detail::run_in_global(job, call);
@@ -256,7 +256,7 @@ status run_histogram(Job job, const Options&... options) {
 
   const histogram_strategy strategy = choose_strategy(call.shape, call.device);
   if constexpr (!ByRows && !Job::weighted && !Job::counts_bytes) {
-    if (strategy == histogram_strategy::partitioned) {
+    if (strategy == histogram_strategy::partition) {
       const partition_plan plan = plan_partition(call.shape, call.device);
       const auto work = [&](byte* scratch) { return detail::run_partitioned(job, call, plan, scratch); };
       return detail::with_scratch(partition_scratch(plan).bytes(), work, options...);

@@ -363,7 +363,7 @@ inline partition_plan plan_partition(const histogram_shape& shape, const device_
 }
 
 /// kerf/device/histogram.cuh describes them.
-enum class histogram_strategy : unsigned char { shared, channels, batched, partitioned, global };
+enum class histogram_strategy : unsigned char { shared, channels, batches, partition, global };
 
 /// Whether the rows are interleaved channels whose bins fit in shared memory together.
 ///
@@ -402,7 +402,7 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
   const size_t least_partitioned = smaller<size_t>(device.multiprocessors, 32) << 16;
 
   if (suits_channels(shape, device)) return histogram_strategy::channels;
-  if (suits_batches(shape, device)) return histogram_strategy::batched;
+  if (suits_batches(shape, device)) return histogram_strategy::batches;
   const size_t slices = slices_of(shape, device);
   if (slices == 1 || shape.counts_bytes) return histogram_strategy::shared;
   const bool can_partition =
@@ -410,7 +410,7 @@ inline histogram_strategy choose_strategy(const histogram_shape& shape, const de
   // With few samples for each bin, clearing and flushing the cells is most of the work.
   if (shape.samples_each() < shape.bins) return histogram_strategy::global;
   if (slices > slices_before_partition && can_partition && shape.samples_each() >= least_partitioned) {
-    return histogram_strategy::partitioned;
+    return histogram_strategy::partition;
   }
   // A large card has faster atomics. On an H200, they win up to about four unweighted samples for each bin.
   if (can_partition && shape.samples_each() < shape.bins * device.multiprocessors / 32) {

@@ -9,7 +9,7 @@
 namespace kerf::detail {
 
 /// Prefetches a tile's first samples while the block clears its cells, unless the tile is mostly gaps. That saves 2% on
-/// 40 MB on an H100. Bytes gain nothing, because their atomics limit the speed.
+/// 40 MB on an H100. For one-byte samples it takes too many instructions to pay.
 template <class T>
 KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
   if (threadIdx.x != 0 || samples.extent_bytes() > 2 * samples.size() * sizeof(T)) return;

@@ -55,9 +55,10 @@ status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next
   return {};
 }
 
-/// The same for the `state` of a grid_carry, which it may tell to zero most of its scratch itself. On an H200, a memset
-/// of over 4 KiB delays the next kernel by about 2 microseconds more than a shorter one, and so does a fill. With that
-/// delay, scans and compactions of 2 to 10 million items are slower than CUB's.
+/// Zeroes the scratch of a grid_carry's `state`. For 4 to 64 KiB in a plain launch, it zeroes only the counter's line,
+/// and the first tile zeroes the rest. On an H200, a memset of over 4 KiB delays the next kernel by about 2
+/// microseconds more than a shorter one, and so does a fill. With that delay, scans and compactions of 2 to 10 million
+/// items are slower than CUB's.
 template <class LookBack>
 status launch_clear_carry(LookBack& state, launch_stream& on_stream, next_kernel next = next_kernel::waits) {
   constexpr size_t most_quick_bytes = 4 << 10;

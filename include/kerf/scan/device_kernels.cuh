@@ -76,9 +76,8 @@ __host__ __device__ constexpr auto few_tiles_layout(unsigned tiles_in_row) {
 
 namespace {
 
-/// Scans rows of any length, one tile in each block. It is the staged kernel of docs/tiles.md. That one reaches
-/// `scan_staged_tile` through `inclusive_range`, which makes a job of its options. This one is given a job, which can
-/// also have strides, a generator, a sink and totals.
+/// Scans rows of any length, one tile in each block. It is like the staged kernel of docs/tiles.md. But it calls
+/// `scan_staged_tile`, the body of `inclusive_range`, directly, so it can have strides, a generator, a sink and totals.
 template <class Job>
 __global__ void __launch_bounds__(Job::shape::threads, KERF_DETAIL_RESIDENT_BLOCKS(Job::resident_tiles))
     scan_long_rows(Job job, grid_carry<typename Job::value> carry, row_grid grid) {

@@ -2,7 +2,8 @@
 //
 // Every tile posts its total as soon as it has it. Every 32nd tile also posts its prefix. The prefix of tile t is the
 // earliest posted prefix within 256 tiles, followed by the totals from there to t - 1, which the threads read one each.
-// CUB's look-back takes whichever prefix is ready first. This one always takes the same, so float results repeat.
+// (For types of over 32 bytes, those numbers are 16 and 128.) CUB's look-back takes whichever prefix is ready first.
+// This one always takes the same, so float results repeat.
 //
 // With heads, a total also says whether its tile has one. The tiles before such a tile then do not matter.
 //
@@ -10,12 +11,12 @@
 //   1. A block takes its tile from an atomic counter, after it has started. So every earlier tile belongs to a block
 //      that is running or has finished.
 //   2. A block posts its total before it waits for the total or the prefix of another.
-//   3. It waits only for what earlier tiles post.
+//   3. It waits only for what earlier tiles post, and for the first tile's zeroing, which itself waits for nothing.
 // So the earliest unfinished tile can always finish, and by induction they all do, even with one resident block.
 //
-// Memory order. The scratch is zeroed earlier in the same stream, also in each replay of a graph. Each word of a
-// tile_status is written once, and holds both data and its flag. Nothing else passes between blocks, so relaxed atomics
-// are enough, and there is no fence.
+// Memory order. The scratch is zeroed earlier in the same stream, also in each replay of a graph. After that, each word
+// of a tile_status is written once, and holds both data and its flag. Nothing else passes between blocks, so relaxed
+// atomics are enough, and there is no fence.
 //
 // A launch may zero only the counter, and leave the statuses to the block that takes the first tile. That block zeroes
 // them at once, without waiting for anything, and then releases a flag. The others load and reduce their tiles
@@ -143,7 +144,8 @@ struct look_back {
   static constexpr unsigned reach = look_back_reach<T>;
   static constexpr unsigned spacing = reach / 8;
 
-  // The counter has a cache line to itself, so that its atomics do not hold up the readers of a status.
+  // The counter and `cleared_flag` have a cache line to themselves, so that they do not hold up the readers of a
+  // status.
   static constexpr size_t counter_bytes = 128;
 
   static constexpr size_t most_tiles = 0x7fffffff;
@@ -204,7 +206,7 @@ struct look_back {
     return tile;
   }
 
-  /// Zeroes the statuses, and says so. Collective.
+  /// Zeroes the statuses, and then sets `cleared_flag`. Collective.
   template <class Scanner>
   KERF_DETAIL_DEVICE void clear_statuses(Scanner& scanner) const {
     const auto words = static_cast<int>((bytes(tiles) - counter_bytes) / sizeof(uint4));
@@ -214,7 +216,7 @@ struct look_back {
     if (scanner.rank() == 0) store_release(cleared_flag(), 1);
   }
 
-  /// Waits for the group that does so. Collective.
+  /// Waits until `cleared_flag` is set. Collective.
   template <class Scanner>
   KERF_DETAIL_DEVICE void await_cleared_statuses(Scanner& scanner) const {
     while (scanner.rank() == 0 && load_acquire(cleared_flag()) == 0) __nanosleep(backoff_nanoseconds);

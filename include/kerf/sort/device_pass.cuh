@@ -140,7 +140,8 @@ KERF_DETAIL_DEVICE void count_other_tiles(Pass& pass, span<Position> others) {
 namespace {
 
 /// A block for each chunk counts its tiles. The histogram is not cleared between them, so its counts are cumulative.
-/// All blocks, of which there may be more than chunks, also zero `to_clear`. That spares several passes a launch.
+/// All blocks, of which there may be more than chunks, also zero `to_clear`. A sort of several passes then needs no
+/// launch to clear its scratch.
 template <class Pass>
 __global__ __launch_bounds__(count_threads) void count_tiles(Pass pass, span<uint4> to_clear) {
   await_previous_kernel();

@@ -37,15 +37,15 @@ inline small_divisor tile_divisor(run_padding padding) {
 /// The counts, once all samples are in them.
 struct counted_bins {
   const unsigned* counts;
-  small_divisor tile_size;
+  small_divisor pad_multiple;
 
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned before_own(unsigned bin) const { return pair_of(bin)[0]; }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned samples(unsigned bin) const { return pair_of(bin)[0] + pair_of(bin)[1]; }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned tiles(unsigned bin) const {
-    return whole_tiles_in(samples(bin) + as_index(tile_size.value) - 1);
+    return whole_tiles_in(samples(bin) + as_index(pad_multiple.value) - 1);
   }
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned whole_tiles_in(unsigned slots) const {
-    return as_index(tile_size.quotient(static_cast<int>(slots)));
+    return as_index(pad_multiple.quotient(static_cast<int>(slots)));
   }
 
  private:
@@ -154,7 +154,7 @@ namespace {
 /// Blocks of whole warps: one for the offsets, and then one for each `own_samples` samples.
 template <class Input, class Output>
 __global__ __launch_bounds__(max_block_size) void sort_small(Input in, Output out, unsigned own_samples,
-                                                             small_divisor tile_size) {
+                                                             small_divisor pad_multiple) {
   await_previous_kernel();
   release_next_kernel();
   assume_flat_block();
@@ -162,7 +162,7 @@ __global__ __launch_bounds__(max_block_size) void sort_small(Input in, Output ou
   const auto shared = small_sort_layout(in.bins).template carve<small_sort_views>();
   const unsigned first = (larger(blockIdx.x, 1U) - 1) * own_samples;
   detail::count_all_samples(in, first, shared);
-  const counted_bins counted = {shared.counts.data(), tile_size};
+  const counted_bins counted = {shared.counts.data(), pad_multiple};
   KERF_DETAIL_NO_UNROLL
   for (unsigned bin = threadIdx.x; bin / warp_size < in.bins / warp_size; bin += blockDim.x) {
     const auto lane = static_cast<int>(bin % warp_size);

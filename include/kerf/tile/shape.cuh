@@ -11,11 +11,11 @@ __host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 
 /// The bytes that the 32 banks of shared memory serve at once, and the lanes whose vectors fill them.
 inline constexpr unsigned bank_row_bytes = 128;
 inline constexpr unsigned lanes_in_bank_row = bank_row_bytes / vector_bytes;
-inline constexpr unsigned runs_in_stripe = warp_size / lanes_in_bank_row;
+inline constexpr unsigned runs_in_set = warp_size / lanes_in_bank_row;
 
-/// A staged tile has a run of neighbouring items for each thread. A run is a few vectors, each moved at once. All
-/// three have a power of two of items. They depend on the types alone, and fix the order in which floats are added.
-/// `Between` is the type in which transformed items wait, if they do.
+/// A staged tile has a run of neighbouring items for each thread. A run is a few vectors, each moved at once. A tile, a
+/// run and a vector each have a power of two of items. They depend on the types alone, and fix the order in which
+/// floats are added. `Between` is the type in which transformed items wait, if they do.
 template <class In, class Out, class Between = In>
 struct tile_shape {
   static constexpr size_t widest = larger(larger(sizeof(In), sizeof(Out)), sizeof(Between));
@@ -38,12 +38,13 @@ struct tile_shape {
   static constexpr size_t run_bytes = ((run_vectors * slot_bytes / word) | 1) * word;
 
   // Runs of whole rows of banks can share that padding: see `tile_offsets`. With it, six tiles of 256 threads fit in an
-  // H100's multiprocessor, each beside a scan_storage. Bytes do without: their scan_storage is small, and their moves
-  // are limited by instructions. `thread_bytes` is a thread's share of a warp's part of the tile.
+  // H100's multiprocessor, each beside a scan_storage. One-byte items keep a word in each run: their scan_storage is
+  // small, and their moves are limited by instructions. `thread_bytes` is a thread's share of a warp's part of the
+  // tile.
   static constexpr size_t unpadded_run_bytes = run_vectors * slot_bytes;
   static constexpr bool can_share_padding =
       unpadded_run_bytes % bank_row_bytes == 0 && word == vector_bytes && widest != 1;
-  static constexpr size_t thread_bytes = can_share_padding ? unpadded_run_bytes + (word / runs_in_stripe) : run_bytes;
+  static constexpr size_t thread_bytes = can_share_padding ? unpadded_run_bytes + (word / runs_in_set) : run_bytes;
 
   // The device-wide scan has tiles of about 32 KiB. Longer runs get fewer threads.
   static constexpr int most_threads = 256;
@@ -54,8 +55,9 @@ struct tile_shape {
 
 /// Offsets in a staged tile. Items are numbered in visiting order, but a vector is kept in the order of memory.
 ///
-/// Each run is followed by a word of padding, unless they share it. Only eight neighbouring lanes access their vectors
-/// at once, so only those need different banks. A warp's runs then lie in eight *stripes*, each followed by a word:
+/// A run is padded to an odd number of words, unless runs share their padding. Only eight neighbouring lanes access
+/// their vectors at once, so only those need different banks. A warp's runs then lie in eight sets, each followed by a
+/// word:
 ///
 ///   runs 0 8 16 24, padding, runs 1 9 17 25, padding, ... runs 7 15 23 31, padding
 ///
@@ -69,9 +71,9 @@ struct tile_offsets {
   template <unsigned Bytes = 0>
   KERF_DETAIL_DEVICE static constexpr unsigned of_run(unsigned run) {
     if constexpr (SharesPadding) {
-      constexpr unsigned stripe = runs_in_stripe * Shape::thread_bytes;
-      constexpr unsigned back = (lanes_in_bank_row * stripe) - Shape::unpadded_run_bytes;
-      return (run * (stripe - Bytes)) - (run / lanes_in_bank_row * back);
+      constexpr unsigned set_bytes = runs_in_set * Shape::thread_bytes;
+      constexpr unsigned back = (lanes_in_bank_row * set_bytes) - Shape::unpadded_run_bytes;
+      return (run * (set_bytes - Bytes)) - (run / lanes_in_bank_row * back);
     } else {
       return run * (unsigned{Shape::run_bytes} - Bytes);
     }

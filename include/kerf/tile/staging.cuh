@@ -19,7 +19,7 @@ struct staged_option;
 /// `moved_by_block`.
 template <class Shape, class Place, bool Reverse>
 class staged_tile {
-  // The whole block takes even steps through a tile, so there each run has its own padding.
+  // Moves by the whole block need a constant distance between runs, so there each run has its own padding.
   static constexpr bool shares_padding = Shape::can_share_padding && !Place::moved_by_block;
   using offsets = tile_offsets<Shape, Reverse, shares_padding>;
   static constexpr int vector_size = Shape::vector_size;

@@ -184,7 +184,8 @@ struct warp_words {
              onward(OneRow ? size_t{own} + ahead : split.col(i));
     };
     const auto kept = [&](unsigned own, unsigned ahead, unsigned further) {
-      // `further` takes the last lanes into the next run. After a batch or eight runs, their offsets may not add up.
+      // The offset is split into two terms, which saves instructions. That would be wrong where `further` takes the
+      // last lanes past a batch, or past eight runs.
       constexpr unsigned period = smaller(batch(turns) * warp_size, lanes_in_bank_row * turns);
       const bool splits = is_linear && (!Shape::can_share_padding || further == 0 || (ahead + warp_size) % period != 0);
       const unsigned i = splits ? own : own + ahead;

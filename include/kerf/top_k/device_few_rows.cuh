@@ -115,10 +115,10 @@ struct row_of_vectors {
 
 namespace {
 
-/// A block or a cluster for each row, whose scores lie side by side and have up to 32 bits. A block's threads are a
+/// A block or a cluster for each row, whose scores are contiguous and have up to 32 bits. A block's threads are a
 /// power of two, and at least 256.
 template <class Job>
-__global__ void __launch_bounds__(max_block_size, 1) select_few_winners(Job job, row_cluster cluster) {
+__global__ void __launch_bounds__(max_block_size, 1) select_few_rows(Job job, row_cluster cluster) {
   await_previous_kernel();
   assume_flat_block();
   job.stage = top_k_stage::whole_rows;  // the compiler can then drop the others

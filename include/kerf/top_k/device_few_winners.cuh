@@ -1,7 +1,8 @@
 // The selection of up to 64 winners by a block or a cluster, in as few steps as possible, for device_few_rows.cuh.
 //
-// The threads form a few more than k sets. The k-th best of the sets' best entries is a threshold that k entries are
-// sure to pass, and usually fewer than 2k. Those are listed, and ranked by comparing each with all the others.
+// The threads form 64 or 128 sets, which is more than k. The k-th best of the sets' best entries is a threshold that k
+// entries are sure to pass, and usually fewer than 2k. Those are listed, and ranked by comparing each with all the
+// others.
 #pragma once
 
 #include <kerf/top_k/device_cluster.cuh>
@@ -10,13 +11,14 @@ namespace kerf::detail {
 
 inline constexpr unsigned most_few_winners = 64;
 
-/// A key above its index, so that the least is the best. All bits are set in `no_entry`.
+/// A key in the high 32 bits and its index in the low ones, so that the least is the best. All bits are set in
+/// `no_entry`.
 using packed_entry = unsigned long long;
 inline constexpr packed_entry no_entry = ~packed_entry{0};
 
 KERF_DETAIL_DEVICE packed_entry packed(unsigned key, unsigned index) { return (packed_entry{key} << 32) | index; }
 
-/// `rank_by_comparing` counts in bytes.
+/// `rank_by_comparing` keeps each place in 8 bits, so it takes no more words than this.
 inline constexpr unsigned most_ranked = 256;
 
 /// Calls `f(place, word)` for each of `count` words, in some thread. `place` is the number of words that are less. The
@@ -109,8 +111,8 @@ struct thread_sets {
   }
 };
 
-/// Gives a threshold that `k` entries pass, if there are so many. `own` is no better than an entry that no other thread
-/// stands for. `shared` has been cleared. Collective for the cluster of `sets`.
+/// Gives a threshold that `k` entries pass, if there are so many. `own` is one of this thread's entries, or a worse
+/// value, and no two threads have the same entry. `shared` has been cleared. Collective for the cluster of `sets`.
 KERF_DETAIL_DEVICE packed_entry find_threshold(few_winners_storage& shared, thread_sets sets, unsigned k,
                                                packed_entry own) {
   // Shared memory has no instruction for the least of 64 bits, so that takes two steps.
@@ -150,7 +152,7 @@ KERF_DETAIL_DEVICE const entry_list& gather_lists(few_winners_storage& shared, r
     if (const packed_entry x = read.entries[i]; x != no_entry) shared.of_cluster.add(x);
     i += readers;
   } while (i < smaller(count, +entry_list::capacity));
-  cluster_arrive_with_shared();
+  cluster_arrive_with_shared();  // this thread has used all that it read from other blocks, so those reads are done
   __syncthreads();
   return shared.of_cluster;
 }

@@ -61,7 +61,7 @@ __host__ __device__ constexpr auto in_registers_layout(unsigned threads, size_t 
 KERF_DETAIL_DEVICE unsigned count_lanes(bool flag) { return as_index(__popc(__ballot_sync(all_lanes, flag))); }
 
 /// What the searches have found so far. The *candidates* are the keys that have the known bits.
-struct cluster_search {
+struct key_search {
   unsigned wanted;  // the winners among the candidates
   int unknown;      // how many low bits are not known yet
   unsigned known = 0;
@@ -172,9 +172,8 @@ struct cluster_search {
 /// Gives the greatest key that a winner may have, and completes `search`. `counts` start as zeros. Collective for the
 /// cluster.
 template <class Scan, int Count>
-KERF_DETAIL_DEVICE unsigned find_last_key_in_cluster(row_cluster cluster, const Scan& scan,
-                                                     const unsigned (&keys)[Count], cluster_digit_counts& counts,
-                                                     cluster_search& search) {
+KERF_DETAIL_DEVICE unsigned find_last_key_of_row(row_cluster cluster, const Scan& scan, const unsigned (&keys)[Count],
+                                                 cluster_digit_counts& counts, key_search& search) {
   const auto is_open = [&] { return search.unknown > 0 && search.candidates != search.wanted; };
   bool may_finish = cluster.shift == 0;
   KERF_DETAIL_NO_UNROLL
@@ -246,7 +245,7 @@ KERF_DETAIL_DEVICE void write_ascending(const Job& job, const Row& row, unsigned
 
 namespace {
 
-/// A block or a cluster for each row, whose scores lie side by side and have up to 32 bits. Its blocks have whole
+/// A block or a cluster for each row, whose scores are contiguous and have up to 32 bits. Its blocks have whole
 /// warps.
 template <class Job>
 __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job, row_cluster cluster) {
@@ -283,8 +282,8 @@ __global__ void __launch_bounds__(max_block_size, 1) select_in_registers(Job job
 
   if (wanted > 0) {
     const block_scan scan(shared.scan, synced);
-    cluster_search search = {wanted, order::width};
-    unsigned last_key = detail::find_last_key_in_cluster(cluster, scan, keys, counts, search);
+    key_search search = {wanted, order::width};
+    unsigned last_key = detail::find_last_key_of_row(cluster, scan, keys, counts, search);
     // No block may end while another reads its counts. This block's reads have all arrived.
     if (cluster.shift > 0) cluster_arrive_with_shared();
     const unsigned earlier_ties = smaller(search.earlier_candidates, search.wanted);

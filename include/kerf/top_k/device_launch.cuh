@@ -64,15 +64,15 @@ status launch_rows(const Job& job, size_t tasks, const top_k_plan& plan, launch_
   };
   const int shift = job.stage == top_k_stage::splits ? 0 : plan.cluster_shift;
   return detail::launch_largest_clusters(select_rows<Job, OfScores>, tasks, shift, block_for, on_stream, job,
-                                         plan.cells);
+                                         plan.cells, plan.pacing);
 }
 
 template <class Job>
-status launch_few_winners(const Job& job, few_winners_plan plan, launch_stream on_stream) {
+status launch_few_rows(const Job& job, few_rows_plan plan, launch_stream on_stream) {
   const auto block_for = [&](int /*shift*/) {
     return cuda::std::pair(plan.threads, kerf::object<few_winners_storage>());
   };
-  return detail::launch_largest_clusters(select_few_winners<Job>, job.scores.rows, plan.cluster_shift, block_for,
+  return detail::launch_largest_clusters(select_few_rows<Job>, job.scores.rows, plan.cluster_shift, block_for,
                                          on_stream, job);
 }
 
@@ -87,13 +87,13 @@ status launch_in_registers(const Job& job, const top_k_plan& plan, launch_stream
                                          on_stream, job);
 }
 
-/// Launches the plan for rows that need a block or more: in registers if they fit, or else whole, or else in splits.
-/// Splits take a launch for each digit with `by_digits`, and otherwise the two launches of `top_k_stage`.
+/// Launches the plan for rows that need a block or more: as few rows, or else in registers, or else whole, or else in
+/// splits. Splits take a launch for each digit with `by_digits`, and otherwise the two launches of `top_k_stage`.
 template <class Job>
 status launch_blocks(Job job, const top_k_shape& shape, const top_k_plan& plan, byte* scratch,
                      launch_stream on_stream) {
   if constexpr (Job::has_narrow_scores) {
-    if (plan.few.threads > 0) return detail::launch_few_winners(job, plan.few, on_stream);
+    if (plan.few.threads > 0) return detail::launch_few_rows(job, plan.few, on_stream);
     if (plan.register_shift >= 0) {
       const status launched = detail::launch_in_registers(job, plan, on_stream);
       if (launched.code() != cudaErrorInvalidClusterSize) return launched;

@@ -21,8 +21,8 @@ struct short_rows_plan {
   int width_shift = 0;  // log2 of the threads for a row
 };
 
-/// The plan of `select_few_winners`.
-struct few_winners_plan {
+/// The plan of `select_few_rows`.
+struct few_rows_plan {
   unsigned threads = 0;  // 0 if another kernel is faster
   int cluster_shift = 0;
 };
@@ -31,12 +31,13 @@ struct few_winners_plan {
 struct top_k_plan {
   unsigned threads = max_block_size;
   unsigned cells = 0;
-  int cluster_shift = 0;    // log2 of the blocks that read a row, or the winners of its splits, as a cluster
-  unsigned splits = 1;      // of a row
-  bool by_digits = false;   // whether the splits go to `radix_select_step`
-  int register_shift = -1;  // log2 of the blocks of `select_in_registers`, which goes first if it can run; or -1
+  int cluster_shift = 0;   // log2 of the blocks that read a row, or the winners of its splits, as a cluster
+  unsigned splits = 1;     // of a row
+  bool by_digits = false;  // whether the splits go to `radix_select_step`
+  top_k_pacing pacing = {};
+  int register_shift = -1;  // log2 of the blocks of `select_in_registers`, which is tried after `few`; or -1
   unsigned least_register_threads = warp_size;  // more threads than a row needs clear the counts sooner
-  few_winners_plan few = {};                    // goes before all others
+  few_rows_plan few = {};                       // goes before all others
 };
 
 /// A selection, as far as its plan depends on it. No size is 0.
@@ -47,7 +48,7 @@ struct top_k_shape {
   size_t item_bytes;
   size_t score_bytes;
   bool best_first = false;
-  bool in_vectors = false;  // whether the items are scores of up to 32 bits that lie side by side
+  bool in_vectors = false;  // whether the items are contiguous scores of up to 32 bits
 
   [[nodiscard]] unsigned passes() const {
     return divide_up<unsigned>(8 * static_cast<unsigned>(score_bytes), most_digit_bits);
@@ -72,7 +73,7 @@ inline int shift_to_hold(size_t count, size_t each) { return bit_length((count -
 
 inline constexpr int warp_shift = 5;
 
-/// Whether `select_transposed_rows` is the fastest kernel for rows that lie side by side.
+/// Whether `select_transposed_rows` is the fastest kernel for a column-major image.
 inline bool suits_transposed(const top_k_shape& shape) {
   const size_t least_rows = shape.cols > 1024 ? 1024 : shape.cols > 512 ? 4096 : 16384;
   return shape.k <= most_transposed_k && shape.rows >= least_rows && shape.cols > 128 && shape.cols <= 1 << 30;
@@ -132,7 +133,7 @@ inline unsigned threads_for_rows(const top_k_shape& shape, int cluster_shift, si
 }
 
 /// The `cluster_shift` for rows whose time is mostly latency. A block is fastest with about 4,096 scores. Clusters of
-/// more than two cannot fill the device, so they get half.
+/// more than two cannot fill the device, so they are planned for half of it.
 inline int latency_cluster_shift(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
   constexpr size_t best_in_block = 4096;
   constexpr size_t most_without_cluster = 10'240;
@@ -142,8 +143,8 @@ inline int latency_cluster_shift(const top_k_shape& shape, size_t multiprocessor
   return smaller(bit_length(affordable | 1) - 1, shift_to_hold(shape.cols, best_in_block));
 }
 
-/// `select_few_winners` reads some scores twice, and so loses to a filter once reading takes most of the time.
-inline few_winners_plan plan_few_winners(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+/// `select_few_rows` reads some scores twice, and so loses to a filter once reading takes most of the time.
+inline few_rows_plan plan_few_rows(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
   constexpr size_t most_in_multiprocessor = 1 << 17;  // scores, with one block on it
   const int resident_shift = shift_to_hold(shape.rows, multiprocessors);
   int shift = latency_cluster_shift(shape, multiprocessors, clusters);
@@ -160,11 +161,13 @@ inline few_winners_plan plan_few_winners(const top_k_shape& shape, size_t multip
 }
 
 /// The `register_shift` of a plan. With many rows, a filter is faster, unless it would let most scores through.
-inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes, bool clusters) {
   const int shift = latency_cluster_shift(shape, multiprocessors, clusters);
   const size_t in_block = divide_up(shape.cols, size_t{1} << shift);
   const size_t resident = in_block <= 4096 ? 4 : in_block <= 10'240 ? 2 : 1;
-  const bool can_run = shape.in_vectors && !shape.best_first && in_block <= size_t{max_block_size} * keys_in_thread;
+  // A smaller cluster may have to stand in, so the layout must fit the largest block.
+  const bool can_run = shape.in_vectors && !shape.best_first && in_block <= size_t{max_block_size} * keys_in_thread &&
+                       in_registers_layout(max_block_size, shape.k).bytes() <= shared_bytes;
   const bool many_win = shape.cols <= smaller<size_t>(512 + (8 * shape.k), 8192);
   return can_run && (shape.rows <= resident * multiprocessors || many_win) ? shift : -1;
 }
@@ -183,7 +186,7 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
                    most_cells);
   };
   top_k_plan plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size))};
-  plan.register_shift = register_shift_for(shape, multiprocessors, clusters);
+  plan.register_shift = register_shift_for(shape, multiprocessors, shared_bytes, clusters);
   if (shape.rows <= 2 * multiprocessors) plan.least_register_threads = 256;
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
@@ -199,7 +202,7 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
       return plan;
     }
   } else {
-    // Clusters cannot fill every multiprocessor, so they are given half.
+    // Clusters cannot fill every multiprocessor, so they are planned for half of them.
     const size_t cluster_blocks =
         smaller(smaller(blocks_for_row, multiprocessors / shape.rows / 2), size_t{most_portable_cluster});
     if (clusters && fits_list) plan.cluster_shift = bit_length(cluster_blocks | 1) - 1;
@@ -216,7 +219,9 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
   }
 
   plan.threads = threads_for_rows(shape, plan.cluster_shift, multiprocessors, most_cells / plan.cells);
-  plan.few = plan_few_winners(shape, multiprocessors, clusters);
+  const size_t wave = smaller(max_block_size / plan.threads, most_cells / plan.cells) * multiprocessors;
+  plan.pacing = {static_cast<unsigned>(shape.rows >= 2 * wave ? wave : 0), static_cast<unsigned>(multiprocessors)};
+  plan.few = plan_few_rows(shape, multiprocessors, clusters);
   return plan;
 }
 

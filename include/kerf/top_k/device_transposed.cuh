@@ -1,4 +1,4 @@
-// Top-k of many rows that lie side by side in memory, for a small k.
+// Top-k of the many rows of a column-major image, for a small k.
 //
 // Neighbouring threads read neighbouring rows, so that they use whole sectors. A row is shared among a few threads,
 // which each keep a list of the best that they have seen. A tournament among those lists finds the winners.

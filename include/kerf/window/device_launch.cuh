@@ -98,7 +98,7 @@ class staged_windows {
   planner planner_;
 };
 
-/// The two choices below keep a window staged if its two sides together are no longer than this.
+/// `scans_sooner` and `reduce_columns` keep a window staged if its two sides together are no longer than this.
 inline constexpr unsigned short_overlap = 48;
 
 /// Whether an image is so small that the latency of one tile decides, and the scanning kernel's is lower. On an H200 it

@@ -44,8 +44,8 @@ struct window_tuning {
 
   using thread = window_thread<accumulator, items_per_thread, Lanes, warp_size / Lanes>;
 
-  /// For the rows of a column-major image. Eight use a sector better than four, but leave a thread only 64
-  /// registers.
+  /// For the rows of a column-major image. A block takes eight or four of them. Eight fill a sector of memory better,
+  /// but leave a thread only 64 registers.
   using interleaved_thread =
       window_thread<accumulator, items_per_thread, Lanes, (plain_sum && item_bytes <= 4) ? 8 : 4>;
 };
@@ -146,8 +146,8 @@ __host__ __device__ constexpr auto scanning_layout(const window_plan& plan) {
 namespace {
 
 /// Reduces windows along the rows of `in`. For columns, that is an image's transpose. `out` takes the windows from item
-/// `from` of each row on. The grid's x runs along memory: it counts the tiles of a single line, or else groups of
-/// lines. Its y and z count the other, to `blocks_across`.
+/// `from` of each row on. The grid's x runs along memory: with one line in a block, x numbers the tiles, and y and z
+/// the lines. Otherwise x numbers groups of lines, and y and z the tiles. There are `blocks_across` of those.
 template <class Tuning, class Io, class Reduction, class In, class Out, class Thread = typename Io::thread>
 __global__ void __launch_bounds__(Tuning::warp_tiles* Thread::threads,
                                   KERF_DETAIL_RESIDENT_BLOCKS(Thread::interleaves ? 1 : Tuning::blocks))

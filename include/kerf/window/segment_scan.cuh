@@ -5,7 +5,7 @@
 
 namespace kerf::detail {
 
-/// Segments of an even length, one after another.
+/// Segments of one length, which is a multiple of 2, one after another.
 struct even_segments {
   int length;
   unsigned starts = 0;  // bit i is set if i is a multiple of the length
@@ -17,7 +17,7 @@ struct even_segments {
 
 /// One thread's part of an inclusive scan from the start of each segment, or with `Reverse` from its end. Either way
 /// the operator gets its operands in the order of the line. A warp tile is the `Items` items of each of `Lanes` lanes.
-/// Call begin, then a barrier, then look_back and finish.
+/// Call begin, then a barrier, then add_earlier and finish.
 template <class T, int Items, int Lanes, bool Reverse, class SkippingOp>
 class segment_scan {
   static_assert(Items % 2 == 0 && Items < 32);
@@ -48,7 +48,7 @@ class segment_scan {
     const unsigned first_start = Reverse ? since_boundary : until_boundary;
     const int visit_rank = Reverse ? Lanes - 1 - lane : lane;
     starts_ = first_start < Items ? segments.starts << first_start : 0;
-    items_to_look_back_ = static_cast<int>(behind) - (visit_rank * Items);
+    missing_items_ = static_cast<int>(behind) - (visit_rank * Items);
     if (skips_starts) {
       skipped_ |= starts_;
       KERF_DETAIL_UNROLL
@@ -74,9 +74,9 @@ class segment_scan {
   /// Adds the totals of earlier warp tiles, as far back as the segment goes. `posted(n)` gives the nth of them, from 1
   /// for the nearest up to `warp_tiles`.
   template <class Posted>
-  KERF_DETAIL_DEVICE void look_back(int warp_tile_size, int warp_tiles, SkippingOp& op, Posted posted) {
+  KERF_DETAIL_DEVICE void add_earlier(int warp_tile_size, int warp_tiles, SkippingOp& op, Posted posted) {
     KERF_DETAIL_NO_UNROLL
-    for (int nth = 1; nth <= warp_tiles && items_to_look_back_ > 0; ++nth, items_to_look_back_ -= warp_tile_size) {
+    for (int nth = 1; nth <= warp_tiles && missing_items_ > 0; ++nth, missing_items_ -= warp_tile_size) {
       const total earlier = posted(nth);
       before_ = {before_.present ? join(earlier, before_.value, op) : earlier, true};
     }
@@ -118,7 +118,7 @@ class segment_scan {
 
   items<T, Items> values_;
   maybe<total> before_ = detail::nothing<total>();  // the total of the segment's earlier items
-  int items_to_look_back_ = 0;                      // how many of those it still lacks
+  int missing_items_ = 0;                           // how many of those it still lacks
   unsigned skipped_ = 0;
   unsigned starts_ = 0;  // a bit for each step at which a segment starts
 };

@@ -106,7 +106,7 @@ class window_tile {
     if (own_.warp_tile < warp_tiles) begin(suffixes, round, io_.load(input_position<true>(round)));
     group_.sync_all();  // the warp tiles' totals are posted
     if (own_.warp_tile == 0 && own_.lane() == 0) {
-      look_back(suffixes, round, warp_tiles);
+      add_earlier(suffixes, round, warp_tiles);
       carry_into<true>(round - 1) = suffixes.finish(reduction_.op, [](int, const total&) {});
     }
     // The next round may post its totals only when these have been read.
@@ -126,8 +126,8 @@ class window_tile {
     }
     group_.sync_all();  // the warp tiles' totals are posted
     if (own_.warp_tile < warp_tiles) {
-      look_back(suffixes, round, warp_tiles);
-      look_back(prefixes, round, warp_tiles);
+      add_earlier(suffixes, round, warp_tiles);
+      add_earlier(prefixes, round, warp_tiles);
       io_.store(output_position(round), outputs_,
                 plan_.before + plan_.after == 0 ? prefixes.values() : join(suffixes, prefixes, round));
     }
@@ -145,10 +145,10 @@ class window_tile {
 
   /// The carry stands for all earlier rounds, as one more warp tile.
   template <bool Reverse>
-  KERF_DETAIL_DEVICE void look_back(scan<Reverse>& one_scan, int round, int warp_tiles) {
+  KERF_DETAIL_DEVICE void add_earlier(scan<Reverse>& one_scan, int round, int warp_tiles) {
     const int earlier = Reverse ? warp_tiles - 1 - own_.warp_tile : own_.warp_tile;
     const bool has_carry = Reverse ? round < plan_.rounds - 1 : round > 0;
-    one_scan.look_back(thread::warp_tile_size, earlier + (has_carry ? 1 : 0), reduction_.op, [&](int nth) {
+    one_scan.add_earlier(thread::warp_tile_size, earlier + (has_carry ? 1 : 0), reduction_.op, [&](int nth) {
       return nth > earlier ? carry_into<Reverse>(round) : posted<Reverse>(own_.warp_tile + (Reverse ? nth : -nth));
     });
   }
