@@ -122,7 +122,7 @@ KERF_DETAIL_DEVICE preceding find_preceding(const small_sort_views& shared, cons
                                             unsigned bin) {
   const unsigned lane = threadIdx.x % warp_size;
   const unsigned group = bin / warp_size;
-  const auto peers = [&](unsigned other) { return (other < at) & (shared.own_keys[other] == bin) ? 1U << 16 : 0; };
+  const auto peers = [&](unsigned other) { return ((other < at) & (shared.own_keys[other] == bin)) ? 1U << 16 : 0; };
   const unsigned in_group = counted.tiles((group * warp_size) + lane);
   // One sum carries both numbers, in 16 bits each.
   unsigned both = tiles_below(shared, group) + (lane < bin % warp_size ? in_group : 0) + peers(lane);

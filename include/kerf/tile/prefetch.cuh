@@ -34,8 +34,8 @@ template <int Count, class Group, class T, class... Options>
 KERF_DETAIL_DEVICE void prefetch_ahead([[maybe_unused]] const Group& group, [[maybe_unused]] span<T> in,
                                        const Options&... /*options*/) {
   if constexpr (has_option<prefetch_option, Options...>) {
-    const unsigned threads = as_index(group.num_threads());
-    detail::prefetch_items(in, prefetch_lead_bytes / sizeof(T), threads * Count, as_index(group.thread_rank()),
+    const unsigned threads = detail::as_index(group.num_threads());
+    detail::prefetch_items(in, prefetch_lead_bytes / sizeof(T), threads * Count, detail::as_index(group.thread_rank()),
                            threads);
   }
 }

@@ -77,7 +77,7 @@ struct row_of_vectors {
         unsigned key = ~0U;
         KERF_DETAIL_UNROLL
         for (int x = 0; x < width; ++x) key = smaller(key, order.key_of(scores[x]));
-        const packed_entry own = packed(key, head + (numbers[i] * width) + (width - 1));
+        const packed_entry own = pack_entry(key, head + (numbers[i] * width) + (width - 1));
         if (numbers[i] < vectors && own < best) best = own;
       }
       if (turn >= turns) return best;
@@ -101,13 +101,13 @@ struct row_of_vectors {
       unsigned marks = 0;
       KERF_DETAIL_UNROLL
       for (unsigned i = 0; i < batch; ++i) {
-        marks = detail::add_if(packed(order.key_of(scores[i]), index + i) <= threshold, 1U << i, marks);
+        marks = detail::add_if(pack_entry(order.key_of(scores[i]), index + i) <= threshold, 1U << i, marks);
       }
       // Registers cannot be indexed at run time, so the few scores that pass are read again, from the cache.
       KERF_DETAIL_NO_UNROLL
       for (; marks != 0; marks &= marks - 1) {
         const unsigned passed = index + first_set_bit(marks);
-        shared.of_block.add(packed(order.key_of(data[passed]), passed));
+        shared.of_block.add(pack_entry(order.key_of(data[passed]), passed));
       }
     }
   }
@@ -129,7 +129,8 @@ __global__ void __launch_bounds__(max_block_size, 1) select_few_rows(Job job, ro
   const bool has_loose = threadIdx.x < row.loose && row_cluster::is_leader();
   const auto loose_score = has_loose ? row.data[row.loose_index(threadIdx.x)] : typename decltype(scores)::item{};
   const packed_entry in_vectors = row.best_in_vectors([&] { shared.clear(); });
-  const packed_entry loose = has_loose ? packed(row.order.key_of(loose_score), row.loose_index(threadIdx.x)) : no_entry;
+  const packed_entry loose =
+      has_loose ? pack_entry(row.order.key_of(loose_score), row.loose_index(threadIdx.x)) : no_entry;
 
   detail::select_few(shared, row.sets, k, smaller(in_vectors, loose), [&](packed_entry threshold) {
     if (loose <= threshold) shared.of_block.add(loose);

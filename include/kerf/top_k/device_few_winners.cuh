@@ -16,7 +16,7 @@ inline constexpr unsigned most_few_winners = 64;
 using packed_entry = unsigned long long;
 inline constexpr packed_entry no_entry = ~packed_entry{0};
 
-KERF_DETAIL_DEVICE packed_entry packed(unsigned key, unsigned index) { return (packed_entry{key} << 32) | index; }
+KERF_DETAIL_DEVICE packed_entry pack_entry(unsigned key, unsigned index) { return (packed_entry{key} << 32) | index; }
 
 /// `rank_by_comparing` keeps each place in 8 bits, so it takes no more words than this.
 inline constexpr unsigned most_ranked = 256;

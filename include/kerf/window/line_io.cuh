@@ -73,7 +73,7 @@ class bordered_line {
     items<T, Count> values;
     // Hide the indices, or the compiler makes all their addresses before the first load, and spills some.
     KERF_DETAIL_UNROLL
-    for (int i = 0; i < Count; ++i) values[i] = data_[kept_in_register(as_index(indices[i])) * stride_];
+    for (int i = 0; i < Count; ++i) values[i] = data_[kept_in_register(detail::as_index(indices[i])) * stride_];
     return values;
   }
 
