@@ -42,11 +42,13 @@
 #define KERF_DETAIL_UNROLL_IF(condition, count)
 #endif
 
-// For a loop whose length is a constant only for some callers. Clang would warn about the others.
+// For a loop that can be unrolled only for some callers, wholly or `count` times. Clang would warn about the others.
 #if defined(__NVCC__) || defined(__CUDACC_RTC__)
 #define KERF_DETAIL_TRY_UNROLL KERF_DETAIL_UNROLL
+#define KERF_DETAIL_TRY_UNROLL_BY(count) KERF_DETAIL_UNROLL_IF(true, count)
 #else
 #define KERF_DETAIL_TRY_UNROLL
+#define KERF_DETAIL_TRY_UNROLL_BY(count)
 #endif
 
 // For a loop over `count` words. Unrolled, an item of kilobytes would take minutes to compile.

@@ -104,7 +104,7 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   } else {
     // A thread may flush dozens of bins. With the copies folded first, that takes far fewer instructions.
     const span<const cell> totals = histogram.counts();
-    KERF_DETAIL_UNROLL_IF(true, 4)
+    KERF_DETAIL_TRY_UNROLL_BY(4)
     for (unsigned bin = threadIdx.x; bin < bins; bin += blockDim.x) {
       job.flush(tile.y, first + bin, totals[index_of(bin)]);
     }
