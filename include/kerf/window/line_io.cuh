@@ -149,7 +149,8 @@ struct window_thread {
   }
 
   /// The group of the threads that exchange items with this one.
-  [[nodiscard]] KERF_DETAIL_DEVICE auto exchange_group() const {
+  [[nodiscard]] KERF_DETAIL_DEVICE cuda::std::conditional_t<interleaves, some_warps<Lines>, one_warp> exchange_group()
+      const {
     if constexpr (interleaves) {
       return kerf::warps<Lines>(warp_tile * Lines, 1 + warp_tile);
     } else {
