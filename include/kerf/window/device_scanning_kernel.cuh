@@ -96,7 +96,8 @@ class transposing_io : public line_io<Thread, In, Out> {
       for (int first = 0; first < warp_size; first += batch) {
         items<In, batch> loaded;
         KERF_DETAIL_UNROLL
-        for (int i = 0; i < batch; ++i) loaded[i] = own[as_index(smaller(first + i, lines() - 1)) * in.row_stride];
+        for (int i = 0; i < batch; ++i)
+          loaded[i] = own[detail::as_index(smaller(first + i, lines() - 1)) * in.row_stride];
         KERF_DETAIL_UNROLL
         for (int i = 0; i < batch; ++i) buffer[((first + i) * pitch) + lane()] = loaded[i];
       }
