@@ -3,8 +3,7 @@
 // Each thread reads its share of the row, and keeps only its best score. Those give the threshold of
 // device_few_winners.cuh. Only the shares whose best score passes it are read again.
 //
-// On an H200, it is 1.4 times as fast as `select_in_registers` at the top 50 of 8 rows of 128,256 logits. Without it,
-// kerf is slower there than the samplers of inference engines.
+// On an H100, it is 1.55 times as fast as `select_rows` at greedy sampling from 64 rows of 128,256 logits.
 #pragma once
 
 #include <kerf/arch/dependent_launch.cuh>
