@@ -40,6 +40,12 @@ __host__ __device__ constexpr int bit_length(Unsigned x) {
   return int{8 * sizeof(x)} - cuda::std::countl_zero(x);
 }
 
+/// 2^32 over the golden ratio. Its multiples spread evenly spaced numbers over all 32 bits.
+inline constexpr unsigned golden_step = 0x9e3779b9U;
+
+/// Fibonacci hashing: the slot of `x` in a table of `1 << bits`.
+__host__ __device__ constexpr unsigned hashed(unsigned x, int bits) { return (x * golden_step) >> (32 - bits); }
+
 /// An integer of any type as an unsigned one of at least 32 bits, in which a negative value is 2^31 or more.
 /// One comparison then tests both ends of a range.
 template <class Integer>

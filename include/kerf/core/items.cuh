@@ -15,6 +15,9 @@ inline constexpr unsigned cells_in_vector = vector_bytes / sizeof(unsigned);
 inline constexpr unsigned line_bytes = 128;
 inline constexpr int sector_bytes = 32;
 
+/// The bytes that the 32 banks of shared memory serve at once.
+inline constexpr unsigned bank_row_bytes = 128;
+
 /// The first of `cells` that is aligned for vectors.
 template <class Cell>
 KERF_DETAIL_DEVICE Cell* first_vector(cuda::std::span<Cell> cells) {

@@ -10,12 +10,6 @@
 
 namespace kerf::detail {
 
-/// 2^32 over the golden ratio. Its multiples spread evenly spaced numbers over all 32 bits.
-inline constexpr unsigned golden_step = 0x9e3779b9U;
-
-/// Fibonacci hashing: a bin's slot in a table of `1 << bits`.
-KERF_DETAIL_DEVICE unsigned hashed(unsigned bin, int bits) { return (bin * golden_step) >> (32 - bits); }
-
 /// The copies are extra bins of the block's histogram, from index `first_copy` on. Each hot bin has `copies` of them.
 /// With the histogram's own copies, that makes one cell for each lane. With no `copies`, this class does nothing.
 class hot_bins {

@@ -99,13 +99,12 @@ struct warp_scans {
 template <class T, int Segment>
 struct raked_slots {
   // The vector loads of neighbouring segments conflict if a segment is two vectors, unless each row of banks is padded.
-  static constexpr unsigned row_bytes = 128;
   static constexpr bool padded = Segment > 1 && Segment * sizeof(T) == 2 * vector_bytes;
 
   /// Without padding, there is room for a slot before the first.
   __host__ __device__ static constexpr unsigned offset_of(int slot) {
     const unsigned offset = as_index(slot) * unsigned{sizeof(T)};
-    return offset + (padded ? offset / row_bytes * vector_bytes : round_up<unsigned>(sizeof(T), vector_bytes));
+    return offset + (padded ? offset / bank_row_bytes * vector_bytes : round_up<unsigned>(sizeof(T), vector_bytes));
   }
 
   KERF_DETAIL_DEVICE static T read(const byte* slot) { return detail::load_words<T, 1>(slot)[0]; }

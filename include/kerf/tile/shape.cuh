@@ -8,8 +8,7 @@ namespace kerf::detail {
 /// How many items of `bytes` fit in `room`, rounded down to a power of two. It is at least 1.
 __host__ __device__ constexpr int fitting(size_t bytes, size_t room) { return 1 << bit_length(room / bytes / 2); }
 
-/// The bytes that the 32 banks of shared memory serve at once, and the lanes whose vectors fill them.
-inline constexpr unsigned bank_row_bytes = 128;
+/// The lanes whose vectors fill a row of banks.
 inline constexpr unsigned lanes_in_bank_row = bank_row_bytes / vector_bytes;
 inline constexpr unsigned runs_in_set = warp_size / lanes_in_bank_row;
 

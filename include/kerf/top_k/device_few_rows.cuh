@@ -43,7 +43,7 @@ struct row_of_vectors {
   /// sets, even if they lie together, or at a regular distance.
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned vector_of(unsigned thread, unsigned turn) const {
     const unsigned group = (turn << (turn_shift - sets.bits)) + (thread >> sets.bits_in_block());
-    return (group << sets.bits) + (sets.set_of(thread) ^ ((group * golden_ratio) >> (32 - sets.bits)));
+    return (group << sets.bits) + (sets.set_of(thread) ^ hashed(group, sets.bits));
   }
 
   [[nodiscard]] KERF_DETAIL_DEVICE unsigned loose_index(unsigned i) const {

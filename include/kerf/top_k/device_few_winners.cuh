@@ -65,7 +65,7 @@ struct alignas(vector_bytes) entry_list {
   /// place of random numbers.
   KERF_DETAIL_DEVICE void add(packed_entry x) {
     unsigned slot = atomicAdd(&count, 1U);
-    if (slot >= capacity) slot = __umulhi(slot * golden_ratio, slot);
+    if (slot >= capacity) slot = __umulhi(slot * golden_step, slot);
     if (slot < capacity) atomicExch(entries + slot, x);
   }
 };

@@ -34,8 +34,6 @@ __host__ __device__ inline sample_plan plan_sample(unsigned size, unsigned k, un
   return {0, 0};
 }
 
-inline constexpr unsigned golden_ratio = 0x9e3779b9U;  // its fraction, in 32 bits
-
 /// A first sample takes runs of 16 neighbours, which memory delivers together. Where neighbours are alike, its guess
 /// is less sure, so the samples after a failure take single items.
 inline constexpr int first_run_shift = 4;
@@ -56,7 +54,7 @@ KERF_DETAIL_DEVICE auto guess_threshold(const Row& row, List& list, sample_plan 
   const unsigned slots =
       smaller(smaller(samples, list.capacity), larger(1U << bit_length(12 * plan.rank), list.size)) & ~in_run;
   const unsigned in_slot = divide_up(samples, slots);
-  const unsigned seed = (list.header.seed + 1) * golden_ratio;
+  const unsigned seed = (list.header.seed + 1) * golden_step;
   // Each round of samples is rotated among the slots, so that a period in the row cannot bring the best together.
   const unsigned rotation = __umulhi(seed, slots) & ~in_run;
 
@@ -74,7 +72,7 @@ KERF_DETAIL_DEVICE auto guess_threshold(const Row& row, List& list, sample_plan 
       if (slot >= slots) break;
       const unsigned sample = (round * slots) + rotated;
       const unsigned stratum = sample & ~in_run;
-      const unsigned mixed = (stratum * golden_ratio) + seed;
+      const unsigned mixed = (stratum * golden_step) + seed;
       const unsigned run = ((mixed * mixed) + seed) >> (32 - plan.shift);
       indices[turn] = sample < samples ? (stratum << plan.shift) + (run << run_shift) + (sample & in_run) : absent;
       if (sample < samples) loaded[turn] = row[indices[turn]];
