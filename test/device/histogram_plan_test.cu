@@ -1,5 +1,5 @@
 // The planners of the device-wide histogram, at sizes that are too large to run in a test.
-#include <kerf/histogram/device_plan.cuh>
+#include <kerf/histogram/device_first_fetch.cuh>
 
 #include "histogram_sizes.cuh"
 #include "support/support.cuh"
@@ -114,4 +114,28 @@ TEST_CASE("a plan covers every bin, fits in shared memory, and lets no 32-bit ce
       check_fits(kerf::detail::plan_batches(shape, 4, device));
     }
   }
+}
+
+TEST_CASE("a block's first fetch is whole vectors inside the samples") {
+  auto engine = test::random_engine(2);
+  alignas(16) static const short first_samples[8] = {};
+  int fetches = 0;
+  for (int round = 0; round < test::rounds(2000); ++round) {
+    histogram_shape shape = rows_of_ints(round % 2 == 0 ? 1 : up_to_bits(engine, 12), up_to_bits(engine, 20), 256);
+    shape.by_rows = engine() % 2 == 0;
+    shape.sample_bytes = sizeof(short);
+    const size_t step = 1 + (engine() % 2);
+    const kerf::detail::plane<const short> samples = {first_samples + (engine() % 8), shape.rows, shape.cols,
+                                                      (shape.cols * step) + (engine() % 9), step};
+    const auto fetch = kerf::detail::plan_first_fetch(samples, kerf::detail::plan_shared(shape, h100));
+    if (fetch.bytes == 0) continue;
+    ++fetches;
+    const auto start = reinterpret_cast<size_t>(fetch.start);
+    const auto first = reinterpret_cast<size_t>(samples.data);
+    CAPTURE(round);
+    CHECK((start | fetch.bytes) % 16 == 0);
+    CHECK(start >= first);
+    CHECK(start + fetch.last + fetch.bytes <= first + samples.extent_bytes());
+  }
+  CHECK(fetches > 0);
 }

@@ -11,7 +11,7 @@
 //   global     atomics in global memory, behind a cache of frequent bins
 //
 // `job` holds the arguments that all the kernels take. `lookup_table` makes kerf's binners faster, and
-// `hot_bins` makes skewed floating-point weights faster.
+// `hot_bins` makes skewed floating-point weights faster. `first_fetch` starts the reading early.
 //
 // To follow a sample, read `histogram` and `run_in_shared` in device_launch.cuh, and then device_shared.cuh.
 #pragma once

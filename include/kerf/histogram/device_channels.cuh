@@ -4,6 +4,7 @@
 
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/block/block_histogram_set.cuh>
+#include <kerf/histogram/device_first_fetch.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
@@ -45,8 +46,10 @@ __host__ __device__ auto channel_layout(const Job& job, const shared_plan& plan,
 namespace {
 
 template <class Job, class Table>
-__global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, shared_plan plan, Table table) {
+__global__ __launch_bounds__(max_block_size, 1) void count_channels(Job job, first_fetch fetch, shared_plan plan,
+                                                                    Table table) {
   if (!plan.waits_late) await_previous_kernel();
+  fetch();
   assume_flat_block();
   const auto channels = static_cast<unsigned>(job.samples.rows);
   const unsigned bins = job.block_bins();

@@ -162,8 +162,8 @@ status run_in_shared(const Job& job, const histogram_call& call) {
                                plan.tiles.rows * smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_in_shared<Job, decltype(table)>, plan.tiles.count * plan.slices,
-                                   plan.threads, detail::shared_layout<typename Job::cell>(plan, table), job, plan,
-                                   table);
+                                   plan.threads, detail::shared_layout<typename Job::cell>(plan, table), job,
+                                   detail::plan_first_fetch(job.samples, plan), plan, table);
   });
 }
 
@@ -171,10 +171,13 @@ template <class Job>
 status run_channels(const Job& job, const histogram_call& call) {
   shared_plan plan = plan_channels(call.shape, call.device);
   plan.waits_late = call.can_wait_late();
+  const size_t elements = plan.tiles.all_cols;
+  const first_fetch fetch =
+      detail::plan_first_fetch(plane<const typename Job::sample>{job.samples.data, 1, elements, elements, 1}, plan);
   const table_budget budget = {job.block_bins(), plan.table_room, smaller(plan.tiles.cols, plan.tiles.all_cols)};
   return detail::with_lookup_table<typename Job::sample>(job.table_binner(), budget, [&](auto table) {
     return detail::clear_and_count(call, count_channels<Job, decltype(table)>, plan.tiles.count, plan.threads,
-                                   detail::channel_layout(job, plan, table), job, plan, table);
+                                   detail::channel_layout(job, plan, table), job, fetch, plan, table);
   });
 }
 

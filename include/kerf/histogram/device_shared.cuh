@@ -3,31 +3,10 @@
 #pragma once
 
 #include <kerf/arch/dependent_launch.cuh>
-#include <kerf/arch/global_memory.cuh>
+#include <kerf/histogram/device_first_fetch.cuh>
 #include <kerf/histogram/device_job.cuh>
 
 namespace kerf::detail {
-
-/// Prefetches a tile's first samples while the block clears its cells, unless the tile is mostly gaps. That saves 2% on
-/// 40 MB on an H100. For one-byte samples it takes too many instructions to pay.
-template <class T>
-KERF_DETAIL_DEVICE void prefetch_start(plane<T> samples) {
-  if (threadIdx.x != 0 || samples.extent_bytes() > 2 * samples.size() * sizeof(T)) return;
-  const unsigned head = detail::padding_to(samples.data, vector_bytes);
-  const auto end =
-      static_cast<unsigned>(smaller<size_t>(samples.extent_bytes(), blockDim.x * loads_in_flight * vector_bytes));
-  if (end < head + vector_bytes) return;
-  prefetch_vectors(reinterpret_cast<const byte*>(samples.data) + head, (end - head) / vector_bytes * vector_bytes);
-}
-
-/// The same for a tile of a contiguous range, in so few instructions that it is early enough for bytes too. That saves
-/// 0.4 microseconds on an H200. Fetching more was slower.
-template <class T>
-KERF_DETAIL_DEVICE void prefetch_range_start(const T* samples, unsigned size) {
-  constexpr unsigned most = divide_up<unsigned>(32 << 10, sizeof(T));
-  const unsigned cols = smaller(size, most);
-  detail::prefetch_start(plane<const T>{samples, 1, cols, cols, 1});
-}
 
 template <class Cell, class Table>
 __host__ __device__ auto shared_layout(const shared_plan& plan, Table table) {
@@ -47,8 +26,10 @@ namespace {
 /// Blocks that share a tile are neighbours in the grid. So they run together, and all but the first find the tile in
 /// the L2 cache.
 template <class Job, class Table>
-__global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, shared_plan plan, Table table) {
+__global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, first_fetch fetch, shared_plan plan,
+                                                                     Table table) {
   if (!plan.waits_late) await_previous_kernel();
+  fetch();
   using cell = typename Job::cell;
   assume_flat_block();
   const unsigned slices = Job::counts_bytes ? 1 : plan.slices;
@@ -58,13 +39,6 @@ __global__ __launch_bounds__(max_block_size, 1) void count_in_shared(Job job, sh
   if (seldom(!plan.is_range)) {
     first = blockIdx.x % slices * plan.slice_bins;
     tile = Job::tile_of(plan.tiles, blockIdx.x / slices);
-  }
-  if constexpr (!is_from_generator<typename Job::sample>) {
-    if (plan.is_range) {
-      detail::prefetch_range_start(job.samples.data + tile.x, tile.cols);
-    } else if (!Job::counts_bytes) {
-      detail::prefetch_start(Job::crop(job.samples, tile));
-    }
   }
   const unsigned bins = smaller(plan.slice_bins, job.block_bins() - smaller(first, job.block_bins()));
   if (bins == 0) return;  // the blocks of the first slice always have bins, so the grid still waits below
