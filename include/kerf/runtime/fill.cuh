@@ -39,13 +39,11 @@ inline status ask_if_fill_pays(launch_stream on_stream, bool& pays) {
   return {};
 }
 
-/// Zeroes the scratch of a look-back, which is whole and aligned `Word`s, and sets `on_stream` to the way in which the
-/// next kernel must be launched. A large call is not limited by the host, so its kernel always overlaps the clearing.
-template <class Word = uint4>
-status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next = next_kernel::waits) {
+/// `launch_clear` for a caller that has asked if a fill pays. A large call is not limited by the host, so its kernel
+/// always overlaps the clearing.
+template <class Word>
+status launch_memset_or_fill(span<byte> bytes, launch_stream& on_stream, bool fill_pays, next_kernel next) {
   constexpr size_t least_overlapped_bytes = 12 << 10;  // about 750 tiles
-  bool fill_pays = false;
-  KERF_DETAIL_TRY(ask_if_fill_pays(on_stream, fill_pays));
   if (!fill_pays && bytes.size() < least_overlapped_bytes) {
     return from_cuda(cudaMemsetAsync(bytes.data(), 0, bytes.size(), on_stream), "clear the scratch");
   }
@@ -53,6 +51,15 @@ status launch_clear(span<byte> bytes, launch_stream& on_stream, next_kernel next
   KERF_DETAIL_TRY(detail::launch_fill(words, Word{}, on_stream, next));
   on_stream = on_stream.dependent();
   return {};
+}
+
+/// Zeroes the scratch of a look-back, which is whole and aligned `Word`s, and sets `on_stream` to the way in which the
+/// next kernel must be launched.
+template <class Word = uint4>
+status launch_clear(span<byte> bytes, launch_stream& on_stream) {
+  bool fill_pays = false;
+  KERF_DETAIL_TRY(ask_if_fill_pays(on_stream, fill_pays));
+  return detail::launch_memset_or_fill<Word>(bytes, on_stream, fill_pays, next_kernel::waits);
 }
 
 /// Zeroes the scratch of a grid_carry's `state`. For 4 to 64 KiB in a plain launch, it zeroes only the counter's line,
@@ -64,13 +71,11 @@ status launch_clear_carry(LookBack& state, launch_stream& on_stream, next_kernel
   constexpr size_t most_quick_bytes = 4 << 10;
   constexpr size_t most_bytes_for_one_block = 64 << 10;  // at twice this, a fill was as fast
   const size_t bytes = LookBack::bytes(state.tiles);
-  if (bytes > most_quick_bytes && bytes <= most_bytes_for_one_block) {
-    bool fill_pays = false;
-    KERF_DETAIL_TRY(ask_if_fill_pays(on_stream, fill_pays));
-    state.clears_statuses = !fill_pays;
-  }
-  if (!state.clears_statuses) return detail::launch_clear({state.scratch, bytes}, on_stream, next);
-  return from_cuda(cudaMemsetAsync(state.scratch, 0, LookBack::counter_bytes, on_stream), "clear the scratch");
+  bool fill_pays = false;
+  KERF_DETAIL_TRY(ask_if_fill_pays(on_stream, fill_pays));
+  state.clears_statuses = !fill_pays && bytes > most_quick_bytes && bytes <= most_bytes_for_one_block;
+  const span<byte> cleared(state.scratch, state.clears_statuses ? size_t{LookBack::counter_bytes} : bytes);
+  return detail::launch_memset_or_fill<uint4>(cleared, on_stream, fill_pays, next);
 }
 
 }  // namespace

@@ -122,10 +122,12 @@ status reserve_shared(Kernel* kernel, const Layout& layout, size_t& bytes) {
   bytes = 0;
   if (layout.bytes() == 0) return {};
   shared_budget budget{};
-  KERF_DETAIL_TRY(detail::read_budget(kernel, budget));
-  KERF_DETAIL_TRY(detail::check_fits(layout, budget));
+  KERF_DETAIL_TRY(detail::kernel_attributes(kernel, budget.kernel));
   bytes = budget.taken_by(layout);
-  return bytes > budget.opted_in() ? detail::opt_in(kernel, budget) : status{};
+  if (layout.valid() && bytes <= budget.opted_in()) return {};  // the usual launch asks nothing more of the runtime
+  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, budget.device));
+  KERF_DETAIL_TRY(detail::check_fits(layout, budget));
+  return detail::opt_in(kernel, budget);
 }
 
 /// The same for kerf's own kernels, which are launched with `layout.bytes()`. They have no static shared memory.
