@@ -227,6 +227,36 @@ TEST_CASE("the last few candidates may tie, in one thread or in several") {
   }
 }
 
+TEST_CASE("a row in registers may differ in any few bits, also next to the worst score that its type has") {
+  const test::scoped_multiprocessors enough_for_clusters(8);
+  const auto check = [](const std::vector<unsigned>& scores, size_t k) {
+    const test::device_vector<unsigned> in(scores);
+    test::device_vector<long long> out(k + 1);
+    test::run(kerf::device::top_k(in, out.span().first(k)));
+    indices expected = test::expected_winners(scores, k, false, false);
+    expected.push_back(test::poisoned<long long>());
+    CHECK(test::first_difference(out.to_host(), expected) == "");
+  };
+  auto engine = test::random_engine(23);
+  for (int round = 0; round < test::rounds(120); ++round) {
+    std::vector<unsigned> scores(round % 20 == 1 ? 10'241 + (engine() % 3000) : 18 + up_to_power(engine, 10));
+    const auto shared = round % 3 == 0 ? 0 : static_cast<unsigned>(engine());
+    const unsigned differing = ((2U << (engine() % 12)) - 1) << (engine() % 32);
+    const size_t one_in =
+        round % 2 == 0 ? 1 : 1 + (scores.size() / 8);  // the other scores are the best that the type has
+    for (unsigned& score : scores) {
+      score = engine() % one_in == 0 ? shared ^ (static_cast<unsigned>(engine()) & differing) : ~0U;
+    }
+    const size_t k = one_in == 1 ? test::uniform<size_t>(engine, 17, scores.size()) : scores.size() - (engine() % 2);
+    CAPTURE(round);
+    check(scores, k);
+  }
+  // The threads past the end of this row have keys that tie with its zeros.
+  std::vector<unsigned> nearly_worst(48);
+  std::fill_n(nearly_worst.begin(), 40, 1);
+  check(nearly_worst, 48);
+}
+
 TEST_CASE("best_first serves a k on both sides of the most that count as few") {
   for (const size_t size : {200, 2000}) {
     std::vector<float> scores(size);
@@ -361,9 +391,9 @@ TEST_CASE("every plan has room for its list, and keeps its scratch under 1% of t
     const size_t wanted = std::min(shape.k, shape.cols);
     const bool can_sort = !plan.by_digits && shape.cols / plan.splits < detail::most_listed_size - 4096 &&
                           detail::list_capacity(plan.cells, wanted, shape.score_bytes == 8 ? 3 : 2) >= wanted;
-    const bool holds =
-        plan.register_shift < 0 || (shape.cols <= size_t{1024} * detail::keys_in_thread << plan.register_shift &&
-                                    detail::in_registers_layout(1024, shape.k).bytes() <= shared_bytes);
+    const bool holds = plan.register_shift < 0 ||
+                       (shape.cols <= size_t{1024} * detail::keys_in_thread << plan.register_shift &&
+                        detail::in_registers_layout(1024, {plan.register_shift}, shape.k).bytes() <= shared_bytes);
     const bool is_right = plan.cells * sizeof(unsigned) <= shared_bytes && holds && (can_sort || shape.k > 4096) &&
                           scratch <= std::max<size_t>(shape.rows * shape.cols * item_bytes / 100, 1 << 20);
     faults += is_right ? 0 : 1;

@@ -44,7 +44,7 @@ shape draw_shape(trial& t, size_t score_bytes, sorted order, bool one_row = fals
       {around(multiprocessors << t.at_most(2)), around(8192 << (2 * t.at_most(2))),
        up_to(64)},                                                          // the most work for few winners
       {around(multiprocessors << t.at_most(3)), around(2048), up_to(100)},  // blocks that share a multiprocessor
-      {up_to(multiprocessors), around(t.one_of({10'240, 32'768})),
+      {up_to(multiprocessors), around(t.one_of({8192, 10'240, 32'768})),
        up_to(200)},                                               // the shortest row in a cluster's registers
       {up_to(8), around(1 << 18), around(64)},                    // the longest
       {up_to(4), around(long_row << t.at_most(4)), up_to(3000)},  // a row in several parts

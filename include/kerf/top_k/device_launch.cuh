@@ -81,7 +81,7 @@ status launch_in_registers(const Job& job, const top_k_plan& plan, launch_stream
   const auto block_for = [&](int shift) {
     const auto warps = static_cast<unsigned>(divide_up(job.scores.cols, size_t{keys_in_thread} * warp_size << shift));
     const unsigned threads = larger(warps * warp_size, plan.least_register_threads);
-    return cuda::std::pair(threads, in_registers_layout(threads, job.k()));
+    return cuda::std::pair(threads, in_registers_layout(threads, {shift}, job.k()));
   };
   return detail::launch_largest_clusters(select_in_registers<Job>, job.scores.rows, plan.register_shift, block_for,
                                          on_stream, job);

@@ -89,13 +89,12 @@ inline short_rows_plan plan_short_rows(const top_k_shape& shape, bool column_maj
             larger(smaller(shift_to_hold(enough_threads, shape.rows), +warp_shift), for_winners)};
   }
   if (shape.cols > size_t{most_own_keys} * warp_size) return {};
+  const bool bisects = !shape.best_first && shape.k > (shape.cols <= 128 ? 16 : 12);
   // For a few rows, a block finds many winners sooner than a warp does.
-  const bool has_block_kernel = shape.in_vectors && (shape.k <= most_few_winners || !shape.best_first);
-  if (has_block_kernel && shape.rows <= 256 && shape.cols > 256 && shape.k > (shape.cols > 512 ? 4 : 12)) return {};
+  const bool suits_few_rows = shape.cols > 256 && shape.k > (shape.cols > 512 ? 4 : 12) && shape.k <= most_few_winners;
+  if (shape.in_vectors && shape.rows <= 256 && (bisects || suits_few_rows)) return {};
   const int in_lane = 8 << shift_to_hold(shape.cols, 8 * warp_size);
-  if (!shape.best_first && shape.k > (shape.cols <= 128 ? 16 : 12)) {
-    return {shape.k <= most_bisected_k ? method::bisection : method::none, in_lane, warp_shift};
-  }
+  if (bisects) return {shape.k <= most_bisected_k ? method::bisection : method::none, in_lane, warp_shift};
   if (for_winners > warp_shift) return {};
   // Many rows get as few lanes as can hold the scores and the winners. For a few rows, a warp's reductions are faster.
   const int width_shift = larger(shift_to_hold(shape.cols, 16), for_winners);
@@ -132,12 +131,10 @@ inline unsigned threads_for_rows(const top_k_shape& shape, int cluster_shift, si
   return threads;
 }
 
-/// The `cluster_shift` for rows whose time is mostly latency. A block is fastest with about 4,096 scores. Clusters of
-/// more than two cannot fill the device, so they are planned for half of it.
-inline int latency_cluster_shift(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
+/// The `cluster_shift` for rows whose time is mostly latency, if they get a cluster. A block is fastest with about
+/// 4,096 scores. Clusters of more than two cannot fill the device, so they are planned for half of it.
+inline int latency_cluster_shift(const top_k_shape& shape, size_t multiprocessors) {
   constexpr size_t best_in_block = 4096;
-  constexpr size_t most_without_cluster = 10'240;
-  if (!clusters || shape.cols <= most_without_cluster) return 0;
   const size_t for_row = multiprocessors / shape.rows;
   const size_t affordable = smaller<size_t>(larger(for_row / 2, smaller<size_t>(for_row, 2)), most_cluster_blocks);
   return smaller(bit_length(affordable | 1) - 1, shift_to_hold(shape.cols, best_in_block));
@@ -147,8 +144,8 @@ inline int latency_cluster_shift(const top_k_shape& shape, size_t multiprocessor
 inline few_rows_plan plan_few_rows(const top_k_shape& shape, size_t multiprocessors, bool clusters) {
   constexpr size_t most_in_multiprocessor = 1 << 17;  // scores, with one block on it
   const int resident_shift = shift_to_hold(shape.rows, multiprocessors);
-  int shift = latency_cluster_shift(shape, multiprocessors, clusters);
-  if (shift == 1 && shape.cols <= 32'768) shift = 0;  // the exchange takes longer than half of the reading
+  int shift = clusters ? latency_cluster_shift(shape, multiprocessors) : 0;
+  if (shape.cols <= (shift == 1 ? 32'768 : 10'240)) shift = 0;  // the exchange takes longer than it saves
   const size_t in_block = shape.cols >> shift;
   if (!shape.in_vectors || shape.k > most_few_winners || resident_shift > 2 ||
       in_block > most_in_multiprocessor >> (2 * resident_shift)) {
@@ -162,14 +159,23 @@ inline few_rows_plan plan_few_rows(const top_k_shape& shape, size_t multiprocess
 
 /// The `register_shift` of a plan. With many rows, a filter is faster, unless it would let most scores through.
 inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes, bool clusters) {
-  const int shift = latency_cluster_shift(shape, multiprocessors, clusters);
+  int shift = clusters ? latency_cluster_shift(shape, multiprocessors) : 0;
+  if (shape.cols <= (shift == 1 ? 10'240 : 8192)) shift = 0;  // the exchange takes longer than it saves
   const size_t in_block = divide_up(shape.cols, size_t{1} << shift);
   const size_t resident = in_block <= 4096 ? 4 : in_block <= 10'240 ? 2 : 1;
   // A smaller cluster may have to stand in, so the layout must fit the largest block.
   const bool can_run = shape.in_vectors && !shape.best_first && in_block <= size_t{max_block_size} * keys_in_thread &&
-                       in_registers_layout(max_block_size, shape.k).bytes() <= shared_bytes;
+                       in_registers_layout(max_block_size, {shift}, shape.k).bytes() <= shared_bytes;
   const bool many_win = shape.cols <= smaller<size_t>(512 + (8 * shape.k), 8192);
   return can_run && (shape.rows <= resident * multiprocessors || many_win) ? shift : -1;
+}
+
+/// Whether `select_in_registers` is faster than `select_few_rows`, whose time grows with k. In a cluster, it would take
+/// longer over scores of 32 bits that are close or tie.
+inline bool prefers_registers(const top_k_shape& shape, const top_k_plan& plan) {
+  const int shift = plan.few.cluster_shift;
+  return plan.register_shift == shift && shape.k > 16 && shape.cols >> shift <= 4096 &&
+         (shift == 0 || shape.score_bytes < 4);
 }
 
 /// Many rows get a block each. Fewer get a cluster each, and a few very long ones are cut into splits.
@@ -187,7 +193,7 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
   };
   top_k_plan plan = {max_block_size, cells_for(smaller(usual_capacity(listed), size))};
   plan.register_shift = register_shift_for(shape, multiprocessors, shared_bytes, clusters);
-  if (shape.rows <= 2 * multiprocessors) plan.least_register_threads = 256;
+  if (shape.rows <= 2 * multiprocessors) plan.least_register_threads = plan.register_shift > 0 ? 256 : 128;
   const unsigned capacity = list_capacity(plan.cells, wanted, entry_cells);
   const bool fits_list = wanted <= capacity && (size <= capacity || plan_sample(size, listed, capacity).rank > 0);
   const size_t row_bytes = shape.cols * shape.item_bytes;
@@ -222,6 +228,7 @@ inline top_k_plan plan_top_k_blocks(const top_k_shape& shape, size_t multiproces
   const size_t wave = smaller(max_block_size / plan.threads, most_cells / plan.cells) * multiprocessors;
   plan.pacing = {static_cast<unsigned>(shape.rows >= 2 * wave ? wave : 0), static_cast<unsigned>(multiprocessors)};
   plan.few = plan_few_rows(shape, multiprocessors, clusters);
+  if (prefers_registers(shape, plan)) plan.few = {};
   return plan;
 }
 

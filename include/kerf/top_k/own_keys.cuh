@@ -57,6 +57,16 @@ KERF_DETAIL_DEVICE unsigned nth_least(unsigned own, unsigned n) {
   return taken;
 }
 
+/// How far the least key that is not below `from` is above it. Keys below `from` wrap round in the subtraction, so one
+/// of those is found only if there is no other.
+template <class Key, int Count>
+KERF_DETAIL_DEVICE Key least_distance(const Key (&keys)[Count], Key from) {
+  Key distance = keys[0] - from;
+  KERF_DETAIL_UNROLL
+  for (int i = 1; i < Count; ++i) distance = smaller<Key>(distance, keys[i] - from);
+  return distance;
+}
+
 /// Gives out keys in ascending order, and equal ones in the order of their places. Registers cannot be indexed at run
 /// time, so each step searches them all.
 template <class Key, int Count>
@@ -84,12 +94,8 @@ class key_queue {
   }
 
  private:
-  /// Keys below `from` wrap round in the subtraction, so one of those is found only if there is no other.
   KERF_DETAIL_DEVICE void find_least_from(Key from) {
-    Key distance = keys_.at[0] - from;
-    KERF_DETAIL_UNROLL
-    for (int i = 1; i < Count; ++i) distance = smaller<Key>(distance, keys_.at[i] - from);
-    least_ = from + distance;
+    least_ = from + detail::least_distance(keys_.at, from);
     places_ = 0;
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) places_ = detail::add_if(keys_.at[i] == least_, 1U << i, places_);
