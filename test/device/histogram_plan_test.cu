@@ -124,7 +124,7 @@ TEST_CASE("a block's first fetch is whole vectors inside the samples") {
     histogram_shape shape = rows_of_ints(round % 2 == 0 ? 1 : up_to_bits(engine, 12), up_to_bits(engine, 20), 256);
     shape.by_rows = engine() % 2 == 0;
     shape.sample_bytes = sizeof(short);
-    const size_t step = 1 + (engine() % 2);
+    const size_t step = engine() % 3;  // with 0, a row repeats one sample
     const kerf::detail::plane<const short> samples = {first_samples + (engine() % 8), shape.rows, shape.cols,
                                                       (shape.cols * step) + (engine() % 9), step};
     const auto fetch = kerf::detail::plan_first_fetch(samples, kerf::detail::plan_shared(shape, h100));

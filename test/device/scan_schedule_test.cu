@@ -115,6 +115,19 @@ TEST_CASE("floats have the same bits at any address, in place or not, and on eve
   }
 }
 
+TEST_CASE("float segments of one to six tiles have the same bits in any order of blocks, and at any address") {
+  constexpr int items = tile;
+  const device_vector<int> offsets{0, items + 7, (4 * items) + 1, (10 * items) + 9};
+  const auto values = random_floats((10 * tile) + 9);
+  const auto expected = scanned(values, 0, kerf::segments(offsets));
+#ifdef KERF_EMULATOR
+  const kerf_emulator::scoped_schedule schedule(8, kerf_emulator::order::reverse);
+#endif
+  CHECK(test::first_difference(scanned(values, 1, kerf::segments(offsets)), expected) == "");
+  const double last_segment = std::accumulate(values.begin() + (4 * items) + 1, values.end(), 0.0);
+  CHECK(expected.back() == doctest::Approx(last_segment));
+}
+
 #ifdef KERF_EMULATOR
 TEST_CASE("the size of L2 changes no result") {
   auto engine = test::random_engine(2);

@@ -182,7 +182,7 @@ TEST_CASE("a block or a cluster that holds a row shares ties out among its threa
     expected.push_back(size - 1);
     CHECK(winners_of(scores, size - 700) == expected);
     CHECK(winners_of(scores, 4, kerf::best_first) == indices{700, size - 1, 0, 1});
-    // Only the last of three digits tells these apart, and the places past the end lose to the lowest score.
+    // Only the last digits tell these apart, and the places past the end lose to the lowest score.
     for (long long i = 0; i < size; ++i) {
       const long long steps = (size - 1 - i) / 10;
       scores[i] = -1 - (static_cast<float>(steps) * 0x1p-23F);
@@ -315,6 +315,7 @@ TEST_CASE("a warp selects more winners than it has lanes, from up to 32 scores i
   for (const size_t cols : {40, 256, 500, 513, 1023, 1024}) {
     // Fewer rows of these types would each get a block.
     check_rows<float, int>(engine, 257, cols, 13 + up_to_power(engine, 8));
+    check_rows<__nv_bfloat16, int>(engine, 257, cols, 17 + up_to_power(engine, 5));
     check_rows<signed char, long long>(engine, 257, cols, 1 + (engine() % 64), kerf::best_first);
     check_rows<unsigned long long, int>(engine, 10, cols, 30 + (engine() % 35), kerf::best_first);
   }
@@ -329,6 +330,14 @@ TEST_CASE("every kernel selects what a stable sort does, for scores of each widt
   check_every_size<signed char, long long>(engine, kerf::best_first);
   check_every_size<unsigned long long, int>(engine);
   check_every_size<unsigned short, int, int>(engine, kerf::transform(negated{}));
+}
+
+TEST_CASE("scores of one byte take one digit, in a block or a cluster") {
+  const test::scoped_multiprocessors enough_for_clusters(8);
+  auto engine = test::random_engine(24);
+  for (const size_t cols : {100, 3001, 17'000}) {
+    check_placed_rows<signed char, long long>(engine, {1, cols + 1, 1}, 2, cols, 65 + up_to_power(engine, 6));
+  }
 }
 
 TEST_CASE("many rows that lie side by side are read together") {

@@ -32,13 +32,13 @@ shape draw_shape(trial& t, size_t score_bytes, sorted order, bool one_row = fals
       {exactly(1100), up_to(40), up_to(8)},
       {up_to(40), up_to(1 << 25), up_to(100)},
       {up_to(8), up_to(1 << 20), up_to(1 << 17)},
-      {around(1024), around(8 << t.at_most(4)), around(2 << t.at_most(3))},   // a subwarp for a row
-      {up_to(40), around(256 << t.at_most(2)), up_to(600)},                   // a warp for a row
-      {up_to(40), up_to(1024), around(t.one_of({12, 16, 32, 64, 512}))},      // the most winners of a warp
-      {around(16384), around(128), up_to(9)},                                 // the shortest transposed rows
-      {around(1024 << (2 * t.at_most(1))), around(1024), up_to(9)},           // the fewest
-      {around(2 * multiprocessors), up_to(8192), up_to(2048)},                // the most rows in blocks' registers
-      {around(256), around(256 << t.at_most(1)), around(t.one_of({4, 12}))},  // short rows in blocks
+      {around(1024), around(8 << t.at_most(4)), around(2 << t.at_most(3))},       // a subwarp for a row
+      {around(257), around(256 << t.at_most(2)), up_to(600)},                     // a warp for a row
+      {around(257), up_to(1024), around(t.one_of({12, 16, 32, 64, 512}))},        // the most winners of a warp
+      {around(16384), around(128), up_to(9)},                                     // the shortest transposed rows
+      {around(1024 << (2 * t.at_most(1))), around(1024), up_to(9)},               // the fewest
+      {around(2 * multiprocessors), up_to(8192), up_to(2048)},                    // the most rows in blocks' registers
+      {around(256), around(128 << t.at_most(2)), around(t.one_of({4, 12, 16}))},  // short rows in blocks
       {up_to(8), around(t.one_of({4096, 10'240, 16'384})),
        around(t.one_of({16, 52, 64, 2048}))},  // the longest rows there
       {around(multiprocessors << t.at_most(2)), around(8192 << (2 * t.at_most(2))),

@@ -16,13 +16,6 @@
 #define KERF_DETAIL_RESIDENT_BLOCKS(...) (__VA_ARGS__)
 #endif
 
-// Takes the place of the launch bounds of a kernel of up to 1,024 threads, which cannot ask for 33 to 63 registers.
-#if defined(__NVCC__) && !defined(KERF_DETAIL_RELOCATABLE_DEBUG)
-#define KERF_DETAIL_MOST_REGISTERS(count) __maxnreg__(count)
-#else
-#define KERF_DETAIL_MOST_REGISTERS(count) __launch_bounds__(1024, 1)
-#endif
-
 // Goes after the parameters of a long lambda that a block of 1,024 threads may call, where a thread has 64 registers.
 #if defined(KERF_DETAIL_RELOCATABLE_DEBUG) && defined(__GNUC__)
 #define KERF_DETAIL_LONG_LAMBDA __attribute__((always_inline))

@@ -2,6 +2,15 @@
 #pragma once
 
 #include <kerf/arch/compiler.cuh>
+#include <kerf/arch/debug_builds.cuh>
+
+// Takes the place of the launch bounds of a kernel of up to 1,024 threads. For such a kernel those can ask for only 64
+// or 32 registers. debug_builds.cuh says why a debug build keeps the 64.
+#if defined(__NVCC__) && !defined(KERF_DETAIL_RELOCATABLE_DEBUG)
+#define KERF_DETAIL_MOST_REGISTERS(count) __maxnreg__(count)
+#else
+#define KERF_DETAIL_MOST_REGISTERS(count) __launch_bounds__(1024, 1)
+#endif
 
 namespace kerf::detail {
 

@@ -5,7 +5,9 @@
 // (For types of over 32 bytes, those numbers are 16 and 128.) CUB's look-back takes whichever prefix is ready first.
 // This one always takes the same, so float results repeat.
 //
-// With heads, a total also says whether its tile has one. The tiles before such a tile then do not matter.
+// With heads, a total also says whether its tile has one. The tiles before such a tile then do not matter. So if
+// one of the four tiles before t has a head, the prefix is the totals from that one on. That too does not depend on
+// timing.
 //
 // Why it cannot hang. CUDA does not promise that blocks start in order, or that any two are resident together. But:
 //   1. A block takes its tile from an atomic counter, after it has started. So every earlier tile belongs to a block

@@ -4,8 +4,8 @@
 // On an H200, it is 2.2 times as fast as `select_rows` at the top 2,048 of 64 rows of 4,096, as in sparse attention.
 #pragma once
 
-#include <kerf/arch/debug_builds.cuh>
 #include <kerf/arch/dependent_launch.cuh>
+#include <kerf/arch/registers.cuh>
 #include <kerf/memory/layout.cuh>
 #include <kerf/tile/load_store.cuh>
 #include <kerf/top_k/device_job.cuh>
@@ -36,10 +36,10 @@ KERF_DETAIL_DEVICE void list_winners(picked_keys<unsigned> picked, span<unsigned
   unsigned next = as_index(shared_address_of(list.data() + picked.place));
   KERF_DETAIL_UNROLL
   for (unsigned i = 0; i < keys_in_thread; ++i) {
-    // Each address gets a new register. Adding in place would have to wait until the store had read the old one.
     const unsigned bit = kept_in_register(picked.bits & (1U << i));
     if (bit != 0)
       detail::at_shared_address<unsigned short>(static_cast<int>(next)) = static_cast<unsigned short>(first + i);
+    // Adds 2 if the bit is set. An add with a predicate would have to wait until the store had read its register.
     next += i == 0 ? 2 * bit : bit >> (i - 1);
   }
 }
@@ -51,7 +51,7 @@ KERF_DETAIL_DEVICE void write_winners(span<const unsigned short> winners, plane<
                                       ResultOf result_of) {
   constexpr unsigned batch = 4;
   const auto count = static_cast<unsigned>(winners.size());
-  T* slot = out.data + (blockIdx.x * out.row_stride) + ((place + threadIdx.x) * out.col_stride);
+  size_t slot = (blockIdx.x * out.row_stride) + ((place + threadIdx.x) * out.col_stride);
   KERF_DETAIL_NO_UNROLL
   for (unsigned first = threadIdx.x; first < count; first += batch * blockDim.x) {
     // With no branch among the reads, they overlap.
@@ -62,7 +62,7 @@ KERF_DETAIL_DEVICE void write_winners(span<const unsigned short> winners, plane<
     }
     KERF_DETAIL_UNROLL
     for (unsigned turn = 0; turn < batch; ++turn) {
-      if (first + (turn * blockDim.x) < count) *reinterpret_cast<Result*>(slot) = results[turn];
+      if (first + (turn * blockDim.x) < count) *reinterpret_cast<Result*>(out.data + slot) = results[turn];
       slot += blockDim.x * out.col_stride;
     }
   }

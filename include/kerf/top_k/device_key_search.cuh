@@ -16,7 +16,7 @@ inline constexpr int narrow_digit_bits = 7;
 inline constexpr int wide_digit_bits = 12;
 inline constexpr unsigned chunk_size = 1U << narrow_digit_bits;
 inline constexpr unsigned chunks_summed_at_once = 4;
-inline constexpr int most_wide_digits = 3;
+inline constexpr int most_wide_digits = divide_up(32, wide_digit_bits);
 
 /// The cells that count a digit. The one after the last value counts the keys that are no candidates.
 __host__ __device__ constexpr unsigned cells_for_digit(int bits) { return (1U << bits) + cells_in_vector; }
@@ -24,14 +24,16 @@ __host__ __device__ constexpr unsigned cells_for_digit(int bits) { return (1U <<
 /// A block alone counts one wide digit, and then narrow ones. No cell is used twice, so all are cleared at the start.
 struct alignas(vector_bytes) block_counts {
   static constexpr unsigned most_listed = 16;  // with more candidates, another digit can be faster than `finish`
-  static constexpr int most_digits = 4;
+  static constexpr int most_narrow_digits = divide_up(32 - wide_digit_bits, narrow_digit_bits);
 
   unsigned first_digit[cells_for_digit(wide_digit_bits)];
-  unsigned later_digits[(most_digits - 1) * cells_for_digit(narrow_digit_bits)];
+  unsigned later_digits[most_narrow_digits * cells_for_digit(narrow_digit_bits)];
   unsigned through_chunk[most_wide_digits][warp_size];  // the keys in a chunk and in those before it
-  unsigned listed[most_listed];  // the unknown bits of a few candidates, inverted, so that an empty slot is the worst
+
+  // The short cuts look for least values. They store them inverted, so that a cleared cell is the worst.
+  unsigned listed[most_listed];  // the unknown bits of a few candidates
   unsigned listed_count;
-  unsigned margins[most_digits][2];  // between the candidates and each end of their range, inverted
+  unsigned margins[most_narrow_digits - 1][2];  // from each end of the candidates' range to the nearest of them
 };
 
 /// What a block of a cluster has besides. Each digit costs a cluster more, so all its digits are wide.
@@ -42,6 +44,7 @@ struct alignas(vector_bytes) cluster_counts {
     unsigned in_chunk[chunk_size];
   };
 
+  // The third digit has 256 values, but `sum_chunks` reads more.
   unsigned later_digits[cells_for_digit(wide_digit_bits) + (chunks_summed_at_once * chunk_size)];
   gathered of_all[most_wide_digits];
   gathered of_earlier[most_wide_digits];  // the blocks before this one
@@ -63,7 +66,9 @@ KERF_DETAIL_DEVICE void clear_counts_of_search(Counts& counts) {
 
 KERF_DETAIL_DEVICE unsigned count_lanes(bool flag) { return as_index(__popc(__ballot_sync(all_lanes, flag))); }
 
-/// Adds the first `values` of `counts` to `through_chunk`. Collective, with no barrier.
+/// Sets the cleared `through_chunk` to the running totals of the chunks that hold the first `values` of `counts`. It
+/// may read on to a multiple of four chunks, which changes only totals past the last winner. Collective, with no
+/// barrier.
 KERF_DETAIL_DEVICE void sum_chunks(const unsigned* counts, unsigned values, unsigned* through_chunk) {
   const unsigned lane = threadIdx.x % warp_size;
   // The shuffle shows the compiler that whole warps take the loop.
@@ -118,24 +123,24 @@ class key_search {
   unsigned earlier_candidates = 0;
 
   /// Goes on until all candidates win or are equal, and gives the greatest key that one may have. The row has `size`
-  /// scores, and the keys of a thread without `has_scores` are left out. Collective for the cluster.
+  /// scores. A thread that `has_scores` counts all its keys, also any that stand for places past the end. Collective
+  /// for the cluster.
   template <int Count>
   KERF_DETAIL_DEVICE unsigned find_last_key(const unsigned (&keys)[Count], unsigned size, bool has_scores) {
     const bool is_alone = cluster_.shift == 0;
     const int later_bits = is_alone ? narrow_digit_bits : wide_digit_bits;
+    unsigned* const later_digits = is_alone ? of_block_.later_digits : of_cluster_->later_digits;
     bool may_finish = true;
-    unsigned* counts = of_block_.first_digit;
-    unsigned* next_counts = is_alone ? of_block_.later_digits : of_cluster_->later_digits;
     KERF_DETAIL_NO_UNROLL
     for (int pass = 0; is_open(); ++pass) {
       const int bits = smaller(unknown_, pass == 0 ? wide_digit_bits : later_bits);
+      unsigned* counts =
+          pass == 0 ? of_block_.first_digit : later_digits + (as_index(pass - 1) * cells_for_digit(later_bits));
       unsigned candidates_before = smaller(candidates, size);
       unknown_ -= bits;
       if (has_scores) count_digit(keys, counts, pass, bits);
       known_ += find_digit(counts, pass, bits) << unknown_;
-      counts = next_counts;
-      next_counts += cells_for_digit(later_bits);
-      // Two short cuts, unless one more digit is enough.
+      // `finish` and `skip_shared_bits` are short cuts for a block alone that may still need two digits or more.
       if (!is_alone || !is_open() || unknown_ <= narrow_digit_bits) continue;
       if (may_finish && candidates <= block_counts::most_listed) {
         if (finish(keys, has_scores)) break;
@@ -143,7 +148,7 @@ class key_search {
         candidates_before = candidates;
       }
       // A step that told no candidates apart is a sign that they tie, or are very close.
-      if (candidates == candidates_before) skip_shared_bits(keys, has_scores, of_block_.margins[pass]);
+      if (candidates >= candidates_before) skip_shared_bits(keys, has_scores, of_block_.margins[pass]);
     }
     return known_ + ((1U << unknown_) - 1);
   }

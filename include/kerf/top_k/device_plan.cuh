@@ -145,7 +145,8 @@ inline few_rows_plan plan_few_rows(const top_k_shape& shape, size_t multiprocess
   constexpr size_t most_in_multiprocessor = 1 << 17;  // scores, with one block on it
   const int resident_shift = shift_to_hold(shape.rows, multiprocessors);
   int shift = clusters ? latency_cluster_shift(shape, multiprocessors) : 0;
-  if (shape.cols <= (shift == 1 ? 32'768 : 10'240)) shift = 0;  // the exchange takes longer than it saves
+  const size_t most_without_cluster = shift == 1 ? 32'768 : 10'240;  // a cluster's barriers cost more than it saves
+  if (shape.cols <= most_without_cluster) shift = 0;
   const size_t in_block = shape.cols >> shift;
   if (!shape.in_vectors || shape.k > most_few_winners || resident_shift > 2 ||
       in_block > most_in_multiprocessor >> (2 * resident_shift)) {
@@ -160,7 +161,8 @@ inline few_rows_plan plan_few_rows(const top_k_shape& shape, size_t multiprocess
 /// The `register_shift` of a plan. With many rows, a filter is faster, unless it would let most scores through.
 inline int register_shift_for(const top_k_shape& shape, size_t multiprocessors, size_t shared_bytes, bool clusters) {
   int shift = clusters ? latency_cluster_shift(shape, multiprocessors) : 0;
-  if (shape.cols <= (shift == 1 ? 10'240 : 8192)) shift = 0;  // the exchange takes longer than it saves
+  const size_t most_without_cluster = shift == 1 ? 10'240 : 8192;
+  if (shape.cols <= most_without_cluster) shift = 0;
   const size_t in_block = divide_up(shape.cols, size_t{1} << shift);
   const size_t resident = in_block <= 4096 ? 4 : in_block <= 10'240 ? 2 : 1;
   // A smaller cluster may have to stand in, so the layout must fit the largest block.
