@@ -1,4 +1,4 @@
-// What host code can learn about a function that is meant for a kernel.
+// What host code can learn about a function that is meant for a kernel, and what it may remember of a device.
 #pragma once
 
 #include <kerf/arch/compiler.cuh>
@@ -10,6 +10,13 @@
 #endif
 
 namespace kerf::detail {
+
+/// Whether a device's limits stay as they are. Tests change those of the emulator's.
+#ifdef KERF_EMULATOR
+inline constexpr bool device_limits_last = false;
+#else
+inline constexpr bool device_limits_last = true;
+#endif
 
 /// Whether `address` is sure to be code that a kernel cannot call: it lies in the program or one of its libraries.
 /// A device function's address may be a 32-bit offset, so such low addresses are not judged.

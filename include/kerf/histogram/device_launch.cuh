@@ -254,8 +254,9 @@ status run_histogram(Job job, const Options&... options) {
   }
   if constexpr (!ByRows) detail::view_in_memory_order(job.samples, job.weights);
   call.shape = detail::shape_of_histogram<ByRows>(job);
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, call.device.multiprocessors));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, call.device.shared_bytes));
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
+  call.device = {device.multiprocessors, device.shared_bytes};
 
   const histogram_strategy strategy = choose_strategy(call.shape, call.device);
   if constexpr (!ByRows && !Job::weighted && !Job::counts_bytes) {

@@ -12,11 +12,11 @@ namespace {
 template <class Kernel>
 status is_built_for_clusters(Kernel* kernel, bool& answer) {
   const auto ask = [&](bool& known) -> status {
-    size_t has_clusters = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
+    device_facts device;
+    KERF_DETAIL_TRY(read_device(device));
     cudaFuncAttributes compiled{};
     KERF_DETAIL_TRY(detail::kernel_attributes(kernel, compiled));
-    known = has_clusters != 0 && compiled.ptxVersion >= first_ptx_with_clusters;
+    known = device.has_clusters && compiled.ptxVersion >= first_ptx_with_clusters;
     return {};
   };
   return detail::ask_once(kernel, answer, ask);

@@ -7,6 +7,7 @@
 
 #include <cuda_runtime.h>
 
+#include <kerf/arch/host_code.cuh>
 #include <kerf/core/status.cuh>
 
 // Returns from the enclosing function with the status, unless it is success.
@@ -18,6 +19,16 @@
   } while (false)
 
 namespace kerf::detail {
+
+/// What most calls need to know of a device.
+struct device_facts {
+  int number = -1;
+  size_t multiprocessors = 0;
+  size_t shared_bytes = 0;  // the most for one block
+  size_t l2_bytes = 0;
+  bool has_clusters = false;
+  bool has_pools = false;
+};
 
 namespace {
 
@@ -37,6 +48,26 @@ inline status device_attribute(cudaDeviceAttr attribute, size_t& value) {
   KERF_DETAIL_TRY(current_device(device));
   KERF_DETAIL_TRY(from_cuda(cudaDeviceGetAttribute(&answer, attribute, device), "read the device's limits"));
   value = static_cast<size_t>(answer);
+  return {};
+}
+
+/// Gives the facts of the current device. A thread remembers those of its last one, since each question to the runtime
+/// delays a small call.
+inline status read_device(device_facts& device) {
+  thread_local device_facts last;
+  int number = 0;
+  KERF_DETAIL_TRY(current_device(number));
+  if (number != last.number || !device_limits_last) {
+    size_t has_clusters = 0;
+    size_t has_pools = 0;
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, device.multiprocessors));
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device.shared_bytes));
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, device.l2_bytes));
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
+    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMemoryPoolsSupported, has_pools));
+    last = {number, device.multiprocessors, device.shared_bytes, device.l2_bytes, has_clusters != 0, has_pools != 0};
+  }
+  device = last;
   return {};
 }
 

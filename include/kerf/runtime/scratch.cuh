@@ -67,16 +67,14 @@ inline cudaError_t find_pool(int device, cudaMemPool_t& pool) {
 template <class Work>
 status with_pooled_scratch(size_t bytes, cudaStream_t on_stream, const char* remedy, Work& work) {
   const allowed_during_capture allowed;
-  int device = 0;
-  KERF_DETAIL_TRY(current_device(device));
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
   // A call may go on without its scratch and succeed, and the caller's pending error must outlast that. Any runtime
   // call that fails overwrites it. So none is made on a device with no pools, and after one an error stays pending.
   const bool error_was_pending = cudaPeekAtLastError() != cudaSuccess;
-  size_t has_pools = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMemoryPoolsSupported, has_pools));
   cudaMemPool_t pool = nullptr;
   void* memory = nullptr;
-  cudaError_t code = has_pools != 0 ? find_pool(device, pool) : cudaErrorNotSupported;
+  cudaError_t code = device.has_pools ? find_pool(device.number, pool) : cudaErrorNotSupported;
   if (code == cudaSuccess) code = cudaMallocFromPoolAsync(&memory, bytes, pool, on_stream);
   if (code != cudaSuccess) {
     if (!error_was_pending) static_cast<void>(cudaGetLastError());

@@ -37,10 +37,10 @@ status with_scratch_and_starts(Job job, size_t bytes, Work work, const Options&.
 template <class Job>
 status launch_long_rows(const Job& job, unsigned tiles_in_row, span<byte> scratch, launch_stream on_stream) {
   const size_t tiles = job.in.rows * tiles_in_row;
-  size_t l2_bytes = 0;
-  if (prefetches_ahead(tiles)) KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  const row_grid grid = {tiles_in_row,
-                         tiles_in_l2(tiles, Job::shape::size * Job::shape::widest, l2_bytes, row_distance_divisor)};
+  device_facts device;
+  if (prefetches_ahead(tiles)) KERF_DETAIL_TRY(read_device(device));
+  const row_grid grid = {
+      tiles_in_row, tiles_in_l2(tiles, Job::shape::size * Job::shape::widest, device.l2_bytes, row_distance_divisor)};
   grid_carry<typename Job::value> carry(scratch.data(), scratch.size());
   KERF_DETAIL_TRY(detail::launch_clear_carry(detail::state_of(carry), on_stream));
   return detail::launch_own(scan_long_rows<Job>, static_cast<unsigned>(tiles), Job::shape::threads, Job::layout(),
@@ -55,9 +55,9 @@ status can_scan_few_tiles(unsigned tiles_in_row, bool& answer) {
   // That kernel also keeps the tiles' totals in shared memory, for which the largest items leave no room.
   const size_t needed = detail::few_tiles_layout<Job>(tiles_in_row).bytes();
   if (answer && needed > bytes_without_opting_in) {
-    size_t shared_bytes = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-    answer = needed <= shared_bytes;
+    device_facts device;
+    KERF_DETAIL_TRY(read_device(device));
+    answer = needed <= device.shared_bytes;
   }
   return {};
 }
@@ -90,11 +90,9 @@ inline constexpr bool has_column_kernels = larger(Job::shape::widest, sizeof(Val
 
 template <class Job, class T>
 status launch_columns(const Job& job, column_carry<T> carry, span<byte> scratch, launch_stream on_stream) {
-  size_t shared_bytes = 0;
-  size_t l2_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
-  const column_grid grid = detail::plan_columns(job, shared_bytes, l2_bytes);
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
+  const column_grid grid = detail::plan_columns(job, device.shared_bytes, device.l2_bytes);
   carry.of_tiles.scratch = scratch.data();
   KERF_DETAIL_TRY(detail::launch_clear(scratch, on_stream));
   return detail::launch_own(scan_long_columns<Job>, grid.blocks, grid.threads, detail::column_layout<Job>(grid.threads),
@@ -137,11 +135,11 @@ status launch_scan(const Job& job, const Options&... options) {
 
   // Very many rows. A workspace is sized for the other kernels, because it must also serve an input with fewer rows.
   if constexpr (OfImages && has_serial_kernel<Job> && !asks_for_size) {
-    size_t multiprocessors = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-    if (detail::suits_serial_rows(job, multiprocessors)) {
+    device_facts device;
+    KERF_DETAIL_TRY(read_device(device));
+    if (detail::suits_serial_rows(job, device.multiprocessors)) {
       const auto launch = [&](byte* /*scratch*/) {
-        return detail::launch_serial_rows(job, multiprocessors, on_stream);
+        return detail::launch_serial_rows(job, device.multiprocessors, on_stream);
       };
       return detail::with_scratch(0, launch, options...);
     }
@@ -205,11 +203,11 @@ status launch_segments(const Job& job, Segments segments, const Options&... opti
   const auto launch = [&](byte* scratch) {
     // The first kernel writes the totals of empty segments, so any refusal of the second must come before it.
     KERF_DETAIL_TRY(detail::reserve_own_shared(scan_segments<Job, Segments>, block::layout()));
-    size_t l2_bytes = 0;
-    KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+    device_facts device;
+    KERF_DETAIL_TRY(read_device(device));
     if constexpr (Segments::numbered) segments.first_boundaries = reinterpret_cast<size_t*>(scratch + cleared);
     const segment_grid grid = plan_segments(tiles, shape::size * (shape::widest + Segments::bytes_each),
-                                            Segments::numbered ? segments.count : 0, shape::threads, l2_bytes);
+                                            Segments::numbered ? segments.count : 0, shape::threads, device.l2_bytes);
     const span<uint4> words(reinterpret_cast<uint4*>(scratch), cleared / sizeof(uint4));
     KERF_DETAIL_TRY(detail::launch_own(prepare_segments<Job, Segments>, grid.preparing_blocks, shape::threads,
                                        kerf::layout(), on_stream, job, segments, grid, words));

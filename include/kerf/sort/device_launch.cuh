@@ -218,12 +218,10 @@ status launch_sort(const Input& in, const sort_output<Order, Offset>& out, const
     };
     return detail::with_scratch(0, clear, options...);
   }
-  size_t multiprocessors = 0;
-  size_t shared_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
   const sort_shape shape = {in.size, in.bins, Padded, out.capacity > ~0U};
-  const sort_plan plan = plan_sort(shape, multiprocessors, shared_bytes);
+  const sort_plan plan = plan_sort(shape, device.multiprocessors, device.shared_bytes);
   const auto launch_with = [&](auto position) {
     using scratch = sort_scratch<decltype(position), typename Input::stored_key>;
     const auto launch = [&](byte* start) {

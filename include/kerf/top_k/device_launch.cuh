@@ -143,13 +143,9 @@ status launch_top_k(const Job& job, const Options&... options) {
     const auto launch = [&](byte* /*scratch*/) { return detail::launch_short_rows(job, short_rows, on_stream); };
     return detail::with_scratch(0, launch, options...);
   }
-  size_t multiprocessors = 0;
-  size_t shared_bytes = 0;
-  size_t has_clusters = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrClusterLaunch, has_clusters));
-  const top_k_plan plan = plan_top_k_blocks(shape, multiprocessors, shared_bytes, has_clusters != 0);
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
+  const top_k_plan plan = plan_top_k_blocks(shape, device.multiprocessors, device.shared_bytes, device.has_clusters);
   const auto launch = [&](byte* scratch) { return detail::launch_blocks(job, shape, plan, scratch, on_stream); };
   return detail::with_scratch(shape.scratch_bytes(plan.splits, plan.by_digits), launch, options...);
 }

@@ -104,10 +104,10 @@ status reduce_boxes_in_bands(window_images<In, Out> images, const Reduction& alo
 template <class A, class In, class Out, class... Options>
 status reduce_boxes(window_images<In, Out> images, window_reach radius_y, window_reach radius_x,
                     const Options&... options) {
-  size_t l2_bytes = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrL2CacheSize, l2_bytes));
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
   const band_shape band =
-      plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, most_band_bytes(l2_bytes) / sizeof(A));
+      plan_bands(images.in.rows, images.in.cols, radius_y, radius_x, most_band_bytes(device.l2_bytes) / sizeof(A));
   auto reduction = detail::make_window_reduction<A>(kerf::op(detail::operator_of<Out>(options...)), options...);
   staged_windows<true, decltype(reduction), In, Out> staged(images.in, images.out, 0, reduction, radius_x, radius_y);
   if (!box_passes<A, In, Out, Options...>(radius_y, radius_x).both() || images.in.size() == 0 || !staged.applies()) {

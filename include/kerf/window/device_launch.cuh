@@ -55,9 +55,9 @@ status launch_scanning_kernel(plane<const In> in, plane<Out> out, size_t from, c
     // a good part of a sector even one at a time.
     using interleaved = line_io<typename tuning::interleaved_thread, In, Out>;
     if ((detail::is_column_major(in) || detail::is_column_major(out)) && in.rows >= interleaved::thread::lines) {
-      size_t shared_bytes = 0;
-      KERF_DETAIL_TRY(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
-      if (detail::scanning_layout<interleaved, Reduction>(plan).bytes() <= shared_bytes) {
+      device_facts device;
+      KERF_DETAIL_TRY(read_device(device));
+      if (detail::scanning_layout<interleaved, Reduction>(plan).bytes() <= device.shared_bytes) {
         return detail::launch_window_tiles<tuning, interleaved>(in, out, from, reduction, plan, on_stream);
       }
     }
@@ -117,9 +117,9 @@ bool scans_sooner(size_t rows, size_t cols, window_reach reach, size_t multiproc
 template <class Reduction, class In, class Out>
 status reduce_rows(plane<const In> in, plane<Out> out, size_t from, const Reduction& reduction, window_reach reach,
                    launch_stream on_stream) {
-  size_t multiprocessors = 0;
-  KERF_DETAIL_TRY(device_attribute(cudaDevAttrMultiProcessorCount, multiprocessors));
-  if (!detail::scans_sooner<Reduction, In>(out.rows, out.cols, reach, multiprocessors)) {
+  device_facts device;
+  KERF_DETAIL_TRY(read_device(device));
+  if (!detail::scans_sooner<Reduction, In>(out.rows, out.cols, reach, device.multiprocessors)) {
     staged_windows<false, Reduction, In, Out> staged(in, out, from, reduction, reach);
     if (staged.applies()) return staged.launch(on_stream);
   }
