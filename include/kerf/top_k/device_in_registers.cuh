@@ -51,9 +51,11 @@ KERF_DETAIL_DEVICE void write_winners(span<const unsigned short> winners, plane<
                                       ResultOf result_of) {
   constexpr unsigned batch = 4;
   const auto count = static_cast<unsigned>(winners.size());
-  size_t slot = (blockIdx.x * out.row_stride) + ((place + threadIdx.x) * out.col_stride);
+  const size_t step = blockDim.x * out.col_stride;
+  if (threadIdx.x >= count) return;
+  T* slot = &out(blockIdx.x, place + threadIdx.x);
   KERF_DETAIL_NO_UNROLL
-  for (unsigned first = threadIdx.x; first < count; first += batch * blockDim.x) {
+  for (unsigned first = threadIdx.x;; slot += batch * step) {
     // With no branch among the reads, they overlap.
     Result results[batch];
     KERF_DETAIL_UNROLL
@@ -62,9 +64,10 @@ KERF_DETAIL_DEVICE void write_winners(span<const unsigned short> winners, plane<
     }
     KERF_DETAIL_UNROLL
     for (unsigned turn = 0; turn < batch; ++turn) {
-      if (first + (turn * blockDim.x) < count) *reinterpret_cast<Result*>(out.data + slot) = results[turn];
-      slot += blockDim.x * out.col_stride;
+      if (first + (turn * blockDim.x) < count) *reinterpret_cast<Result*>(slot + (turn * step)) = results[turn];
     }
+    first += batch * blockDim.x;
+    if (first >= count) return;
   }
 }
 

@@ -130,18 +130,19 @@ class key_search {
     const bool is_alone = cluster_.shift == 0;
     const int later_bits = is_alone ? narrow_digit_bits : wide_digit_bits;
     unsigned* const later_digits = is_alone ? of_block_.later_digits : of_cluster_->later_digits;
+    unsigned* counts = of_block_.first_digit;
     bool may_finish = true;
     KERF_DETAIL_NO_UNROLL
     for (int pass = 0; is_open(); ++pass) {
       const int bits = smaller(unknown_, pass == 0 ? wide_digit_bits : later_bits);
-      unsigned* counts =
-          pass == 0 ? of_block_.first_digit : later_digits + (as_index(pass - 1) * cells_for_digit(later_bits));
       unsigned candidates_before = smaller(candidates, size);
       unknown_ -= bits;
       if (has_scores) count_digit(keys, counts, pass, bits);
       known_ += find_digit(counts, pass, bits) << unknown_;
+      if (!is_open()) break;
+      counts = pass == 0 ? later_digits : counts + cells_for_digit(later_bits);
       // `finish` and `skip_shared_bits` are short cuts for a block alone that may still need two digits or more.
-      if (!is_alone || !is_open() || unknown_ <= narrow_digit_bits) continue;
+      if (!is_alone || unknown_ <= narrow_digit_bits) continue;
       if (may_finish && candidates <= block_counts::most_listed) {
         if (finish(keys, has_scores)) break;
         may_finish = false;
@@ -214,13 +215,12 @@ class key_search {
 
   /// Finds which of a chunk's `counts` holds the last winner. Collective for a warp.
   KERF_DETAIL_DEVICE unsigned find_in_chunk(const unsigned* counts) {
-    constexpr int radix = 4;  // of the scan; it has three rounds in place of five
     const auto lane = static_cast<int>(threadIdx.x % warp_size);
     const auto own = detail::load_words<unsigned, cells_in_vector>(counts + (lane * cells_in_vector));
     sum add;
     const lane_scan<warp_size, false, presence::full> lanes(lane, warp_size);
     // How far each running sum is past `wanted`. One that falls short wraps round, and has its top bit set.
-    unsigned past = lanes.scan<radix>((own[0] + own[1]) + (own[2] + own[3]), add).through - wanted;
+    unsigned past = lanes.scan((own[0] + own[1]) + (own[2] + own[3]), add).through - wanted;
     unsigned least_past = ~0U;
     unsigned least_lacking = wanted - 1;  // one less than what a sum lacks
     unsigned short_sums = 0;
