@@ -6,7 +6,8 @@
 //   short_rows     a warp, or a part of one, for each row of up to 1,024 scores
 //   transposed     a few threads for each of the many rows of a column-major image
 //   few_rows       a block or a `cluster` for each of up to some hundred rows, for a k up to 64; it calls `few_winners`
-//   in_registers   the same for a larger k or a shorter row, or for many winners in many rows; it calls `key_search`
+//   in_registers   the same for a larger k or a shorter row, or for many winners in many rows; it holds
+//                  `warp_scores`, and calls `key_search`
 //   rows           a block or a cluster for any other row, which works as block_select does
 //   radix_select   many blocks for each row, if k is too large for shared memory
 //

@@ -7,13 +7,11 @@
 #include <kerf/arch/dependent_launch.cuh>
 #include <kerf/arch/registers.cuh>
 #include <kerf/memory/layout.cuh>
-#include <kerf/tile/load_store.cuh>
 #include <kerf/top_k/device_job.cuh>
 #include <kerf/top_k/device_key_search.cuh>
+#include <kerf/top_k/device_warp_scores.cuh>
 
 namespace kerf::detail {
-
-inline constexpr int keys_in_thread = 16;
 
 struct in_registers_views {
   block_counts& of_block;
@@ -87,9 +85,7 @@ __global__ void KERF_DETAIL_MOST_REGISTERS(48) select_in_registers(Job job, row_
   const row_output<Job> winners = {job, blockIdx.x, 0, 0};
   const auto size = static_cast<unsigned>(row.size);
   const unsigned first = smaller(row_cluster::rank() * blockDim.x * keys_in_thread, size);
-  typename decltype(row)::item scores[keys_in_thread] = {};
-  const int loaded = kerf::load(span(row.data + first, size - first), scores);
-  const int present = smaller(larger(loaded - (thread_rank() * keys_in_thread), 0), +keys_in_thread);
+  const warp_scores scores(span(row.data + first, size - first));
   const auto wanted = static_cast<unsigned>(smaller<size_t>(job.k(), size));
 
   const auto shared = in_registers_layout(blockDim.x, cluster, job.k()).template carve<in_registers_views>();
@@ -99,17 +95,11 @@ __global__ void KERF_DETAIL_MOST_REGISTERS(48) select_in_registers(Job job, row_
   if (wanted > 0) {
     // The places past the end have the worst key and the highest indices, so they never win.
     unsigned keys[keys_in_thread];
-    KERF_DETAIL_UNROLL
-    for (int i = 0; i < keys_in_thread; ++i) keys[i] = row.quick_key_of(scores[i]);
-    if (present < keys_in_thread) {
-      keep_memory_order();  // keeps this a branch, which most warps skip
-      KERF_DETAIL_UNROLL
-      for (int i = 0; i < keys_in_thread; ++i) keys[i] = i < present ? keys[i] : order::all_ones;
-    }
+    scores.make_keys(row, keys);
 
     const block_scan scan(shared.scan, synced);
     key_search search(cluster, shared.of_block, shared.of_cluster.data(), wanted, order::width);
-    unsigned last_key = search.find_last_key(keys, size, present > 0);
+    unsigned last_key = search.find_last_key(keys, size, !scores.empty());
     // No block may end while another reads its counts. This block's reads have all arrived.
     if (cluster.shift > 0) cluster_arrive_with_shared();
     const unsigned earlier_ties = smaller(search.earlier_candidates, search.wanted);
@@ -120,7 +110,10 @@ __global__ void KERF_DETAIL_MOST_REGISTERS(48) select_in_registers(Job job, row_
       ties = 0;
     }
     unsigned count = 0;
-    const auto picked = detail::pick_winners(scan, keys, present, last_key, ties, count);
+    const unsigned left = size - smaller(first + (threadIdx.x * keys_in_thread), size);
+    const auto picked =
+        detail::pick_winners(scan, keys, static_cast<int>(smaller<unsigned>(left, keys_in_thread)), last_key, ties,
+                             count, [&](unsigned bits) { return scores.in_row_order(bits); });
     detail::list_winners(picked, shared.winners);
     __syncthreads();  // a thread writes winners that others have listed
 

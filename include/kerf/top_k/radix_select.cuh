@@ -106,17 +106,20 @@ struct picked_keys {
 
 /// Stream compaction of one tile, in which thread t has `present` keys from t * `Count` on. The winners are the keys
 /// below `last_key`, and the first `ties` that equal it. Afterwards `place` and `ties` are those for the next tile.
-template <class Scan, class Key, int Count, class Size>
+/// If the threads hold the keys in another order, `rearrange` takes a bit for each of a thread's keys to that one.
+template <class Scan, class Key, int Count, class Size, class Rearrange = unchanged>
 [[nodiscard]] KERF_DETAIL_DEVICE picked_keys<Size> pick_winners(const Scan& scan, const Key (&keys)[Count], int present,
-                                                                Key last_key, Size& ties, Size& place) {
+                                                                Key last_key, Size& ties, Size& place,
+                                                                Rearrange rearrange = {}) {
   unsigned below = 0;
   unsigned tied = 0;
   KERF_DETAIL_UNROLL
   for (int i = 0; i < Count; ++i) below = detail::add_if(keys[i] < last_key, 1U << i, below);
+  below = rearrange(below);
   if (ties > 0) {
     KERF_DETAIL_UNROLL
     for (int i = 0; i < Count; ++i) tied = detail::add_if(keys[i] == last_key, 1U << i, tied);
-    tied &= Count == 32 && present == Count ? ~0U : (1U << present) - 1;
+    tied = rearrange(tied) & (Count == 32 && present == Count ? ~0U : (1U << present) - 1);
   }
   // One sum carries both counts, in 16 bits each.
   const auto sums = scan.exclusive(detail::as_index(__popc(below) + (__popc(tied) << 16)));
