@@ -278,7 +278,7 @@ class Report:
             worst.setdefault(row.table, f"{row.speed_up(who):.2f} in *{row.table}*{variant}")
         return (
             f"\nOf {len(drawn)} random workloads, {sum(bool(row.peers) for row in drawn)} have CUB or a plain kernel as a"
-            f" peer, and kerf is over 5% behind in {behind}.\n"
+            f" peer, and kerf is over 5% behind in {behind or 'none'}.\n"
             f"Where memory should be the limit, the median one reaches {statistics.median_high(bound):.0f}% of its speed.\n"
             f"Over all benchmarks, kerf loses {len(lost)} of {len(comparisons):,} comparisons. In the tables where it"
             f" does worst, its share of the peer's speed falls to:\n{'; '.join(list(worst.values())[:6])}.\n"
