@@ -595,7 +595,9 @@ TEST_SUITE("races") {
       std::vector<float> scores(size);
       scores[700] = scores[size - 1] = 1;
       CHECK(winners_of(scores, 3, kerf::best_first) == indices{700, size - 1, 0});
-      CHECK(winners_of(scores, 64).back() == size - 1);  // so many tie that the threshold takes a second round
+      CHECK(winners_of(scores, 64).back() == size - 1);
+      // So many tie that the threshold of a few winners takes a second round.
+      CHECK(winners_of(scores, 64, kerf::best_first)[1] == size - 1);
     }
   }
 }
